@@ -1,0 +1,234 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
+)
+
+const (
+	// DefaultStartTimeout is how long a rank waits for the others, unless YONDER_START_TIMEOUT says otherwise.
+	DefaultStartTimeout = 2 * time.Minute
+	// MaxRanks bounds a job, so that a mistyped size is an error and not an allocation.
+	MaxRanks = 1 << 20
+
+	// claimVariable lists the launchers that an ancestor has answered to. Their variables are not meant for us.
+	claimVariable = "YONDER_CLAIMED"
+)
+
+// A process is started once, by one launcher, whatever number of jobs it joins. That is the only global state here.
+var process struct {
+	sync.Mutex
+	join joiner
+}
+
+// A joiner joins the next job of a launcher that has been found.
+type joiner func(ctx context.Context, hooks Hooks, timeout time.Duration) (*session, error)
+
+// A launcher is one way of being started.
+type launcher struct {
+	// variables tell one start from another. The launcher is present if the first is set.
+	variables []string
+	open      func(ctx context.Context) (joiner, error)
+}
+
+// launchers are in order of precedence: the more deliberate first, since a scheduler's variables reach everything that
+// runs inside its job. An open that returns nil passes on to the next.
+func launchers() []launcher {
+	return []launcher{
+		{[]string{"PMI_FD", "PMI_RANK", "PMI_SIZE", pmi.ExtensionVariable}, openInherited},
+		{[]string{"PMIX_NAMESPACE", "PMIX_RANK"}, openPMIx},
+		{[]string{"PMI_PORT", "PMI_ID"}, refuse("this launcher offers PMI on a port, not in PMI_FD: drop mpiexec's -pmi-port")},
+		{[]string{"SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID"}, openSlurm},
+		{[]string{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"}, refuseSeveral("OMPI_COMM_WORLD_SIZE")},
+		{[]string{"PMI_SIZE", "PMI_RANK"}, refuseSeveral("PMI_SIZE")},
+	}
+}
+
+// Join finds the launcher from the environment, and joins its next job: the k-th calls of all ranks belong together.
+// Without a launcher the job has one rank, as it has in any process that a rank starts after joining.
+func Join(ctx context.Context, hooks Hooks) (Session, error) {
+	s, err := join(ctx, hooks)
+	if err != nil {
+		return nil, fmt.Errorf("start-up: %w", err)
+	}
+	s.key = []byte(os.Getenv("YONDER_SECRET"))
+	return s, nil
+}
+
+func join(ctx context.Context, hooks Hooks) (*session, error) {
+	timeout, err := StartTimeout()
+	if err != nil {
+		return nil, err
+	}
+	process.Lock()
+	defer process.Unlock()
+	if process.join == nil {
+		ctx, cancel := withTimeout(ctx, timeout, "the launcher does not answer")
+		defer cancel()
+		if process.join, err = findLauncher(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if process.join == nil {
+		return InProcess(1)[0].(*session), nil
+	}
+	return process.join(ctx, hooks, timeout)
+}
+
+// StartTimeout is how long a rank waits for the others.
+func StartTimeout() (time.Duration, error) {
+	text := os.Getenv("YONDER_START_TIMEOUT")
+	if text == "" {
+		return DefaultStartTimeout, nil
+	}
+	timeout, err := time.ParseDuration(text)
+	if err != nil || timeout <= 0 {
+		return 0, fmt.Errorf("YONDER_START_TIMEOUT is %q, but must be a positive duration such as 90s or 10m", text)
+	}
+	return timeout, nil
+}
+
+// findLauncher returns nil if there is none.
+func findLauncher(ctx context.Context) (joiner, error) {
+	claimed := strings.Fields(os.Getenv(claimVariable))
+	var found joiner
+	var present []string
+	for _, l := range launchers() {
+		if os.Getenv(l.variables[0]) == "" {
+			continue
+		}
+		id := l.fingerprint()
+		present = append(present, id)
+		// A launcher that a rank has started may repeat its parent's variables, but it passes a socket of its own.
+		fresh := !slices.Contains(claimed, id) || l.variables[0] == "PMI_FD" && hasInheritedSocket()
+		if found == nil && fresh {
+			var err error
+			if found, err = l.open(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if found == nil {
+		return nil, nil
+	}
+	return found, os.Setenv(claimVariable, strings.Join(present, " "))
+}
+
+func (l launcher) fingerprint() string {
+	hash := fnv.New64a()
+	for _, name := range l.variables {
+		hash.Write([]byte(name + "=" + os.Getenv(name) + "\x00"))
+	}
+	return strconv.FormatUint(hash.Sum64(), 36)
+}
+
+// hasInheritedSocket tells a socket in PMI_FD from one that this process opened, which would be closed on exec.
+func hasInheritedSocket() bool {
+	fd, err := strconv.Atoi(os.Getenv("PMI_FD"))
+	if err != nil {
+		return false
+	}
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	if err != nil || flags&unix.FD_CLOEXEC != 0 {
+		return false
+	}
+	_, err = pmi.SocketID(fd)
+	return err == nil
+}
+
+// openInherited talks to the launcher behind PMI_FD.
+func openInherited(ctx context.Context) (joiner, error) {
+	rank, size, err := rankAndSize("PMI_RANK", "PMI_SIZE")
+	if err != nil {
+		return nil, err
+	}
+	fd, err := number("PMI_FD", 0, 1<<30)
+	if err != nil {
+		return nil, err
+	}
+	id, err := pmi.SocketID(fd)
+	if err != nil {
+		return nil, fmt.Errorf("PMI_FD is %d, which is not the launcher's socket (%w): "+
+			"a wrapper between the launcher and this program must keep that descriptor open", fd, err)
+	}
+	unix.CloseOnExec(fd)
+
+	if version, advertised, _ := strings.Cut(os.Getenv(pmi.ExtensionVariable), ":"); advertised == id && version == pmi.Version {
+		// An MPI library in this process would close the original when it finalizes.
+		if fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+			return nil, fmt.Errorf("copying PMI_FD: %w", err)
+		}
+		return func(_ context.Context, hooks Hooks, timeout time.Duration) (*session, error) {
+			via, err := joinExtended(fd, hooks, timeout)
+			return &session{rank: rank, size: size, via: via}, err
+		}, nil
+	}
+
+	l, err := linkToLauncher(fd, Hooks{})
+	if err != nil {
+		return nil, err
+	}
+	client, err := openPMI1(ctx, l, rank)
+	if err != nil {
+		return nil, fmt.Errorf("PMI-1: %w", errors.Join(err, l.close()))
+	}
+	return storeJoiner("PMI-1", client, rank, size), nil
+}
+
+func storeJoiner(name string, s store, rank, size int) joiner {
+	shared := &sharedStore{name: name, size: size, store: s}
+	return func(_ context.Context, _ Hooks, timeout time.Duration) (*session, error) {
+		via, err := shared.join(timeout)
+		return &session{rank: rank, size: size, via: via}, err
+	}
+}
+
+// openSlurm is reached by the tasks of a step that has no PMI. A batch script has no step, and so is one rank.
+func openSlurm(context.Context) (joiner, error) {
+	if tasks := os.Getenv("SLURM_STEP_NUM_TASKS"); tasks != "1" {
+		return nil, fmt.Errorf("srun started %s tasks with no way to find each other: use srun --mpi=pmi2", tasks)
+	}
+	return nil, nil
+}
+
+func refuse(advice string) func(context.Context) (joiner, error) {
+	return func(context.Context) (joiner, error) { return nil, errors.New(advice) }
+}
+
+func refuseSeveral(sizeVariable string) func(context.Context) (joiner, error) {
+	return func(context.Context) (joiner, error) {
+		if size := os.Getenv(sizeVariable); size != "1" {
+			return nil, fmt.Errorf("%s is %s, but the launcher offers neither PMI_FD nor PMIx: "+
+				"use yonder run, or set YONDER_RANK, YONDER_SIZE, YONDER_ROOT and YONDER_SECRET", sizeVariable, size)
+		}
+		return nil, nil
+	}
+}
+
+func rankAndSize(rankVariable, sizeVariable string) (rank, size int, err error) {
+	if size, err = number(sizeVariable, 1, MaxRanks); err == nil {
+		rank, err = number(rankVariable, 0, size-1)
+	}
+	return rank, size, err
+}
+
+func number(variable string, least, most int) (int, error) {
+	text := os.Getenv(variable)
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("%s is %q, but must be a number from %d to %d", variable, text, least, most)
+	}
+	return n, nil
+}

@@ -1,0 +1,108 @@
+package pmi
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yonder-hpc/yonder/internal/stuck"
+)
+
+// Version is that of the extension, and of the start-up protocol that is built from the same messages.
+const Version = "1"
+
+// ExtensionVariable is where a launcher advertises the extension, as "VERSION:SOCKET". SOCKET identifies the socket
+// in PMI_FD, so that the variable means nothing to the ranks of another launcher that happen to inherit it.
+const ExtensionVariable = "YONDER_PMI"
+
+// The extension's commands. A reply has the command of its request.
+const (
+	// Join travels on PMI_FD with one end of a new socket pair, and has no reply. The k-th sockets of all ranks make
+	// up one job; the other commands travel on them, and PMI_FD stays free for an MPI library in the same process.
+	Join = "yonder_join"
+	// Gather carries a card and TimeoutField. Its reply carries the cards of all ranks, packed.
+	Gather = "yonder_gather"
+	// Waits goes from the launcher to the rank. Its reply carries packed waits.
+	Waits = "yonder_waits"
+	// Leave ends a rank's part in a job.
+	Leave = "yonder_leave"
+)
+
+// TimeoutField says how long the sender will wait for the other ranks.
+const TimeoutField = "timeout"
+
+// Timeout returns the duration in TimeoutField.
+func (m Message) Timeout() (time.Duration, error) { return time.ParseDuration(m.Fields[TimeoutField]) }
+
+// SocketID identifies the socket that fd refers to, alike in every process that has it.
+func SocketID(fd int) (string, error) {
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return "", err
+	}
+	if stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
+		return "", unix.ENOTSOCK
+	}
+	return strconv.FormatUint(stat.Ino, 10), nil
+}
+
+// Late is the failure of a start-up whose time ran out.
+func Late(missing []int, after time.Duration) error {
+	return fmt.Errorf("%s did not arrive within %v (YONDER_START_TIMEOUT)", stuck.Ranks(missing), after)
+}
+
+// Pack joins byte strings into one payload.
+func Pack(parts [][]byte) []byte {
+	var payload []byte
+	for _, part := range parts {
+		payload = append(binary.AppendUvarint(payload, uint64(len(part))), part...)
+	}
+	return payload
+}
+
+var errMalformed = errors.New("malformed payload")
+
+// Unpack undoes Pack. The parts share the payload's memory.
+func Unpack(payload []byte) ([][]byte, error) {
+	var parts [][]byte
+	for len(payload) > 0 {
+		size, n := binary.Uvarint(payload)
+		if n <= 0 || size > uint64(len(payload)-n) {
+			return nil, errMalformed
+		}
+		payload = payload[n:]
+		parts = append(parts, payload[:size:size])
+		payload = payload[size:]
+	}
+	return parts, nil
+}
+
+// PackWaits makes the payload of a reply to Waits.
+func PackWaits(waits []stuck.Wait) []byte {
+	var parts [][]byte
+	for _, w := range waits {
+		parts = append(parts, []byte(w.What), []byte(w.For.String()), []byte(w.Where))
+	}
+	return Pack(parts)
+}
+
+// UnpackWaits undoes PackWaits.
+func UnpackWaits(payload []byte) ([]stuck.Wait, error) {
+	parts, err := Unpack(payload)
+	if err != nil || len(parts)%3 != 0 {
+		return nil, errMalformed
+	}
+	var waits []stuck.Wait
+	for ; len(parts) > 0; parts = parts[3:] {
+		duration, err := time.ParseDuration(string(parts[1]))
+		if err != nil {
+			return nil, errMalformed
+		}
+		waits = append(waits, stuck.Wait{What: string(parts[0]), For: duration, Where: string(parts[2])})
+	}
+	return waits, nil
+}

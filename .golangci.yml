@@ -1,0 +1,38 @@
+version: "2"
+
+run:
+  tests: true
+
+linters:
+  default: standard
+  enable:
+    - errorlint
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+  settings:
+    gocritic:
+      disable-all: true
+      enabled-tags:
+        - diagnostic
+      disabled-checks:
+        - commentedOutCode # It takes formulas and layouts in comments for code.
+        - sloppyReassign # Its advice shadows named results.
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: exported
+          arguments:
+            - disableStutteringCheck
+        - name: package-comments
+  exclusions:
+    presets:
+      - std-error-handling
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

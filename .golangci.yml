@@ -14,9 +14,10 @@ linters:
     - unconvert
   settings:
     gocritic:
-      disable-all: true
       enabled-tags:
         - diagnostic
+      disabled-tags:
+        - style
       disabled-checks:
         - commentedOutCode # It takes formulas and layouts in comments for code.
         - sloppyReassign # Its advice shadows named results.

@@ -1,0 +1,49 @@
+package tcp
+
+import (
+	"math"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// tcpRTOMaxMS caps the pause between retransmissions and between probes of a full window, from Linux 6.15 on.
+const tcpRTOMaxMS = 44
+
+// limitHandshake makes connecting and the handshake fail on a silent host. They are too short to fill a window.
+func limitHandshake(fd int, timeout time.Duration) error {
+	milliseconds := int(min(timeout.Milliseconds(), math.MaxInt32))
+	return os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, milliseconds))
+}
+
+// tune prepares a socket for frames.
+func (t *Transport) tune(fd int) error {
+	// Without this option, a host that is cut off long after its window filled is noticed up to four minutes late.
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpRTOMaxMS, int(t.probeInterval().Milliseconds()))
+	if t.cfg.Loopback {
+		// Loopback has no congestion, and an algorithm that paces only slows it. Reno is always built in.
+		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	}
+	return limitHandshake(fd, 0)
+}
+
+// unanswered is how long the far host has been silent, provided that it has left repeated questions open.
+func unanswered(fd int) time.Duration {
+	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil || info.Retransmits < 2 && info.Probes < 2 {
+		return 0
+	}
+	return time.Duration(min(info.Last_ack_recv, info.Last_data_recv)) * time.Millisecond
+}
+
+// unsent counts the bytes that the kernel has taken but not yet put on the wire.
+func unsent(fd int) int { return queued(fd, unix.SIOCOUTQNSD) }
+
+// unacknowledged counts the bytes that are on the wire.
+func unacknowledged(fd int) int { return queued(fd, unix.SIOCOUTQ) - unsent(fd) }
+
+func queued(fd int, request uint) int {
+	n, _ := unix.IoctlGetUint32(fd, request) // A socket that cannot say has nothing to wait for.
+	return int(n)
+}

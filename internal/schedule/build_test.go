@@ -3,6 +3,8 @@ package schedule
 import (
 	"math/rand/v2"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -59,14 +61,14 @@ func forEachKind(t *testing.T, test func(t *testing.T, kind Kind)) {
 }
 
 // Wide elements reach the algorithms for long data with few cells to model.
-var elems = []int{1, 8, 200, 3000, 20 << 10, 1 << 20}
+var elems = []int{1, 8, 200, 3000, 30 << 10, 1 << 20}
 
 func TestEverySize(t *testing.T) {
 	forEachKind(t, func(t *testing.T, kind Kind) {
 		random := rand.New(rand.NewPCG(uint64(kind), 0))
 		for size := 1; size <= 40; size++ {
 			for _, nodes := range [][]int{oneMachine(size), packed(size, 1), packed(size, 5), roundRobin(size, 3)} {
-				for _, algorithm := range []Algorithm{Auto, Auto, Auto, Direct, Tree, Ring} {
+				for _, algorithm := range []Algorithm{Auto, Auto, Direct + Algorithm(random.IntN(3))} {
 					s := Spec{Kind: kind, Algorithm: algorithm, Root: random.IntN(size)}
 					s.Count, s.Elem = random.IntN(4), elems[random.IntN(len(elems))]
 					if kind <= Allreduce || kind == Scan {
@@ -111,4 +113,145 @@ func TestRandomCalls(t *testing.T) {
 			check(t, c, rapid.Uint64().Draw(t, "seed"))
 		})
 	})
+}
+
+func TestLargeGroups(t *testing.T) {
+	forEachKind(t, func(t *testing.T, kind Kind) {
+		sizes := []int{1000, 1024}
+		if kind == ReduceScatter || kind >= Allgather {
+			sizes = []int{65, 128} // the model's memory grows with the square
+		}
+		for i, size := range sizes {
+			for j, nodes := range [][]int{oneMachine(size), packed(size, 48), roundRobin(size, 7)} {
+				s := Spec{Kind: kind, Count: 1, Elem: 8, Root: size * j / 3}
+				if (i+j)%2 == 0 {
+					s.Count, s.Elem = 3, 40<<10
+				}
+				mustRun(t, call{s, nodes, 0x5a5a5a5a5a5a5a5a, 0x3333333333333333}, uint64(size))
+			}
+		}
+	})
+}
+
+func planOf(rank int, nodes []int, s Spec) Plan {
+	var p Plan
+	NewLayout(rank, nodes).Build(&p, s)
+	return p
+}
+
+func TestTwoMembersTakeTheFewestSteps(t *testing.T) {
+	short := Spec{Kind: Allreduce, Fold: true, Count: 1, Elem: 8}
+	long, inPlace := short, short
+	long.Count, inPlace.InPlace = 1<<17, true
+	for _, test := range []struct {
+		spec Spec
+		want []Action
+	}{
+		{Spec{Kind: Barrier}, []Action{Send, Receive}},
+		{short, []Action{Send, ReceiveRight}},
+		{inPlace, []Action{Send, Receive, Wait, Combine}},
+		{long, []Action{Send, ReceiveRight, Wait, Send, Receive}},
+	} {
+		var got []Action
+		for _, s := range planOf(0, oneMachine(2), test.spec).Steps {
+			got = append(got, s.Action)
+		}
+		if !slices.Equal(got, test.want) {
+			t.Errorf("%+v takes steps %v, want %v", test.spec, got, test.want)
+		}
+	}
+}
+
+func TestLongAllreduceSparesMemory(t *testing.T) {
+	for size := 2; size <= 40; size++ {
+		for rank := range size {
+			for _, inPlace := range []bool{false, true} {
+				s := Spec{Kind: Allreduce, Fold: true, InPlace: inPlace, Count: 1 << 17, Elem: 8}
+				p, limit := planOf(rank, oneMachine(size), s), ceilDiv(s.Count, size)*s.Elem
+				if isPowerOfTwo(size) {
+					limit = 0
+				}
+				if p.Scratch > limit || slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Action == Copy }) {
+					t.Fatalf("rank %d of %d copies, or has over %d bytes of scratch: %+v", rank, size, limit, p)
+				}
+			}
+		}
+	}
+}
+
+func TestBuildReusesThePlan(t *testing.T) {
+	var p Plan
+	for _, nodes := range [][]int{oneMachine(5), oneMachine(24), packed(24, 5), roundRobin(24, 5)} {
+		l := NewLayout(0, nodes)
+		for kind := Barrier; kind <= Exchange; kind++ {
+			for _, count := range []int{1 << 17, 100, 1} {
+				s := Spec{Kind: kind, Count: count, Elem: 8}
+				if n := testing.AllocsPerRun(3, func() { l.Build(&p, s) }); n > 0 {
+					t.Errorf("%+v allocates %v times", s, n)
+				}
+				if fresh := planOf(0, nodes, s); !slices.Equal(p.Steps, fresh.Steps) || p.Scratch != fresh.Scratch {
+					t.Errorf("%+v depends on the plan before it", s)
+				}
+			}
+		}
+	}
+}
+
+func TestElementsOfNoLengthAreAnEmptyCall(t *testing.T) {
+	for kind := Barrier; kind <= Exchange; kind++ {
+		for algorithm := Auto; algorithm <= Ring; algorithm++ {
+			got := planOf(0, packed(13, 4), Spec{Kind: kind, Algorithm: algorithm, Count: 5})
+			want := planOf(0, packed(13, 4), Spec{Kind: kind, Algorithm: algorithm, Elem: 8})
+			if !slices.Equal(got.Steps, want.Steps) {
+				t.Errorf("%v: got %+v, want %+v", kind, got, want)
+			}
+		}
+	}
+}
+
+func TestKindNames(t *testing.T) {
+	for kind, want := range map[Kind]string{
+		Allreduce: "allreduce", ReduceScatter: "reduce-scatter", 0: "collective 0", 200: "collective 200",
+	} {
+		if got := kind.String(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestModelFindsFaults(t *testing.T) {
+	src, dst, scratch := Span{Src, 0, 8}, Span{Dst, 0, 8}, Span{Scratch, 0, 8}
+	send, wait := Step{Action: Send, Peer: 1, Left: src}, Step{Action: Wait}
+	fold := Step{Action: ReceiveRight, Peer: 1, Out: dst, Left: src}
+	c := floats(Allreduce, 8, oneMachine(2))
+	for problem, steps := range map[string][]Step{
+		"combines out of order": {send, {Action: ReceiveLeft, Peer: 1, Out: dst, Right: src}},
+		"wrong result":          {send, {Action: Receive, Peer: 1, Out: dst}},
+		"never written":         {{Action: Send, Peer: 1, Left: scratch}, fold},
+		"writes a span in use":  {send, fold, {Action: Copy, Out: dst, Left: src}},
+		"reads a span in use":   {send, fold, {Action: Copy, Out: scratch, Left: dst}},
+		"writes Src":            {send, {Action: Receive, Peer: 1, Out: src}},
+		"lengths differ":        {{Action: Send, Peer: 1}, fold},
+		"unmatched":             {send, send, fold},
+		"deadlock":              {send, wait, fold},
+	} {
+		plans := c.plans()
+		plans[0] = Plan{Steps: steps, Scratch: 8}
+		plans[1].Steps = slices.Insert(plans[1].Steps, 1, wait) // it sends before it receives
+		if _, err := run(c, plans, 1); err == nil || !strings.Contains(err.Error(), problem) {
+			t.Errorf("got %v, want %q", err, problem)
+		}
+	}
+}
+
+func BenchmarkBuild(b *testing.B) {
+	for _, size := range []int{2, 8, 64} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			l := NewLayout(0, oneMachine(size))
+			var p Plan
+			for b.Loop() {
+				l.Build(&p, Spec{Kind: Allreduce, Fold: true, Count: 1, Elem: 8})
+			}
+		})
+	}
 }

@@ -4,9 +4,7 @@ package schedule
 func (b *builder) allgather(t *team, all blocks, own Span) {
 	algorithm := b.choose(t.isLong(all.whole.Length / t.size))
 	switch {
-	case t.size == 1:
-		b.copy(all.at(0), own)
-	case algorithm == Direct, algorithm == Ring && t.local:
+	case t.size == 1, b.algorithm == Auto && t.size <= meshMembers, algorithm == Direct, algorithm == Ring && t.local:
 		b.allgatherDirect(t, all, own)
 	case algorithm == Ring:
 		b.allgatherRing(t, all, own)
@@ -98,7 +96,7 @@ func lacking(t *team, all *blocks, member, d, count int, scattered bool) (pieces
 
 func (b *builder) alltoall(t *team, block int) {
 	dst, src := perMember(Span{Dst, 0, t.size * block}, block), perMember(Span{Src, 0, t.size * block}, block)
-	if !b.sendsDirect(t, block, bruckBlock+1) {
+	if b.inBruck(t, block) {
 		b.alltoallBruck(t, dst, src)
 		return
 	}

@@ -83,7 +83,7 @@ func (b *builder) groupReduceScatter(world *team, p *partition, dst Span) {
 	if v.leads() {
 		b.reduceScatter(&v.leaders, share, perPart(sum, block, p))
 	}
-	b.scatter(&v.part, 0, b.sendsDirect(&v.part, block, directBlock), dst, perMember(share, block))
+	b.scatter(&v.part, 0, b.sendsDirect(&v.part, block), dst, perMember(share, block))
 }
 
 // share is where a leader keeps the blocks of its part, given its own. It is nowhere at other members.
@@ -133,16 +133,16 @@ func (b *builder) sortByPart(p *partition, byPart, byRank blocks) {
 func (b *builder) groupGather(world *team, p *partition, root int, src Span) {
 	block := src.Length
 	dst := atRoot(world, root, Dst, block)
-	if direct := b.sendsDirect(world, block, directBlock); direct || p == nil {
+	if direct := b.sendsDirect(world, block); direct || p == nil {
 		b.gather(world, root, direct, perMember(dst, block), src)
 		return
 	}
 	v := p.levels(root)
 	share := b.share(&v, src)
-	b.gather(&v.part, v.leader, b.sendsDirect(&v.part, block, directBlock), perMember(share, block), src)
+	b.gather(&v.part, v.leader, b.sendsDirect(&v.part, block), perMember(share, block), src)
 	if v.leads() {
 		all := b.byPart(p, dst)
-		direct := b.sendsDirect(&v.leaders, all.Length/v.leaders.size, directBlock)
+		direct := b.sendsDirect(&v.leaders, all.Length/v.leaders.size)
 		b.gather(&v.leaders, v.root, direct, perPart(all, block, p), share)
 		b.sortByRank(p, perMember(dst, block), perMember(all, block))
 	}
@@ -151,7 +151,7 @@ func (b *builder) groupGather(world *team, p *partition, root int, src Span) {
 func (b *builder) groupScatter(world *team, p *partition, root int, dst Span) {
 	block := dst.Length
 	src := atRoot(world, root, Src, block)
-	if direct := b.sendsDirect(world, block, directBlock); direct || p == nil {
+	if direct := b.sendsDirect(world, block); direct || p == nil {
 		b.scatter(world, root, direct, dst, perMember(src, block))
 		return
 	}
@@ -160,10 +160,10 @@ func (b *builder) groupScatter(world *team, p *partition, root int, dst Span) {
 	if v.leads() {
 		all := b.byPart(p, src)
 		b.sortByPart(p, perMember(all, block), perMember(src, block))
-		direct := b.sendsDirect(&v.leaders, all.Length/v.leaders.size, directBlock)
+		direct := b.sendsDirect(&v.leaders, all.Length/v.leaders.size)
 		b.scatter(&v.leaders, v.root, direct, share, perPart(all, block, p))
 	}
-	b.scatter(&v.part, v.leader, b.sendsDirect(&v.part, block, directBlock), dst, perMember(share, block))
+	b.scatter(&v.part, v.leader, b.sendsDirect(&v.part, block), dst, perMember(share, block))
 }
 
 func (b *builder) groupAllgather(world *team, p *partition, src Span) {
@@ -179,7 +179,7 @@ func (b *builder) groupAllgather(world *team, p *partition, src Span) {
 		all.whole = b.byPart(p, dst)
 	}
 	share := all.at(v.leaders.me)
-	b.gather(&v.part, 0, b.sendsDirect(&v.part, block, directBlock), perMember(share, block), src)
+	b.gather(&v.part, 0, b.sendsDirect(&v.part, block), perMember(share, block), src)
 	if v.leads() {
 		b.allgather(&v.leaders, all, share)
 		b.sortByRank(p, perMember(dst, block), perMember(all.whole, block))

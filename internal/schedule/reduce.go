@@ -60,14 +60,8 @@ func (b *builder) mergeChildren(t *team, n *tree, out, mine Span) {
 }
 
 func (b *builder) allreduce(t *team, dst, src Span) {
-	long := t.isLong(src.Length)
-	if b.algorithm == Direct {
-		long = t.isLong(src.Length / t.size)
-	} else if b.algorithm != Auto {
-		long = b.algorithm == Ring
-	}
 	switch {
-	case !long || t.size == 1:
+	case !b.allInBlocks(t, src.Length):
 		b.allreduceShort(t, dst, src)
 	case b.inPairs(t, src.Length):
 		all := cut(dst, t.size, b.elem)
@@ -82,6 +76,10 @@ func (b *builder) allreduce(t *team, dst, src Span) {
 // narrowest binomial trees that leave a power of two of heads. Those keep every message at a distance of 2^k.
 func (b *builder) allreduceShort(t *team, dst, src Span) {
 	width := b.starWidth(t, src.Length)
+	if width == 1 && b.inMesh(t) {
+		b.reduceInMesh(t, dst, func(int) Span { return src })
+		return
+	}
 	cell, heads := t.split(width)
 	if cell.size > 1 {
 		b.reduceInTree(&cell, 0, true, dst, src)
@@ -118,17 +116,45 @@ func (b *builder) allreduceBinomial(t *team, dst, src Span) {
 // reduceScatter leaves each member the reduction of its block of src, in dst.
 func (b *builder) reduceScatter(t *team, dst Span, src blocks) {
 	block := src.whole.Length / t.size
-	if t.size <= 2 || b.choose(block >= directBlock) != Tree {
+	switch {
+	case t.size > 2 && !b.sendsDirect(t, 2*block): // the trees move each block up, and then down
+		sum := src
+		sum.whole = Span{nowhere, 0, src.whole.Length}
+		if t.me == 0 {
+			sum.whole = b.place(sum.whole)
+		}
+		b.reduce(t, 0, sum.whole, src.whole)
+		b.scatter(t, 0, false, dst, sum)
+	case t.size > 2 && t.isSmall() && !t.isLongBlock(block):
+		b.reduceInMesh(t, dst, src.at)
+	default:
 		b.reduceScatterInPairs(t, dst, src)
-		return
 	}
-	sum := src
-	sum.whole = Span{nowhere, 0, src.whole.Length}
-	if t.me == 0 {
-		sum.whole = b.place(sum.whole)
+}
+
+// reduceInMesh takes one round, in a small team of several: each member gets everyone's operand for it.
+func (b *builder) reduceInMesh(t *team, dst Span, operandFor func(member int) Span) {
+	operands := perMember(b.allocate(t.size*dst.Length), dst.Length)
+	for d := 1; d < t.size; d++ {
+		b.send(t.rank(t.me+d), operandFor(t.wrap(t.me+d)))
+		b.receive(t.rank(t.me-d), operands.at(t.wrap(t.me-d)))
 	}
-	b.reduce(t, 0, sum.whole, src.whole)
-	b.scatter(t, 0, b.inStar(t, block), dst, sum)
+	b.wait()
+	var sum Span
+	for i := range t.size {
+		operand, out := operands.at(i), dst
+		if i == t.me {
+			operand = operandFor(i)
+		} else if i < t.me {
+			out = operand // dst may still hold this member's operand
+		}
+		if i == 0 {
+			sum = operand
+			continue
+		}
+		b.combine(out, sum, operand, false)
+		sum = out
+	}
 }
 
 // reduceScatterInPairs sends each block straight to its owner. Operands arrive from ever lower members round the

@@ -6,71 +6,111 @@ import "sync/atomic"
 // t.Atomic(), dst must be aligned. dst may be exactly src, and must not overlap it otherwise.
 func Accumulate(t Type, dst, src []byte, scale Scalar) {
 	t.mustDivide(len(src))
-	if len(dst) < len(src) {
+	switch {
+	case len(dst) < len(src):
 		panic(tooShort)
+	case len(src) == 0:
+	case t.Atomic() && baseOf(dst).untilAligned(types[t].size) != 0:
+		panic(unaligned)
+	case len(src) == 8 && t == Float64: // The commonest short cases are spared two calls.
+		sum := at[float64](baseOf(dst), 0)
+		*sum = addScaled(*sum, *at[float64](baseOf(src), 0), valueOf[float64](&scale))
+	case len(src) == 8 && (t == Int64 || t == Uint64):
+		atomic.AddUint64(at[uint64](baseOf(dst), 0), scale[0]**at[uint64](baseOf(src), 0))
+	case len(src) < vectorMin:
+		accumulatePortably(t, baseOf(dst), baseOf(src), len(src), Dim{Count: 1}, &scale)
+	default:
+		accumulateRow(t, baseOf(dst), baseOf(src), len(src), Dim{Count: 1}, &scale)
 	}
-	accumulateBlock(t, dst, src, &scale)
 }
 
-func accumulateBlock(t Type, dst, src []byte, scale *Scalar) {
-	size := t.Size()
-	accumulateElements(t, dst, src, Dim{len(src) / size, size, size}, scale)
+// accumulateRow accumulates a row of blocks in order.
+func accumulateRow(t Type, dst, src base, block int, row Dim, scale *Scalar) {
+	if block < vectorMin || t < Float32 || !hasVectors {
+		accumulatePortably(t, dst, src, block, row, scale)
+		return
+	}
+	for i := range row.Count {
+		d, s := dst.plus(i*row.Dst), src.plus(i*row.Src)
+		if n := accumulateVectors(t, d, s, block, scale); n < block {
+			accumulatePortably(t, d.plus(n), s.plus(n), block-n, Dim{Count: 1}, scale)
+		}
+	}
 }
 
-// accumulateElements handles a row of single elements, whose bounds the caller has checked.
-func accumulateElements(t Type, dst, src []byte, row Dim, scale *Scalar) {
+func accumulatePortably(t Type, dst, src base, block int, row Dim, scale *Scalar) {
 	switch t {
 	case Int8, Uint8:
-		accumulateIntegers(dst, src, row, valueOf[uint8](scale))
+		accumulateIntegers(dst, src, block, row, valueOf[uint8](scale))
 	case Int16, Uint16:
-		accumulateIntegers(dst, src, row, valueOf[uint16](scale))
+		accumulateIntegers(dst, src, block, row, valueOf[uint16](scale))
 	case Int32, Uint32:
-		accumulateAtomically(dst, src, row, valueOf[uint32](scale))
+		accumulateAtomically(dst, src, block, row, valueOf[uint32](scale))
 	case Int64, Uint64:
-		accumulateAtomically(dst, src, row, valueOf[uint64](scale))
+		accumulateAtomically(dst, src, block, row, valueOf[uint64](scale))
 	case Float32:
-		accumulateFloats(dst, src, row, valueOf[float32](scale))
+		accumulateFloats(dst, src, block, row, valueOf[float32](scale))
 	case Float64:
-		accumulateFloats(dst, src, row, valueOf[float64](scale))
+		accumulateFloats(dst, src, block, row, valueOf[float64](scale))
 	case Complex64:
-		accumulateComplex(dst, src, row, valueOf[pair[float32]](scale))
+		accumulateComplex(dst, src, block, row, valueOf[pair[float32]](scale))
 	case Complex128:
-		accumulateComplex(dst, src, row, valueOf[pair[float64]](scale))
+		accumulateComplex(dst, src, block, row, valueOf[pair[float64]](scale))
 	}
 }
 
-func accumulateIntegers[T integer](dst, src []byte, row Dim, scale T) {
+func accumulateIntegers[T integer](dst, src base, block int, row Dim, scale T) {
 	for i := range row.Count {
-		*at[T](dst, i*row.Dst) += scale * *at[T](src, i*row.Src)
-	}
-}
-
-func accumulateAtomically[T uint32 | uint64](dst, src []byte, row Dim, scale T) {
-	for i := range row.Count {
-		v := scale * *at[T](src, i*row.Src)
-		if sizeOf[T]() == 4 {
-			atomic.AddUint32(at[uint32](dst, i*row.Dst), uint32(v))
-		} else {
-			atomic.AddUint64(at[uint64](dst, i*row.Dst), uint64(v))
+		d, s := dst.plus(i*row.Dst), src.plus(i*row.Src)
+		for j := 0; j < block; j += sizeOf[T]() {
+			*at[T](d, j) += scale * *at[T](s, j)
 		}
 	}
 }
 
-// accumulateFloats needs no case for a scale of one, which changes nothing but a NaN's payload.
-func accumulateFloats[T float](dst, src []byte, row Dim, scale T) {
+func accumulateAtomically[T uint32 | uint64](dst, src base, block int, row Dim, scale T) {
 	for i := range row.Count {
-		d := at[T](dst, i*row.Dst)
-		*d = canonical(*d + T(scale**at[T](src, i*row.Src))) // The conversion forbids a fused multiply-add.
+		d, s := dst.plus(i*row.Dst), src.plus(i*row.Src)
+		for j := 0; j < block; j += sizeOf[T]() {
+			if v := scale * *at[T](s, j); sizeOf[T]() == 4 {
+				atomic.AddUint32(at[uint32](d, j), uint32(v))
+			} else {
+				atomic.AddUint64(at[uint64](d, j), uint64(v))
+			}
+		}
 	}
 }
 
-func accumulateComplex[T float](dst, src []byte, row Dim, scale pair[T]) {
-	plain := scale == pair[T]{1, 0} // Multiplying by 1+0i would turn an infinity's other part into NaN.
-	for i := range row.Count {
-		d, v := at[pair[T]](dst, i*row.Dst), *at[pair[T]](src, i*row.Src)
-		if !plain {
-			v = multiply(scale, v)
+// addScaled needs no case for a scale of one, which changes nothing but a NaN's payload.
+func addScaled[T float](sum, v, scale T) T {
+	return canonical(sum + T(v*scale)) //nolint:unconvert // The conversion forbids a fused multiply-add.
+}
+
+func accumulateFloats[T float](dst, src base, block int, row Dim, scale T) {
+	if block == sizeOf[T]() {
+		for n, d, s := row.Count, 0, 0; n > 0; n, d, s = n-1, d+row.Dst, s+row.Src {
+			*at[T](dst, d) = addScaled(*at[T](dst, d), *at[T](src, s), scale)
 		}
-		*d = pair[T]{canonical(d.re + v.re), canonical(d.im + v.im)}
+		return
+	}
+	for i := range row.Count {
+		d, s := dst.plus(i*row.Dst), src.plus(i*row.Src)
+		for j := 0; j < block; j += sizeOf[T]() {
+			*at[T](d, j) = addScaled(*at[T](d, j), *at[T](s, j), scale)
+		}
+	}
+}
+
+func accumulateComplex[T float](dst, src base, block int, row Dim, scale pair[T]) {
+	if scale == (pair[T]{1, 0}) { // Multiplying by 1+0i would turn an infinity's other part into NaN.
+		accumulateFloats(dst, src, block, row, scale.re)
+		return
+	}
+	for i := range row.Count {
+		d, s := dst.plus(i*row.Dst), src.plus(i*row.Src)
+		for j := 0; j < block; j += sizeOf[pair[T]]() {
+			sum, v := at[pair[T]](d, j), multiply(scale, *at[pair[T]](s, j))
+			*sum = pair[T]{canonical(sum.re + v.re), canonical(sum.im + v.im)}
+		}
 	}
 }

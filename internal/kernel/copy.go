@@ -1,9 +1,15 @@
 package kernel
 
-// chunk is the most that one call into assembly handles. The scheduler and the collector wait for such a call.
-const chunk = 256 << 10
+const (
+	// chunk is the most that one call into assembly handles. The scheduler and the collector wait for such a call.
+	chunk = 256 << 10
 
-// Copy is the builtin copy, except that a long one can be preempted.
+	// streamMin is the length from which a copy outgrows the cache, and is faster for bypassing it.
+	streamMin = 8 << 20
+)
+
+// Copy is the builtin copy, except that a long one can be preempted. So the slices may overlap, and the shorter one
+// sets the length.
 func Copy(dst, src []byte) {
 	if len(src) > chunk {
 		copyLong(dst, src)
@@ -14,15 +20,20 @@ func Copy(dst, src []byte) {
 
 func copyLong(dst, src []byte) {
 	n := min(len(dst), len(src))
-	if address(dst)-address(src) < uintptr(n) { // dst begins inside src, so go backwards.
+	if baseOf(dst).within(baseOf(src), n) { // Going forwards would overwrite what is yet to be read.
 		for ; n > 0; n -= chunk {
 			from := max(n-chunk, 0)
 			copyChunk(dst[from:n], src[from:n])
 		}
 		return
 	}
+	stream := n >= streamMin && !overlap(baseOf(dst), baseOf(src), n)
 	for from := 0; from < n; from += chunk {
-		copyChunk(dst[from:min(from+chunk, n)], src[from:])
+		if to := min(from+chunk, n); stream {
+			streamChunk(dst[from:to], src[from:to])
+		} else {
+			copyChunk(dst[from:to], src[from:to])
+		}
 	}
 }
 
@@ -31,30 +42,69 @@ func copyLong(dst, src []byte) {
 //go:noinline
 func copyChunk(dst, src []byte) { copy(dst, src) }
 
-// copyBlocks copies a row of blocks in order. The caller has checked the bounds.
-func copyBlocks(dst, src []byte, block int, row Dim) {
-	switch block {
-	case 1:
-		copyElements[uint8](dst, src, row)
-	case 2:
-		copyElements[uint16](dst, src, row)
-	case 4:
-		copyElements[uint32](dst, src, row)
-	case 8:
+// copyRow copies a row of blocks in order.
+func copyRow(dst, src base, block int, row Dim) {
+	switch {
+	case block == 8:
 		copyElements[uint64](dst, src, row)
-	case 16:
+	case block == 16:
 		copyElements[[16]byte](dst, src, row)
-	case 32:
+	case block == 4:
+		copyElements[uint32](dst, src, row)
+	case block == 2:
+		copyElements[uint16](dst, src, row)
+	case block == 1:
+		copyElements[uint8](dst, src, row)
+	case block == 32:
 		copyElements[struct{ a, b, c, d uint64 }](dst, src, row)
+	case 16 < block && block <= 64:
+		copyShortBlocks(dst, src, block, row)
 	default:
-		for i := range row.Count {
-			Copy(dst[i*row.Dst:][:block], src[i*row.Src:][:block])
-		}
+		copyBlocks(dst, src, block, row)
 	}
 }
 
-func copyElements[T any](dst, src []byte, row Dim) {
-	for i := range row.Count {
+// copyElements copies blocks that are each one T.
+func copyElements[T any](dst, src base, row Dim) {
+	n := row.Count
+	d1, d2, d3, s1, s2, s3 := row.Dst, row.Dst+row.Dst, 3*row.Dst, row.Src, row.Src+row.Src, 3*row.Src
+	for ; n > 4; n -= 4 { // Leaving one for later keeps dst and src inside their slices.
+		*at[T](dst, 0) = *at[T](src, 0)
+		*at[T](dst, d1) = *at[T](src, s1)
+		*at[T](dst, d2) = *at[T](src, s2)
+		*at[T](dst, d3) = *at[T](src, s3)
+		dst, src = dst.plus(4*d1), src.plus(4*s1)
+	}
+	for i := range n {
 		*at[T](dst, i*row.Dst) = *at[T](src, i*row.Src)
+	}
+}
+
+// copyShortBlocks spares each block of 17 to 64 bytes a call, by covering it with 16-byte moves from both ends.
+func copyShortBlocks(dst, src base, block int, row Dim) {
+	type piece = [16]byte
+	for i := range row.Count {
+		d, s := dst.plus(i*row.Dst), src.plus(i*row.Src)
+		if overlap(d, s, block) {
+			copyBlocks(d, s, block, Dim{row.Count - i, row.Dst, row.Src})
+			return
+		}
+		*at[piece](d, 0) = *at[piece](s, 0)
+		if block > 32 {
+			*at[piece](d, 16) = *at[piece](s, 16)
+			*at[piece](d, block-32) = *at[piece](s, block-32)
+		}
+		*at[piece](d, block-16) = *at[piece](s, block-16)
+	}
+}
+
+func copyBlocks(dst, src base, block int, row Dim) {
+	for i := range row.Count {
+		d, s := dst.plus(i*row.Dst).bytes(block), src.plus(i*row.Src).bytes(block)
+		if block > chunk {
+			copyLong(d, s)
+		} else {
+			copyChunk(d, s)
+		}
 	}
 }

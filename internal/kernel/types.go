@@ -120,4 +120,7 @@ type integer interface {
 
 type float interface{ float32 | float64 }
 
-const tooShort = "kernel: slice too short"
+const (
+	tooShort  = "kernel: slice too short"
+	unaligned = "kernel: atomic accumulate to an unaligned destination"
+)

@@ -33,13 +33,25 @@ func sizeOf[T any]() int {
 	return int(unsafe.Sizeof(v))
 }
 
-// at points to the T at a byte offset in b. The caller has checked the bounds.
-func at[T any](b []byte, offset int) *T {
-	return (*T)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), offset))
-}
+// base is the start of a slice whose bounds have been checked. It takes one register where a slice takes three,
+// which shows in the cost of a short call.
+type base struct{ p unsafe.Pointer }
 
-// address is for judging alignment and overlap.
-func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+func baseOf(b []byte) base { return base{unsafe.Pointer(unsafe.SliceData(b))} }
+
+// plus must not step past the slice, since the collector takes such a pointer to belong to the next object.
+func (b base) plus(offset int) base { return base{unsafe.Add(b.p, offset)} }
+
+func (b base) bytes(n int) []byte { return unsafe.Slice((*byte)(b.p), n) }
+
+func (b base) untilAligned(size int) int { return -int(uintptr(b.p)) & (size - 1) }
+
+// within reports whether b lies in the n bytes at other.
+func (b base) within(other base, n int) bool { return uintptr(b.p)-uintptr(other.p) < uintptr(n) }
+
+func overlap(a, b base, n int) bool { return a.within(b, n) || b.within(a, n) }
+
+func at[T any](b base, offset int) *T { return (*T)(unsafe.Add(b.p, offset)) }
 
 // canonical gives every NaN the same bits.
 func canonical[T float](v T) T {

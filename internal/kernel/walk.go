@@ -35,12 +35,26 @@ func (w *walk) run(dims []Dim, from int) {
 	case len(w.dst) < dstSpan || len(w.src) < srcSpan:
 		panic(tooShort)
 	case n == 0:
+	case w.elem.Atomic() && !w.aligned(dims):
+		panic(unaligned)
+	case w.packed == 0 && len(dims) == 1:
+		w.row(0, 0, w.block, dims[0])
 	case n == bytes && len(dims) > 0:
 		inner, outer, _ := w.peel(dims)
 		w.whole(inner, outer, 0, 0)
 	default:
 		w.part(dims, dst, src, from, from+n)
 	}
+}
+
+func (w *walk) aligned(dims []Dim) bool {
+	strides := 0
+	for _, d := range dims {
+		if d.Count > 1 {
+			strides |= d.Dst
+		}
+	}
+	return strides&(w.elem.Size()-1) == 0 && baseOf(w.dst).untilAligned(w.elem.Size()) == 0
 }
 
 // peel splits off the outermost dimension, and returns the packed size of one of its repeats.
@@ -92,15 +106,10 @@ func (w *walk) part(dims []Dim, dst, src, from, to int) {
 }
 
 func (w *walk) row(dstOffset, srcOffset, block int, row Dim) {
-	dst, src := w.dst[dstOffset:], w.src[srcOffset:]
-	switch {
-	case w.elem == 0:
-		copyBlocks(dst, src, block, row)
-	case block == w.elem.Size():
-		accumulateElements(w.elem, dst, src, row, w.scale)
-	default:
-		for i := range row.Count {
-			accumulateBlock(w.elem, dst[i*row.Dst:], src[i*row.Src:][:block], w.scale)
-		}
+	dst, src := baseOf(w.dst).plus(dstOffset), baseOf(w.src).plus(srcOffset)
+	if w.elem == 0 {
+		copyRow(dst, src, block, row)
+	} else {
+		accumulateRow(w.elem, dst, src, block, row, w.scale)
 	}
 }

@@ -19,15 +19,17 @@ func NewLayout(rank int, nodes []int) *Layout {
 	}
 	machineOf, runOf := make([]int, len(nodes)), make([]int, len(nodes))
 	numbers := make(map[int]int)
-	runs := 0
+	runs, machine := 0, 0
 	for r, node := range nodes {
-		if _, seen := numbers[node]; !seen {
-			numbers[node] = len(numbers)
-		}
 		if r == 0 || node != nodes[r-1] {
 			runs++
+			var seen bool
+			if machine, seen = numbers[node]; !seen {
+				machine = len(numbers)
+				numbers[node] = machine
+			}
 		}
-		machineOf[r], runOf[r] = numbers[node], runs-1
+		machineOf[r], runOf[r] = machine, runs-1
 	}
 	l.machines = newPartition(rank, machineOf, len(numbers))
 	l.runs = l.machines

@@ -1,3 +1,7 @@
+//go:build !race
+
+// These tests run on one goroutine, so the race detector would only make them slow.
+
 package schedule
 
 import (

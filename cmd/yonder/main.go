@@ -8,12 +8,14 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/yonder-hpc/yonder/internal/launch"
 )
 
 func main() {
 	if err := newRootCommand().Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "yonder:", err)
-		os.Exit(1)
+		os.Exit(launch.Status(err))
 	}
 }
 
@@ -25,6 +27,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(newRunCommand(), newAgentCommand())
 	return root
 }
 

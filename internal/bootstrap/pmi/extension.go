@@ -2,7 +2,6 @@ package pmi
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -64,15 +63,13 @@ func Pack(parts [][]byte) []byte {
 	return payload
 }
 
-var errMalformed = errors.New("malformed payload")
-
 // Unpack undoes Pack. The parts share the payload's memory.
 func Unpack(payload []byte) ([][]byte, error) {
 	var parts [][]byte
 	for len(payload) > 0 {
 		size, n := binary.Uvarint(payload)
 		if n <= 0 || size > uint64(len(payload)-n) {
-			return nil, errMalformed
+			return nil, ErrMalformed
 		}
 		payload = payload[n:]
 		parts = append(parts, payload[:size:size])
@@ -94,13 +91,13 @@ func PackWaits(waits []stuck.Wait) []byte {
 func UnpackWaits(payload []byte) ([]stuck.Wait, error) {
 	parts, err := Unpack(payload)
 	if err != nil || len(parts)%3 != 0 {
-		return nil, errMalformed
+		return nil, ErrMalformed
 	}
 	var waits []stuck.Wait
 	for ; len(parts) > 0; parts = parts[3:] {
 		duration, err := time.ParseDuration(string(parts[1]))
 		if err != nil {
-			return nil, errMalformed
+			return nil, ErrMalformed
 		}
 		waits = append(waits, stuck.Wait{What: string(parts[0]), For: duration, Where: string(parts[2])})
 	}

@@ -23,6 +23,9 @@ const (
 	textField = "msg"
 )
 
+// ErrMalformed is what arrives but makes no sense.
+var ErrMalformed = errors.New("malformed PMI message")
+
 // Fields are the key=value pairs of a line, other than the command.
 type Fields map[string]string
 
@@ -62,7 +65,7 @@ func (m Message) Int(field string) (int, error) {
 // Encode returns the message as it travels.
 func (m Message) Encode() []byte {
 	wire := []byte("cmd=" + m.Command)
-	// Some PMI-1 peers read by position. They expect rc first and the rest as the alphabet happens to have them.
+	// Some PMI-1 libraries stop reading at a failing rc.
 	if rc, ok := m.Fields["rc"]; ok {
 		wire = fmt.Appendf(wire, " rc=%s", rc)
 	}
@@ -91,7 +94,7 @@ func (r *Reader) Read() (Message, error) {
 	line, err := r.in.ReadSlice('\n')
 	switch {
 	case errors.Is(err, bufio.ErrBufferFull):
-		return Message{}, fmt.Errorf("a PMI line is longer than %d bytes", MaxLine)
+		return Message{}, fmt.Errorf("%w: a line is longer than %d bytes", ErrMalformed, MaxLine)
 	case errors.Is(err, io.EOF) && len(line) > 0:
 		return Message{}, io.ErrUnexpectedEOF
 	case err != nil:
@@ -103,7 +106,7 @@ func (r *Reader) Read() (Message, error) {
 	}
 	size, err := m.Int(payloadField)
 	if err != nil || size < 0 {
-		return Message{}, fmt.Errorf("%s has a payload of %q bytes", m.Command, m.Fields[payloadField])
+		return Message{}, fmt.Errorf("%w: %s has a payload of %q bytes", ErrMalformed, m.Command, m.Fields[payloadField])
 	}
 	delete(m.Fields, payloadField)
 	// The buffer grows with the bytes that arrive, not with the number that the peer claims.
@@ -123,7 +126,7 @@ func parseLine(line string) (Message, error) {
 		key, value, ok := strings.Cut(word, "=")
 		switch {
 		case !ok || key == "":
-			return Message{}, fmt.Errorf("the PMI line %.80q has a word that is not key=value", line)
+			return Message{}, fmt.Errorf("%w: %.80q has a word that is not key=value", ErrMalformed, line)
 		case key == "cmd":
 			m.Command = value
 		case key == textField && !strings.Contains(rest, "value="): // Hydra sends "msg=success value=V"
@@ -133,7 +136,7 @@ func parseLine(line string) (Message, error) {
 		}
 	}
 	if m.Command == "" {
-		return Message{}, fmt.Errorf("the PMI line %.80q has no command", line)
+		return Message{}, fmt.Errorf("%w: %.80q has no command", ErrMalformed, line)
 	}
 	return m, nil
 }

@@ -1,0 +1,196 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/stuck"
+)
+
+const (
+	// settleTime is how long the launcher listens after a failure. The peers of a dead rank fail too, and news of
+	// them can overtake news of it. They also get to say what they saw.
+	settleTime = 100 * time.Millisecond
+	// killDelay is the time from SIGTERM to SIGKILL.
+	killDelay = 400 * time.Millisecond
+	// abandonDelay is how long after that a host may take to report.
+	abandonDelay = 3 * time.Second
+)
+
+// verdict is the coordinator's record of how the job ends.
+type verdict struct {
+	failed   []*rankState // in the order heard of, and before we ended any
+	failure  *Failure     // why we are ending the job
+	expired  bool         // the timeout has passed
+	signaled bool         // a signal that asks to end has been passed on
+	killed   bool
+	stopping *time.Timer
+}
+
+func (c *coordinator) rankEnded(rank *rankState, how ending) {
+	if rank.ended {
+		return
+	}
+	rank.ended, rank.ending = true, how
+	for job := range c.meetings {
+		c.review(job)
+	}
+	if !how.failed() || c.failure != nil {
+		return
+	}
+	c.failed = append(c.failed, rank)
+	if c.config.Survive {
+		c.notes.push(rank.obituary() + "; the others go on")
+	} else if len(c.failed) == 1 {
+		c.after(settleTime, func() { c.end(c.blame()) })
+	}
+}
+
+func (r *rankState) obituary() string {
+	return fmt.Sprintf("rank %d%s %v", r.Rank, onHost(r.Host), r.ending)
+}
+
+// blame picks the likeliest cause among failures that came together. A rank that has merely lost a peer exits with
+// status 1, after that peer has dropped out of the job.
+func (c *coordinator) blame() *Failure {
+	culprit := c.failed[0]
+	if i := slices.IndexFunc(c.failed, func(r *rankState) bool { return r.ending.killed() }); i >= 0 {
+		culprit = c.failed[i]
+	} else if i := slices.IndexFunc(c.failed, func(r *rankState) bool { return r.ending.Code != statusFailed }); i >= 0 {
+		culprit = c.failed[i]
+	}
+	reason := culprit.obituary()
+	var deserters []int
+	for _, rank := range c.ranks {
+		if rank.ended && !rank.ending.failed() && rank.has(jobDropped) {
+			deserters = append(deserters, rank.Rank)
+		}
+	}
+	if deserters != nil {
+		reason += "; " + stuck.Ranks(deserters) + " exited with status 0 without closing the job"
+	}
+	return &Failure{culprit.ending.status(), reason}
+}
+
+func (r *rankState) has(state jobState) bool {
+	for _, s := range r.jobs {
+		if s == state {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *coordinator) hostDone(name string, loss *Failure) {
+	started := c.hosts[name].started
+	delete(c.hosts, name)
+	if loss != nil && started && c.config.Survive {
+		c.notes.push(loss.Reason)
+	} else if loss != nil {
+		c.end(loss)
+	}
+	for i := range c.ranks {
+		if c.ranks[i].Host == name {
+			c.rankEnded(&c.ranks[i], ending{Lost: true})
+		}
+	}
+}
+
+// end ends the job, unless that is under way.
+func (c *coordinator) end(failure *Failure) {
+	if c.failure != nil {
+		return
+	}
+	c.failure = failure
+	c.signalAll(syscall.SIGTERM)
+	c.signalAll(syscall.SIGCONT)
+	c.after(killDelay, func() {
+		c.killed = true
+		c.signalAll(syscall.SIGKILL)
+		for _, host := range c.hosts {
+			if host.started {
+				c.after(abandonDelay, host.abandon)
+			} else {
+				host.abandon()
+			}
+		}
+	})
+}
+
+func (c *coordinator) outputFailed(err error) {
+	status := statusFailed
+	if errors.Is(err, syscall.EPIPE) {
+		status = statusSignalBase + int(syscall.SIGPIPE)
+	}
+	c.end(&Failure{status, "cannot write the job's output: " + err.Error()})
+}
+
+func (c *coordinator) timeOut() {
+	if c.failure != nil || len(c.failed) > 0 && !c.config.Survive {
+		return
+	}
+	c.expired = true
+	c.inquire()
+}
+
+func (c *coordinator) timedOut() *Failure {
+	return &Failure{statusTimeout, fmt.Sprintf("timed out after %v", c.config.Timeout)}
+}
+
+func (c *coordinator) passOn(received os.Signal) {
+	s, ok := received.(syscall.Signal)
+	switch {
+	case !ok || s == syscall.SIGPIPE:
+	case s == syscall.SIGQUIT:
+		c.inquire()
+	case s == syscall.SIGTSTP:
+		c.signalAll(s)
+		// The order needs a moment to leave for other hosts.
+		c.stopping = time.AfterFunc(settleTime, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) })
+	case s == syscall.SIGCONT && c.stopping != nil:
+		c.stopping.Stop()
+		c.signalAll(s)
+	case asksToEnd(s) && (c.signaled || !c.allStarted()):
+		c.end(interrupted(s))
+	case asksToEnd(s):
+		c.signaled = true
+		c.signalAll(s)
+		c.signalAll(syscall.SIGCONT) // a stopped rank would not act on it
+	default:
+		c.signalAll(s)
+	}
+}
+
+func (c *coordinator) allStarted() bool {
+	for name, host := range c.hosts {
+		if !host.started && name != LocalHost {
+			return false
+		}
+	}
+	return true
+}
+
+// outcome is the result of Run. With Survive, killed ranks are forgiven if another has succeeded, unless the user
+// asked for the end. A rank that exits with a status of its own choosing is never forgiven.
+func (c *coordinator) outcome() error {
+	switch {
+	case c.failure != nil:
+		return c.failure
+	case c.expired:
+		return c.timedOut()
+	case len(c.failed) == 0:
+		return nil
+	case !c.config.Survive || c.signaled || len(c.failed) == len(c.ranks):
+		return c.blame()
+	}
+	for _, rank := range c.failed {
+		if !rank.ending.killed() {
+			return &Failure{rank.ending.status(), rank.obituary()}
+		}
+	}
+	return nil
+}

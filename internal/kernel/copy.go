@@ -56,7 +56,7 @@ func copyRow(dst, src base, block int, row Dim) {
 	case block == 1:
 		copyElements[uint8](dst, src, row)
 	case block == 32:
-		copyElements[struct{ a, b, c, d uint64 }](dst, src, row)
+		copyQuadruples(dst, src, row)
 	case 16 < block && block <= 64:
 		copyShortBlocks(dst, src, block, row)
 	default:
@@ -67,16 +67,25 @@ func copyRow(dst, src base, block int, row Dim) {
 // copyElements copies blocks that are each one T.
 func copyElements[T any](dst, src base, row Dim) {
 	n := row.Count
-	d1, d2, d3, s1, s2, s3 := row.Dst, row.Dst+row.Dst, 3*row.Dst, row.Src, row.Src+row.Src, 3*row.Src
-	for ; n > 4; n -= 4 { // Leaving one for later keeps dst and src inside their slices.
+	dst3, src3 := 3*row.Dst, 3*row.Src // The compiler would work these out on every turn.
+	for ; n > 4; n -= 4 {              // Leaving one for later keeps dst and src inside their slices.
 		*at[T](dst, 0) = *at[T](src, 0)
-		*at[T](dst, d1) = *at[T](src, s1)
-		*at[T](dst, d2) = *at[T](src, s2)
-		*at[T](dst, d3) = *at[T](src, s3)
-		dst, src = dst.plus(4*d1), src.plus(4*s1)
+		*at[T](dst, row.Dst) = *at[T](src, row.Src)
+		*at[T](dst, 2*row.Dst) = *at[T](src, 2*row.Src)
+		*at[T](dst, dst3) = *at[T](src, src3)
+		dst, src = dst.plus(4*row.Dst), src.plus(4*row.Src)
 	}
 	for i := range n {
 		*at[T](dst, i*row.Dst) = *at[T](src, i*row.Src)
+	}
+}
+
+// copyQuadruples copies blocks of 32 bytes. It loads all of one before storing any, since it may overlap its source.
+func copyQuadruples(dst, src base, row Dim) {
+	for i := range row.Count {
+		d, s := at[[4]uint64](dst, i*row.Dst), at[[4]uint64](src, i*row.Src)
+		w, x, y, z := s[0], s[1], s[2], s[3]
+		d[0], d[1], d[2], d[3] = w, x, y, z
 	}
 }
 

@@ -54,7 +54,7 @@ func (e *extended) leave() error {
 
 // gather asks a server for one round. The server keeps the time, since only it knows who is missing.
 func gather(ctx context.Context, l *link, card []byte, timeout time.Duration, server string) ([][]byte, error) {
-	ctx, cancel := withTimeout(ctx, timeout+grace, server+" does not answer")
+	ctx, cancel := withTimeout(ctx, timeout+grace, "no word from "+server)
 	defer cancel()
 	request := pmi.Message{Command: pmi.Gather, Fields: pmi.Fields{pmi.TimeoutField: timeout.String()}, Payload: card}
 	reply, err := l.call(ctx, request, pmi.Gather)

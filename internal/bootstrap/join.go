@@ -38,22 +38,58 @@ type joiner func(ctx context.Context, hooks Hooks, timeout time.Duration) (*sess
 
 // A launcher is one way of being started.
 type launcher struct {
-	// variables tell one start from another. The launcher is present if the first is set.
-	variables []string
-	open      func(ctx context.Context) (joiner, error)
+	name  string
+	signs []string // it is present if one of these variables is set
+	marks []string // further variables that tell one start from another
+	open  func(ctx context.Context) (joiner, error)
 }
+
+const (
+	namePMI1    = "PMI-1"
+	withoutPMIx = "start it with srun --mpi=pmi2, mpiexec.hydra or yonder run"
+)
 
 // launchers are in order of precedence: the more deliberate first, since a scheduler's variables reach everything that
 // runs inside its job. An open that returns nil passes on to the next.
 func launchers() []launcher {
+	list := strings.Fields
 	return []launcher{
-		{[]string{"PMI_FD", "PMI_RANK", "PMI_SIZE", pmi.ExtensionVariable}, openInherited},
-		{[]string{"PMIX_NAMESPACE", "PMIX_RANK"}, openPMIx},
-		{[]string{"PMI_PORT", "PMI_ID"}, refuse("this launcher offers PMI on a port, not in PMI_FD: drop mpiexec's -pmi-port")},
-		{[]string{"SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID"}, openSlurm},
-		{[]string{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"}, refuseSeveral("OMPI_COMM_WORLD_SIZE")},
-		{[]string{"PMI_SIZE", "PMI_RANK"}, refuseSeveral("PMI_SIZE")},
+		{"plain variables", list("YONDER_RANK YONDER_SIZE YONDER_ROOT"), nil, openPlain},
+		{namePMI1, list("PMI_FD"), list("PMI_RANK PMI_SIZE " + pmi.ExtensionVariable), openInherited},
+		{"PMIx", list("PMIX_NAMESPACE"), list("PMIX_RANK"), openPMIx},
+		{"PMI on a port", list("PMI_PORT"), list("PMI_ID"), refusePort},
+		withoutChannel("srun", "SLURM_STEP_NUM_TASKS", list("SLURM_JOB_ID SLURM_STEP_ID SLURM_PROCID"), "use srun --mpi=pmi2"),
+		withoutChannel("Open MPI", "OMPI_COMM_WORLD_SIZE", list("OMPI_COMM_WORLD_RANK"), withoutPMIx),
+		withoutChannel("a launcher", "PMI_SIZE", list("PMI_RANK"), withoutPMIx),
 	}
+}
+
+func refusePort(context.Context) (joiner, error) {
+	return nil, errors.New("the launcher offers PMI in PMI_PORT, and not in PMI_FD: drop mpiexec's -pmi-port, or " + withoutPMIx)
+}
+
+// withoutChannel is a launcher that we cannot talk to. Its processes must not run as so many jobs of one rank.
+func withoutChannel(name, sizeVariable string, marks []string, advice string) launcher {
+	return launcher{name + " without PMI", []string{sizeVariable}, marks, func(context.Context) (joiner, error) {
+		if size := os.Getenv(sizeVariable); size != "1" {
+			return nil, fmt.Errorf("%s started %s processes with no way to find each other: %s", name, size, advice)
+		}
+		return nil, nil
+	}}
+}
+
+// Launcher names the launcher whose variables are in this process's environment, or returns "".
+func Launcher() string {
+	for _, l := range launchers() {
+		if l.present() {
+			return l.name
+		}
+	}
+	return ""
+}
+
+func (l launcher) present() bool {
+	return slices.ContainsFunc(l.signs, func(name string) bool { return os.Getenv(name) != "" })
 }
 
 // Join finds the launcher from the environment, and joins its next job: the k-th calls of all ranks belong together.
@@ -106,13 +142,13 @@ func findLauncher(ctx context.Context) (joiner, error) {
 	var found joiner
 	var present []string
 	for _, l := range launchers() {
-		if os.Getenv(l.variables[0]) == "" {
+		if !l.present() {
 			continue
 		}
 		id := l.fingerprint()
 		present = append(present, id)
 		// A launcher that a rank has started may repeat its parent's variables, but it passes a socket of its own.
-		fresh := !slices.Contains(claimed, id) || l.variables[0] == "PMI_FD" && hasInheritedSocket()
+		fresh := !slices.Contains(claimed, id) || l.name == namePMI1 && hasInheritedSocket()
 		if found == nil && fresh {
 			var err error
 			if found, err = l.open(ctx); err != nil {
@@ -128,7 +164,7 @@ func findLauncher(ctx context.Context) (joiner, error) {
 
 func (l launcher) fingerprint() string {
 	hash := fnv.New64a()
-	for _, name := range l.variables {
+	for _, name := range slices.Concat(l.signs, l.marks) {
 		hash.Write([]byte(name + "=" + os.Getenv(name) + "\x00"))
 	}
 	return strconv.FormatUint(hash.Sum64(), 36)
@@ -184,7 +220,7 @@ func openInherited(ctx context.Context) (joiner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("PMI-1: %w", errors.Join(err, l.close()))
 	}
-	return storeJoiner("PMI-1", client, rank, size), nil
+	return storeJoiner(namePMI1, client, rank, size), nil
 }
 
 func storeJoiner(name string, s store, rank, size int) joiner {
@@ -192,28 +228,6 @@ func storeJoiner(name string, s store, rank, size int) joiner {
 	return func(_ context.Context, _ Hooks, timeout time.Duration) (*session, error) {
 		via, err := shared.join(timeout)
 		return &session{rank: rank, size: size, via: via}, err
-	}
-}
-
-// openSlurm is reached by the tasks of a step that has no PMI. A batch script has no step, and so is one rank.
-func openSlurm(context.Context) (joiner, error) {
-	if tasks := os.Getenv("SLURM_STEP_NUM_TASKS"); tasks != "1" {
-		return nil, fmt.Errorf("srun started %s tasks with no way to find each other: use srun --mpi=pmi2", tasks)
-	}
-	return nil, nil
-}
-
-func refuse(advice string) func(context.Context) (joiner, error) {
-	return func(context.Context) (joiner, error) { return nil, errors.New(advice) }
-}
-
-func refuseSeveral(sizeVariable string) func(context.Context) (joiner, error) {
-	return func(context.Context) (joiner, error) {
-		if size := os.Getenv(sizeVariable); size != "1" {
-			return nil, fmt.Errorf("%s is %s, but the launcher offers neither PMI_FD nor PMIx: "+
-				"use yonder run, or set YONDER_RANK, YONDER_SIZE, YONDER_ROOT and YONDER_SECRET", sizeVariable, size)
-		}
-		return nil, nil
 	}
 }
 

@@ -24,9 +24,9 @@ type link struct {
 	leaving atomic.Bool // the end of the connection is expected
 }
 
-func newLink(conn io.ReadWriteCloser, in *pmi.Reader, hooks Hooks, onLoss func()) *link {
+func newLink(conn io.ReadWriteCloser, hooks Hooks, onLoss func()) *link {
 	l := &link{conn: conn, hooks: hooks, onLoss: onLoss, replies: make(chan pmi.Message, 1), ended: make(chan struct{})}
-	go l.read(in)
+	go l.read(pmi.NewReader(conn))
 	return l
 }
 
@@ -116,7 +116,7 @@ func linkToLauncher(fd int, hooks Hooks) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newLink(socket, pmi.NewReader(socket), hooks, func() {
+	return newLink(socket, hooks, func() {
 		fmt.Fprintln(os.Stderr, "yonder: exiting, because the launcher is gone")
 		os.Exit(1)
 	}), nil

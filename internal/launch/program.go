@@ -105,7 +105,7 @@ func (p program) locate(received *scratch) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		return path, os.WriteFile(path, p.Image, 0o700) //nolint:gosec // it is there to be run
+		return path, os.WriteFile(path, p.Image, 0o700)
 	}
 	path, err := exec.LookPath(name)
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, exec.ErrDot) {

@@ -70,7 +70,7 @@ func sshCommand(config Config, host string) *exec.Cmd {
 	script := `test -x "$0" && exec "$0" ` + AgentCommand + `; exec yonder ` + AgentCommand
 	remote := "exec sh -c " + shellQuote(script) + " " + shellQuote(cmp.Or(config.Agent, self, "yonder"))
 	// Of two settings ssh takes the first, so the user's own win.
-	return exec.Command(ssh[0], slices.Concat(ssh[1:], []string{ //nolint:gosec // the user chooses the command
+	return exec.Command(ssh[0], slices.Concat(ssh[1:], []string{
 		"-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30", "-o", "ServerAliveInterval=10", "--", host, remote,
 	})...)
 }

@@ -96,7 +96,7 @@ func (c *coordinator) servePMI1(from channel, m pmi.Message) {
 }
 
 // newSpaceName names a job's store. MPI libraries derive the names of their shared files from it.
-func newSpaceName() string { return fmt.Sprintf("yonder_%d_%d", os.Getpid(), rand.Uint32()) } //nolint:gosec // no secret
+func newSpaceName() string { return fmt.Sprintf("yonder_%d_%d", os.Getpid(), rand.Uint32()) }
 
 // processMappingKey is where MPI libraries look up which ranks share a machine.
 const processMappingKey = "PMI_process_mapping"

@@ -34,10 +34,10 @@ func (s socket) write(first, second, third []byte) (int, error) {
 }
 
 func transferred(n int, err error) (int, error) {
-	switch err { //nolint:errorlint // These come bare from the system call, on the hottest path.
+	switch err {
 	case nil:
 		return n, nil
-	case unix.EAGAIN, unix.EINTR:
+	case unix.EAGAIN, unix.EINTR: //nolint:errorlint // These come bare from the system call, on the hottest path.
 		return 0, nil
 	}
 	return 0, err

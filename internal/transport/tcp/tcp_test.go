@@ -1,7 +1,14 @@
 package tcp
 
 import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/transporttest"
@@ -49,4 +56,227 @@ func TestConformance(t *testing.T) {
 		}
 		return ranks
 	})
+}
+
+// patience is how long something that must happen may take before a test calls it a hang.
+const patience = 30 * time.Second
+
+// A tally is a port that counts what arrives.
+type tally struct {
+	transport.Port
+	frames int
+	lost   error
+	memory []byte // where Stream frames go, if set
+}
+
+func (s *tally) Deliver(_ int, h transport.Header, payload []byte) bool {
+	if h.Meta&transport.Stream == 0 || h.C+uint64(len(payload)) == h.B {
+		s.frames++
+	}
+	if h.Meta&transport.Stream != 0 && len(payload) > 0 && &payload[0] != &s.memory[h.C] {
+		copy(s.memory[h.C:], payload)
+	}
+	return true
+}
+
+func (s *tally) Place(_ int, h transport.Header, n int) []byte { return s.memory[h.C:][:n] }
+func (s *tally) Lost(_ int, cause error)                       { s.lost = cause }
+func (*tally) Wake()                                           {}
+
+func open(t testing.TB, tr *Transport, lane transport.LaneID) *tally {
+	t.Helper()
+	s := &tally{}
+	var err error
+	s.Port, err = tr.Open(lane, s)
+	must(t, err)
+	return s
+}
+
+func until(t testing.TB, what string, done func() bool, ports ...*tally) {
+	t.Helper()
+	for start := time.Now(); !done(); time.Sleep(50 * time.Microsecond) {
+		for _, p := range ports {
+			p.Poll()
+		}
+		if time.Since(start) > patience {
+			t.Fatalf("hang: waited %v until %s", patience, what)
+		}
+	}
+}
+
+// pass sends a frame from one port to that of the given rank, and waits for it.
+func pass(t testing.TB, from, to *tally, rank int) {
+	t.Helper()
+	before := to.frames
+	from.Link(rank).Send(transport.Header{}, nil)
+	until(t, "the frame arrives", func() bool { return to.frames > before || from.lost != nil }, from, to)
+	must(t, from.lost)
+}
+
+func wantText(t testing.TB, got any, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(fmt.Sprint(got), part) {
+			t.Errorf("got %q, want it to mention %q", fmt.Sprint(got), part)
+		}
+	}
+}
+
+func TestBadUse(t *testing.T) {
+	for want, cfg := range map[string]Config{
+		"no rank 2":    {Rank: 2, Size: 2, Secret: secret},
+		"no secret":    {Size: 2},
+		"is negative":  {Size: 2, Secret: secret, Timeout: -1},
+		"matches none": {Size: 2, Secret: secret, Interface: "nowhere0"},
+	} {
+		_, err := Listen(cfg)
+		wantText(t, err, want)
+	}
+	tr := listen(t, Config{Size: 2, Loopback: true})
+	wantText(t, tr.Start([][]byte{tr.Card()}), "1 cards for 2 ranks")
+	for card, want := range map[string]string{
+		"":                  "not a TCP card",
+		"tcp/1":             "bad address",
+		"tcp/1 localhost:1": "bad address",
+		"tcp/2 anything":    "wire version 2",
+	} {
+		wantText(t, tr.Start([][]byte{tr.Card(), []byte(card)}), "rank 1", want)
+	}
+	must(t, tr.Start([][]byte{tr.Card(), tr.Card()}))
+	wantText(t, tr.Start([][]byte{tr.Card(), tr.Card()}), "started already")
+
+	port := open(t, tr, 1)
+	for range 2 {
+		_, err := tr.Open(1, port)
+		wantText(t, err, "lane 1 was opened before")
+		must(t, port.Close())
+	}
+	must(t, tr.Close())
+	_, err := tr.Open(2, port)
+	wantText(t, err, "closed")
+}
+
+func TestChoose(t *testing.T) {
+	var all []localAddress
+	for _, a := range [][2]string{{"lo", "127.0.0.1"}, {"lo", "::1"}, {"eth0", "192.0.2.7"}, {"eth0", "2001:db8::7"}, {"ib0", "10.1.0.7"}} {
+		all = append(all, localAddress{a[0], netip.MustParseAddr(a[1])})
+	}
+	for _, c := range []struct {
+		have []localAddress
+		cfg  Config
+		want string
+	}{
+		{all, Config{}, "[192.0.2.7 2001:db8::7 10.1.0.7] <nil>"},
+		{all, Config{Loopback: true}, "[127.0.0.1] <nil>"},
+		{all, Config{Loopback: true, Interface: "eth0"}, "[127.0.0.1] <nil>"},
+		{all, Config{Loopback: true, Interface: "::1/128"}, "[::1] <nil>"},
+		{all, Config{Interface: "eth0"}, "[192.0.2.7 2001:db8::7] <nil>"},
+		{all, Config{Interface: "10.1.2.3/16"}, "[10.1.0.7] <nil>"},
+		{all, Config{Interface: "0.0.0.0/0"}, "[192.0.2.7 10.1.0.7] <nil>"},
+		{all, Config{Interface: "lo"}, "[127.0.0.1] <nil>"},
+		{all, Config{Interface: "eth1"}, "matches none of this host's addresses [lo 127.0.0.1"},
+		{all, Config{Interface: "10.1/16"}, "neither a name nor a CIDR"},
+		{all[:2], Config{}, "no address that another could reach"},
+		{all[2:], Config{Loopback: true}, "loopback interface is down"},
+	} {
+		wantText(t, fmt.Sprintln(choose(c.have, c.cfg)), c.want)
+	}
+}
+
+// A rank can be called before it has the cards, and the first frames need no Poll from their sender.
+func TestConnectsInTheBackground(t *testing.T) {
+	early, late := listen(t, Config{Size: 2, Loopback: true}), listen(t, Config{Rank: 1, Size: 2, Loopback: true})
+	from, to := open(t, early, 1), open(t, late, 1)
+	for range 3 {
+		from.Link(1).Send(transport.Header{}, nil)
+	}
+	must(t, early.Start([][]byte{early.Card(), late.Card()}))
+	until(t, "the frames arrive", func() bool { return to.frames == 3 }, to)
+	pass(t, to, from, 0)
+}
+
+func TestOneSmallConnectionForBothDirections(t *testing.T) {
+	ranks := startJob(t, 2, Config{})
+	for lane := range transport.LaneID(50) {
+		a, b := open(t, ranks[0], lane), open(t, ranks[1], lane)
+		ab, ba := a.Link(1).(*link), b.Link(0).(*link)
+		pass(t, a, b, 1)
+		pass(t, b, a, 0)
+		here, err := unix.Getsockname(ab.fd)
+		must(t, err)
+		there, err := unix.Getpeername(ba.fd)
+		must(t, err)
+		if !reflect.DeepEqual(here, there) {
+			t.Fatalf("rank 0 uses %v, but rank 1 is connected to %v", here, there)
+		}
+		if size := cap(ab.out) + cap(ab.in.buffer); size > 2<<10 {
+			t.Fatalf("a barely used connection has %d bytes of buffers", size)
+		}
+	}
+}
+
+func TestWhatIsHeldBack(t *testing.T) {
+	ranks := startJob(t, 2, Config{})
+	a, b := open(t, ranks[0], 1), open(t, ranks[1], 1)
+	pass(t, a, b, 1)
+	l := a.Link(1).(*link)
+	send := func(meta uint64, size int, held bool, why string) {
+		t.Helper()
+		if l.Send(transport.Header{Meta: meta}, make([]byte, size)); a.Buffered() != held {
+			t.Fatalf("Buffered is %v after %s", !held, why)
+		}
+	}
+	a.Poll()
+	send(transport.More, 8, true, "a frame with More")
+	send(0, 8, false, "the first frame without More")
+	l.lastSend, l.lastWrite = time.Hour, time.Hour // No time passes.
+	send(0, 8, true, "a frame in a burst")
+	l.lastSend, l.lastWrite = -time.Hour, time.Hour
+	send(0, 8, false, "a frame after a pause")
+	l.lastSend, l.lastWrite = time.Hour, -time.Hour
+	send(0, 8, false, "a frame in a burst that has been held too long")
+	send(transport.More, maxBatched+1, false, "a large frame")
+}
+
+// The kernel may hold frames that a reset would destroy once this rank has gone.
+func TestFlushWaitsForTheKernel(t *testing.T) {
+	ranks := startJob(t, 2, Config{})
+	a, b := open(t, ranks[0], 1), open(t, ranks[1], 1)
+	pass(t, a, b, 1)
+	sent := 1
+	for ; a.Flush(); sent++ {
+		a.Link(1).Send(transport.Header{}, make([]byte, 8<<10))
+	}
+	if a.Buffered() {
+		t.Fatal("Flush succeeded until the kernel's own buffer was full")
+	}
+	until(t, "Flush succeeds", a.Flush, b)
+	must(t, ranks[0].Close())
+	b.Link(0).Send(transport.Header{}, nil)
+	until(t, "the loss is reported", func() bool { return b.lost != nil }, b)
+	if b.frames != sent {
+		t.Fatalf("%d of %d frames arrived", b.frames, sent)
+	}
+}
+
+// A port that closes with its socket full still gets its goodbye through.
+func TestCloseWithFullSockets(t *testing.T) {
+	ranks := startJob(t, 2, Config{})
+	ports := []*tally{open(t, ranks[0], 1), open(t, ranks[1], 1)}
+	pass(t, ports[0], ports[1], 1)
+	for rank, p := range ports {
+		for p.Link(1-rank).Send(transport.Header{}, make([]byte, maxPayload-1)) {
+			continue
+		}
+	}
+	for _, p := range ports {
+		must(t, p.Close())
+	}
+	for _, tr := range ranks {
+		until(t, "the connection is released", func() bool {
+			tr.mu.Lock()
+			defer tr.mu.Unlock()
+			return len(tr.ports) == 0
+		})
+	}
 }

@@ -12,7 +12,7 @@ import (
 // to a multiple of 8 bytes.
 const (
 	prefixSize = 40
-	maxPayload = 256 << 10
+	maxPayload = 1 << 20
 	// goodbye, as a length, says that the sender's port has closed. No frame follows it.
 	goodbye = 1<<64 - 1
 )

@@ -200,7 +200,7 @@ func TestSlowCallerIsNotLost(t *testing.T) {
 func TestBrokenProtocolIsALoss(t *testing.T) {
 	frame := appendPrefix(nil, 0, transport.Header{})
 	for want, rest := range map[string][]byte{
-		"a frame of 262145 bytes":       appendPrefix(nil, maxPayload+1, transport.Header{}),
+		"a frame of 1048577 bytes":      appendPrefix(nil, maxPayload+1, transport.Header{}),
 		"a frame after its port closed": append(appendPrefix(nil, goodbye, transport.Header{}), frame...),
 	} {
 		tr := startJob(t, 2, Config{})[0]

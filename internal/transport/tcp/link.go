@@ -54,12 +54,18 @@ type link struct {
 	holding      bool // listed in port.holding
 	written      bool // listed in port.written
 
+	streak, streakArms   uint64        // direct reads that delivered, since port.arms had that value
 	readRound, sendRound uint64        // the last of the port's rounds with a read, and with a Send without More
 	lastSend, lastWrite  time.Duration // on the port's clock
 }
 
-func (*link) Limits() transport.Limits {
-	return transport.Limits{Payload: maxPayload, Chunk: maxPayload}
+// Limits are largest on loopback, where each further system call shows: 1 MiB takes a quarter longer in four pieces.
+// A network is slower than its sender, so there the part of a frame that the socket leaves has to be copied and kept.
+func (l *link) Limits() transport.Limits {
+	if l.port.t.cfg.Loopback {
+		return transport.Limits{Payload: maxPayload, Chunk: maxPayload}
+	}
+	return transport.Limits{Payload: maxPayload / 4, Chunk: maxPayload / 4}
 }
 
 func (l *link) Send(h transport.Header, payload []byte) bool {

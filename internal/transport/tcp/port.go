@@ -13,6 +13,9 @@ import (
 const (
 	// maxDirect is how many sockets are read in turn. With more, it is cheaper to ask the poller.
 	maxDirect = 2
+	// A socket that is read directly leaves the poller once it has delivered this often in a row. Being watched makes
+	// a small frame a tenth slower, but leaving and coming back are system calls.
+	hotStreak = 16
 	// flushRetry is when an armed port wakes after a Flush that waits on the kernel, which signals no such moment.
 	flushRetry = time.Millisecond
 )
@@ -37,6 +40,7 @@ type port struct {
 	bySocket  map[int]*link
 	connected []*link
 	busiest   *link   // the last to deliver, which is read without asking the poller
+	unwatched []*link // taken out of the poller, and read in every Poll
 	holding   []*link // may have bytes buffered
 	written   []*link // may have bytes waiting in the kernel
 	declined  []*link // may have a frame that the sink refused
@@ -46,6 +50,7 @@ type port struct {
 	born        time.Time
 	round       uint64 // counts Polls and Flushes
 	askedRound  uint64 // the last in which the poller was asked
+	arms        uint64 // counts Arms
 	delivering  bool
 	roomMade    bool // a link that refused a frame has had room since the last Arm
 	flushFailed bool // the last Flush left bytes in the kernel
@@ -103,10 +108,10 @@ func (p *port) adopt() bool {
 			}
 		}
 		if l.cause != nil {
-			l.discard()
-			p.failed = append(p.failed, l)
+			p.fail(l)
 			continue
 		}
+		p.watchAll() // There may be too many now to read them all.
 		l.state = sending
 		p.bySocket[l.fd] = l
 		p.connected = append(p.connected, l)
@@ -165,11 +170,11 @@ func (p *port) readAll() (moved bool) {
 	}
 	if len(p.connected) <= maxDirect {
 		for _, l := range p.connected {
-			moved = p.read(l) || moved
+			moved = p.readDirect(l) || moved
 		}
 		return moved
 	}
-	if p.busiest != nil && p.read(p.busiest) {
+	if p.busiest != nil && p.readDirect(p.busiest) {
 		if p.askedRound == p.round-1 {
 			return true // The caller gets to answer first. The others have their turn in the next Poll.
 		}
@@ -179,10 +184,46 @@ func (p *port) readAll() (moved bool) {
 	p.ready = p.poller.readable(p.ready[:0])
 	for _, fd := range p.ready {
 		if l := p.bySocket[fd]; l != nil && p.read(l) {
-			p.busiest, moved = l, true
+			p.watchAll()
+			p.busiest, l.streak, moved = l, 0, true
 		}
 	}
 	return moved
+}
+
+// readDirect serves a link that is read whatever the poller says, and so can do without it.
+func (p *port) readDirect(l *link) bool {
+	if !p.read(l) {
+		return false
+	}
+	if l.streakArms != p.arms {
+		l.streak, l.streakArms = 0, p.arms
+	}
+	direct := l == p.busiest || len(p.connected) <= maxDirect // The sink may have caused another to be adopted.
+	if l.streak++; l.streak >= hotStreak && direct && !p.armed.Load() && !slices.Contains(p.unwatched, l) {
+		p.poller.remove(l.fd)
+		l.watchingRoom = false
+		p.unwatched = append(p.unwatched, l)
+	}
+	return true
+}
+
+// watchAll puts every socket back in the poller.
+func (p *port) watchAll() {
+	for _, l := range p.unwatched {
+		l.streak = 0
+		if err := p.poller.add(l.fd); err != nil {
+			l.cause = fmt.Errorf("tcp: %w", err)
+			p.fail(l)
+		}
+	}
+	p.unwatched = p.unwatched[:0]
+}
+
+// fail queues the loss of a link whose cause is set.
+func (p *port) fail(l *link) {
+	l.discard()
+	p.failed = append(p.failed, l)
 }
 
 // read serves a link, at most once in a Poll.
@@ -198,8 +239,7 @@ func (p *port) read(l *link) bool {
 		p.t.mu.Lock()
 		l.cause = l.explain(err)
 		p.t.mu.Unlock()
-		l.discard()
-		p.failed = append(p.failed, l)
+		p.fail(l)
 	case l.in.declined && !declinedBefore:
 		p.declined = append(p.declined, l)
 		p.wake() // The frame has left the socket, so the alarm will not ring for it.
@@ -226,7 +266,7 @@ func (p *port) disconnect(l *link) {
 	if l.stopDialing != nil {
 		l.stopDialing()
 	}
-	for _, list := range []*[]*link{&p.news, &p.connected, &p.declined, &p.failed} {
+	for _, list := range []*[]*link{&p.news, &p.connected, &p.unwatched, &p.declined, &p.failed} {
 		*list = slices.DeleteFunc(*list, func(other *link) bool { return other == l })
 	}
 	p.t.mu.Unlock()
@@ -267,6 +307,8 @@ func (p *port) Flush() bool {
 func (p *port) Buffered() bool { return slices.ContainsFunc(p.holding, (*link).holds) }
 
 func (p *port) Arm() bool {
+	p.arms++
+	p.watchAll()
 	if p.roomMade || len(p.failed) > 0 || len(p.declined) > 0 {
 		p.roomMade = false
 		return false
@@ -283,6 +325,7 @@ func (p *port) Arm() bool {
 	// Either this sees the news, or the goroutine that brings it sees the flag.
 	p.armed.Store(true)
 	if p.hasNews.Load() || p.poller.setAlarm(true) != nil {
+		p.wake() // Clearing the flag in silence could rob an earlier Arm.
 		return false
 	}
 	p.alarmSet = true

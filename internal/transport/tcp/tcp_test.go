@@ -39,7 +39,7 @@ func startJob(t testing.TB, n int, cfg Config) []*Transport {
 	t.Helper()
 	ranks, cards := make([]*Transport, n), make([][]byte, n)
 	for rank := range ranks {
-		cfg.Rank, cfg.Size, cfg.Loopback = rank, n, true
+		cfg.Rank, cfg.Size, cfg.Loopback = rank, n, cfg.Interface == ""
 		ranks[rank] = listen(t, cfg)
 		cards[rank] = ranks[rank].Card()
 	}
@@ -50,12 +50,16 @@ func startJob(t testing.TB, n int, cfg Config) []*Transport {
 }
 
 func TestConformance(t *testing.T) {
-	transporttest.Run(t, func(t *testing.T, n int) (ranks []transport.Transport) {
-		for _, tr := range startJob(t, n, Config{}) {
-			ranks = append(ranks, tr)
-		}
-		return ranks
-	})
+	for name, cfg := range map[string]Config{"one machine": {}, "as between machines": {Interface: "127.0.0.0/8"}} {
+		t.Run(name, func(t *testing.T) {
+			transporttest.Run(t, func(t *testing.T, n int) (ranks []transport.Transport) {
+				for _, tr := range startJob(t, n, cfg) {
+					ranks = append(ranks, tr)
+				}
+				return ranks
+			})
+		})
+	}
 }
 
 // patience is how long something that must happen may take before a test calls it a hang.

@@ -37,6 +37,7 @@ func Run(t *testing.T, connect func(t *testing.T, n int) []transport.Transport) 
 		{"SendFromDeliver", 3, sendFromDeliver},
 		{"NoAllocation", 2, noAllocation},
 		{"WakeForFrame", 3, wakeForFrame},
+		{"BusyPeerHidesNobody", 5, busyPeerHidesNobody},
 		{"RacingHandOffs", 2, racingHandOffs},
 		{"WakeForRoom", 2, wakeForRoom},
 		{"WakeForLoss", 2, wakeForLoss},

@@ -32,6 +32,37 @@ func wakeForFrame(j *job) {
 	j.arrive(a, b)
 }
 
+// A transport may favour the peers that are active. It must notice the others, and wake for all of them.
+func busyPeerHidesNobody(j *job) {
+	ends := j.openAll(1)
+	hub := ends[0]
+	spell := func(busy *end) {
+		for range 100 {
+			j.pass(busy, hub, 8)
+		}
+	}
+	for n := 2; n <= len(ends); n++ {
+		for _, busy := range ends[1:n] {
+			for _, next := range ends[1:n] {
+				spell(busy)
+				next.send(0, 8, 0, next, hub)
+				j.until("a frame gets past the busy peer", func() bool {
+					if next != busy {
+						busy.try(0, 8, 0)
+					}
+					return hub.peers[next.rank].received == next.peers[0].sent
+				}, busy, next, hub)
+				spell(busy)
+				hub.arm()
+				next.send(0, 8, 0, next)
+				j.until("the armed port wakes", func() bool { return len(hub.wakes) > 0 }, next)
+				hub.port.Disarm()
+				j.arrive(next, hub)
+			}
+		}
+	}
+}
+
 func racingHandOffs(j *job) {
 	a, b := j.pair(1)
 	together([]*end{a, b}, func(e *end) {

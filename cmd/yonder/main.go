@@ -27,7 +27,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newRunCommand(), newAgentCommand())
+	root.AddCommand(newRunCommand(), newInfoCommand(), newAgentCommand())
 	return root
 }
 

@@ -74,7 +74,7 @@ func drain(from *os.File) []byte {
 type output struct {
 	label   bool
 	writers [2]io.Writer
-	lines   [2]*lineState // one and the same if both streams reach one place
+	lines   [2]*lineState // one and the same if both streams may reach one place
 }
 
 type source struct {
@@ -90,17 +90,17 @@ type lineState struct {
 
 func newOutput(out, errs io.Writer, label bool) *output {
 	o := &output{label: label, writers: [2]io.Writer{out, errs}, lines: [2]*lineState{{}, {}}}
-	if samePlace(out, errs) {
+	if mayBeSamePlace(out, errs) {
 		o.lines[stderr] = o.lines[stdout]
 	}
 	return o
 }
 
-func samePlace(a, b io.Writer) bool {
+func mayBeSamePlace(a, b io.Writer) bool {
 	fileA, okA := a.(*os.File)
 	fileB, okB := b.(*os.File)
 	if !okA || !okB {
-		return a == b
+		return !okA && !okB // they may be, and cannot always be compared
 	}
 	infoA, errA := fileA.Stat()
 	infoB, errB := fileB.Stat()

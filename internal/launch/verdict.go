@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"syscall"
@@ -64,16 +65,29 @@ func (c *coordinator) blame() *Failure {
 		culprit = c.failed[i]
 	}
 	reason := culprit.obituary()
+	if culprit.ending.Code == statusFailed {
+		reason += c.circumstances()
+	}
+	return &Failure{culprit.ending.status(), reason}
+}
+
+// circumstances names the ranks that brought a job down without failing themselves.
+func (c *coordinator) circumstances() string {
+	for _, job := range slices.Sorted(maps.Keys(c.meetings)) {
+		if failure := c.meetings[job].failure; failure != nil {
+			return "; start-up failed: " + failure.Error()
+		}
+	}
 	var deserters []int
 	for _, rank := range c.ranks {
 		if rank.ended && !rank.ending.failed() && rank.has(jobDropped) {
 			deserters = append(deserters, rank.Rank)
 		}
 	}
-	if deserters != nil {
-		reason += "; " + stuck.Ranks(deserters) + " exited with status 0 without closing the job"
+	if deserters == nil {
+		return ""
 	}
-	return &Failure{culprit.ending.status(), reason}
+	return "; " + stuck.Ranks(deserters) + " exited with status 0 without closing the job"
 }
 
 func (r *rankState) has(state jobState) bool {

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package survey
+
+func sharedMemory() []Fact { return []Fact{{"shm", "missing: it needs Linux"}} }
+
+func memory() []Fact { return nil }

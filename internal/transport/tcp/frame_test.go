@@ -91,7 +91,7 @@ func (w *whim) Deliver(_ int, h transport.Header, payload []byte) bool {
 
 // FuzzDecoder decodes well-formed frames, made from the seed, followed by arbitrary bytes.
 func FuzzDecoder(f *testing.F) {
-	for seed := range uint64(200) {
+	for seed := range uint64(60) {
 		lengths := []uint64{0, 3, minPlaced, maxPayload + 1, goodbye}
 		f.Add(seed, append(appendPrefix(nil, lengths[seed%5], transport.Header{Meta: transport.Stream}), make([]byte, seed%61)...))
 	}

@@ -108,12 +108,13 @@ func until(t testing.TB, what string, done func() bool, ports ...*tally) {
 	}
 }
 
-// pass sends a frame from one port to that of the given rank, and waits for it.
+// pass sends a frame from one port to that of the given rank. It waits for the frame, which may have left in the
+// background, and for both ports to adopt the connection.
 func pass(t testing.TB, from, to *tally, rank int) {
 	t.Helper()
 	before := to.frames
 	from.Link(rank).Send(transport.Header{}, nil)
-	until(t, "the frame arrives", func() bool { return to.frames > before || from.lost != nil }, from, to)
+	until(t, "the frame arrives", func() bool { return to.frames > before && !from.Buffered() || from.lost != nil }, from, to)
 	must(t, from.lost)
 }
 

@@ -35,14 +35,15 @@ func (s bare) receive(message []byte) {
 // framed sends a message as Stream frames.
 type framed struct {
 	*tally
-	link transport.Link
-	want int
+	link  transport.Link
+	flags uint64
+	want  int
 }
 
 func (s *framed) send(message []byte) {
 	chunk := s.link.Limits().Chunk
 	for offset := 0; offset < len(message); offset += chunk {
-		h := transport.Header{Meta: transport.Stream, B: uint64(len(message)), C: uint64(offset)}
+		h := transport.Header{Meta: transport.Stream | s.flags, B: uint64(len(message)), C: uint64(offset)}
 		for !s.link.Send(h, message[offset:min(len(message), offset+chunk)]) {
 			s.Poll()
 		}
@@ -73,7 +74,7 @@ func sides(b *testing.B, kind string, idle int) (near, far side) {
 	for rank, p := range ports {
 		p.Poll()
 		l := p.Link(1 - rank).(*link)
-		if both[rank] = (&framed{p, l, p.frames}); kind == "bare" {
+		if both[rank] = (&framed{tally: p, link: l, want: p.frames}); kind == "bare" {
 			l.port.poller.remove(l.fd)
 			both[rank] = bare(l.fd)
 		}
@@ -123,9 +124,12 @@ func BenchmarkPingPong(b *testing.B) {
 
 func BenchmarkBurst(b *testing.B) {
 	for _, burst := range []int{64, 4096} {
-		for _, kind := range []string{"bare", "frames"} {
+		for _, kind := range []string{"bare", "frames", "with-More"} {
 			b.Run(fmt.Sprintf("%d/%s", burst, kind), func(b *testing.B) {
 				near, far := sides(b, kind, 0)
+				if kind == "with-More" {
+					near.(*framed).flags = transport.More
+				}
 				roundTrips(b, near, far, burst, 8)
 				b.ReportMetric(float64(b.Elapsed())/float64(burst*b.N), "ns/message")
 			})

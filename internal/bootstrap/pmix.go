@@ -141,7 +141,8 @@ func openPMIx(ctx context.Context) (joiner, error) {
 			"give its path in YONDER_PMIX_LIBRARY, or %s", err, withoutPMIx)
 	}
 	var size C.uint32_t
-	if err := p.call(ctx, func() C.int { return C.client_init(p.client, &size) }); err != nil {
+	err = p.call(ctx, func() C.int { return C.client_init(p.client, &size) })
+	if err != nil {
 		return nil, fmt.Errorf("PMIX_NAMESPACE is set, but the launcher cannot be reached: %w", err)
 	}
 	if size > MaxRanks || p.client.self.rank >= size {
@@ -177,7 +178,9 @@ func (p pmix) fence(ctx context.Context) error {
 func (p pmix) get(ctx context.Context, rank int, key string) ([]byte, error) {
 	var at *C.char
 	var size C.size_t
-	if err := p.call(ctx, func() C.int { return C.client_get(p.client, C.uint32_t(rank), cString(key), &at, &size) }); err != nil {
+	//nolint:gocritic // it objects to the code that cgo generates
+	get := func() C.int { return C.client_get(p.client, C.uint32_t(rank), cString(key), &at, &size) }
+	if err := p.call(ctx, get); err != nil {
 		return nil, err
 	}
 	defer C.free(unsafe.Pointer(at))

@@ -80,18 +80,18 @@ func build(ctx context.Context, dir, target, executable string, signals <-chan o
 	}
 	done := make(chan error, 1)
 	go func() { done <- cmd.Wait() }()
+	var failure error
 	for {
 		select {
 		case err := <-done:
-			if err != nil {
+			if failure == nil && err != nil {
 				return fmt.Errorf("%w\n%s", err, bytes.TrimSpace(messages.Bytes()))
 			}
-			return nil
+			return failure
 		case s := <-signals:
 			if number, ok := s.(syscall.Signal); ok && asksToEnd(s) {
 				_ = cmd.Process.Signal(s) // it may have ended already
-				<-done
-				return interrupted(number)
+				failure = interrupted(number)
 			}
 		}
 	}

@@ -79,6 +79,9 @@ func (p *program) take(step, argument string) error {
 		err := p.take("pid", "")
 		fmt.Println("caught", <-caught)
 		return err
+	case "pause":
+		time.Sleep(time.Duration(number) * time.Second)
+		return nil
 	case "hang":
 		time.Sleep(5 * time.Minute)
 		return errors.New("nobody ended this rank")

@@ -56,7 +56,7 @@ func newCluster(t *testing.T) *cluster {
 	c := &cluster{dir: t.TempDir()}
 	hosts, machines := "127.0.0.1 localhost\n", ""
 	for i, name := range []string{"head", "node1", "node2", "node3"} {
-		h := &host{name: name, address: fmt.Sprintf("192.0.2.%d", 10+i), dir: c.dir}
+		h := &host{name: name, address: fmt.Sprintf("203.0.113.%d", 10+i), dir: c.dir}
 		hosts += h.address + " " + name + "\n"
 		if i == 0 {
 			c.head = h

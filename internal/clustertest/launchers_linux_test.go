@@ -94,8 +94,8 @@ func (c *cluster) checkRanksDieWith(t *testing.T, launcher string) {
 	t.Helper()
 	c.head.run(t, fmt.Sprintf(`: >pids; %s $PWD/testrank deaf join gather pid hang >pids 2>&1 </dev/null &
 		until test $(grep -c ^pid pids) = %d; do sleep 0.05; done; kill -9 $!`, launcher, ranks))
-	for _, node := range c.nodes {
-		node.await(t, "! grep -qsx testrank /proc/[0-9]*/comm")
+	for _, h := range append(c.nodes, c.head) {
+		h.await(t, "! grep -qsx testrank /proc/[0-9]*/comm")
 	}
 }
 
@@ -157,7 +157,8 @@ func (c *cluster) testOpenMPI(t *testing.T) {
 	const launcher = "mpirun.openmpi --allow-run-as-root --bind-to none --mca plm_rsh_agent $PWD/ssh " +
 		"--mca oob_tcp_if_exclude docker0,lo --host node1:2,node2:2,node3:2"
 	verify(t, c.under(launcher))
-	c.checkRanksDieWith(t, launcher)
+	// On one machine no daemon is left to kill the ranks, so they must notice by themselves.
+	c.checkRanksDieWith(t, fmt.Sprintf("mpirun.openmpi --allow-run-as-root --oversubscribe -n %d", ranks))
 }
 
 func (c *cluster) testSlurm(t *testing.T) {

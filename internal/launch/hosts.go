@@ -18,6 +18,9 @@ import (
 // LocalHost is the one name that is started without ssh.
 const LocalHost = "localhost"
 
+// maxRanksPerHost keeps a mistyped count from swamping a machine. Each rank also takes a thread of its supervisor.
+const maxRanksPerHost = 4096
+
 // A Host is one line of a host file. A name may repeat.
 type Host struct {
 	Name  string // as ssh takes it: [user@]name or address
@@ -56,7 +59,9 @@ func Places(hosts []Host, ranks int) ([]Place, error) {
 		host := hosts[i%len(hosts)]
 		for range min(host.Slots, ranks-len(places)) {
 			places = append(places, Place{Rank: len(places), Size: ranks, Host: host.Name, LocalRank: taken[host.Name]})
-			taken[host.Name]++
+			if taken[host.Name]++; taken[host.Name] > maxRanksPerHost {
+				return nil, fmt.Errorf("%s would have more than %d ranks", host.Name, maxRanksPerHost)
+			}
 		}
 	}
 	return places, nil

@@ -52,6 +52,8 @@ func supervise(p plan, stdin *os.File, emit func(event)) (obey func(order)) {
 }
 
 func (s *supervisor) start(stdin *os.File, received *scratch) *Failure {
+	const ours, perRank = 16, 6
+	go reserveDescriptors(ours + perRank*len(s.plan.Ranks)) // the first ranks start meanwhile
 	var cores [][]int
 	if s.plan.Bind != BindNone {
 		cores = allowedCores()

@@ -83,3 +83,15 @@ func withAffinity(cpus []int, start func() error) error {
 	defer func() { _ = unix.SchedSetaffinity(0, &before) }() // a thread that stays bound does no harm
 	return start()
 }
+
+// reserveDescriptors grows the descriptor table in one step. Left to itself the kernel doubles it again and again,
+// and each time holds up a process with threads for an RCU grace period, which is 10 ms or more.
+func reserveDescriptors(n int) {
+	const initialTable = 64
+	if n <= initialTable {
+		return
+	}
+	if fd, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, n); err == nil {
+		_ = unix.Close(fd) // the table stays
+	}
+}

@@ -16,3 +16,5 @@ func armLifeline(*os.File, int) error { return nil }
 func allowedCores() [][]int { return nil }
 
 func withAffinity(_ []int, start func() error) error { return start() }
+
+func reserveDescriptors(int) {}

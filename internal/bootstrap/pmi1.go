@@ -93,4 +93,6 @@ func (p *pmi1) get(ctx context.Context, rank int, key string) ([]byte, error) {
 	}
 }
 
+func (*pmi1) showsEarlyPuts() bool { return false }
+
 func (p *pmi1) finalize() error { return p.link.closeAfter("finalize", "finalize_ack") }

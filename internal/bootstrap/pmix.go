@@ -187,6 +187,8 @@ func (p pmix) get(ctx context.Context, rank int, key string) ([]byte, error) {
 	return bytes.Clone(unsafe.Slice((*byte)(unsafe.Pointer(at)), size-1)), nil
 }
 
+func (pmix) showsEarlyPuts() bool { return true }
+
 func (p pmix) finalize() error {
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()

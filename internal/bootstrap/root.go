@@ -129,13 +129,7 @@ func (r *root) collect(ctx context.Context, card []byte) ([][]byte, error) {
 	}
 	receiving.Wait()
 
-	var missing []int
-	for rank, err := range errs {
-		if err != nil {
-			missing = append(missing, rank)
-		}
-	}
-	switch cause := context.Cause(ctx); {
+	switch missing, cause := failedRanks(errs), context.Cause(ctx); {
 	case missing == nil:
 		return cards, nil
 	case errors.Is(cause, errLate):

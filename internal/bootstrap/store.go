@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
 
 // A store is another launcher's table of keys and values, as PMI-1 and PMIx offer it.
@@ -13,6 +15,8 @@ type store interface {
 	// fence waits for all ranks, and makes their puts visible.
 	fence(ctx context.Context) error
 	get(ctx context.Context, rank int, key string) ([]byte, error)
+	// showsEarlyPuts reports whether get works before the fence has ended, and from many goroutines.
+	showsEarlyPuts() bool
 	finalize() error
 }
 
@@ -53,12 +57,44 @@ func (j *storeJob) exchange(ctx context.Context, card []byte) ([][]byte, error) 
 	if s.err != nil {
 		return nil, s.err
 	}
-	ctx, cancel := withTimeout(ctx, j.timeout, "some ranks did not arrive, and "+s.name+" does not tell which")
+	bounded, cancel := withTimeout(ctx, j.timeout, "some ranks did not arrive, and "+s.name+" does not tell which")
 	defer cancel()
 	j.round++
+	key := fmt.Sprintf("yonder-%d-%d", j.number, j.round)
 	var cards [][]byte
-	cards, s.err = s.allgather(ctx, fmt.Sprintf("yonder-%d-%d", j.number, j.round), card)
+	cards, s.err = s.allgather(bounded, key, card)
+	if s.err != nil && bounded.Err() != nil && s.store.showsEarlyPuts() {
+		if missing := s.missing(ctx, key); ctx.Err() == nil && len(missing) > 0 {
+			s.err = pmi.Late(missing, j.timeout)
+		}
+	}
 	return cards, s.err
+}
+
+// missing asks for every rank's card, and lists those that do not come soon.
+func (s *sharedStore) missing(ctx context.Context, key string) (ranks []int) {
+	const mostThreads = 4096 // a get that waits holds one
+	if s.size > mostThreads {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	errs := make([]error, s.size)
+	var asking sync.WaitGroup
+	for rank := range errs {
+		asking.Go(func() { _, errs[rank] = s.store.get(ctx, rank, key) })
+	}
+	asking.Wait()
+	return failedRanks(errs)
+}
+
+func failedRanks(errs []error) (ranks []int) {
+	for rank, err := range errs {
+		if err != nil {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
 }
 
 func (s *sharedStore) allgather(ctx context.Context, key string, card []byte) ([][]byte, error) {

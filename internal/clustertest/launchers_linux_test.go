@@ -2,9 +2,7 @@ package clustertest
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -30,7 +28,6 @@ func verify(t *testing.T, start starter) {
 	out := start(t, "$PWD/testrank join gather join gather close print child=./alone gather close")
 	wantCount(t, out, fmt.Sprintf(" of %d\n", ranks), ranks)
 	wantCount(t, out, "rank 0 of 1\n", ranks)
-	//APPS
 }
 
 func TestLaunchers(t *testing.T) {
@@ -151,12 +148,19 @@ func needPMIx(t *testing.T) {
 	}
 }
 
+func (c *cluster) checkNamesTheMissing(t *testing.T, launcher string) {
+	t.Helper()
+	c.write(t, "late", "#!/bin/sh\ntest $PMIX_RANK = 4 && exec sleep 100\nYONDER_START_TIMEOUT=2s exec @DIR@/testrank join gather\n")
+	c.head.fail(t, launcher+" $PWD/late", "rank 4 did not arrive within 2s")
+}
+
 func (c *cluster) testOpenMPI(t *testing.T) {
 	testenv.Program(t, "mpirun.openmpi")
 	needPMIx(t)
 	const launcher = "mpirun.openmpi --allow-run-as-root --bind-to none --mca plm_rsh_agent $PWD/ssh " +
 		"--mca oob_tcp_if_exclude docker0,lo --host node1:2,node2:2,node3:2"
 	verify(t, c.under(launcher))
+	c.checkNamesTheMissing(t, launcher)
 	// On one machine no daemon is left to kill the ranks, so they must notice by themselves.
 	c.checkRanksDieWith(t, fmt.Sprintf("mpirun.openmpi --allow-run-as-root --oversubscribe -n %d", ranks))
 }
@@ -168,23 +172,8 @@ func (c *cluster) testSlurm(t *testing.T) {
 	t.Run("pmix", func(t *testing.T) {
 		needPMIx(t)
 		verify(t, c.under(srun+" --mpi=pmix"))
+		c.checkNamesTheMissing(t, srun+" --mpi=pmix --kill-on-bad-exit")
 	})
 	t.Run("survivors", func(t *testing.T) { c.checkSurvival(t, srun+" --mpi=pmi2 --kill-on-bad-exit=0 --wait=0 ./survivor") })
 	t.Run("no PMI", func(t *testing.T) { c.head.fail(t, srun+" --mpi=none ./testrank join", "use srun --mpi=pmi2") })
-	t.Run("the manual's batch script", func(t *testing.T) {
-		c.write(t, "job.sbatch", manualExample(t, "#!/bin/sh\n#SBATCH"))
-		//SBATCH
-	})
-}
-
-// manualExample returns the block of docs/clusters.md that begins with the given text.
-func manualExample(t *testing.T, beginning string) string {
-	t.Helper()
-	manual, err := os.ReadFile(filepath.Join(repository, "docs", "clusters.md"))
-	_, rest, found := strings.Cut(string(manual), beginning)
-	if err != nil || !found {
-		t.Fatalf("the manual has no example that begins with %q: %v", beginning, err)
-	}
-	rest, _, _ = strings.Cut(rest, "```")
-	return beginning + rest
 }

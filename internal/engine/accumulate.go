@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"runtime"
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/layout"
+)
+
+// Word-sized integers accumulate by CPU atomics. Other types use vector code under the region's striped locks, which
+// are only ever tried: their holder may be a stopped process.
+
+// lockTries is how often a direct accumulate tries before it leaves the rest to the target, by frames.
+const lockTries = 1 << 12
+
+func wholeElements(t kernel.Type, offset int, shape kernel.Shape) bool {
+	if !t.Valid() {
+		return false
+	}
+	// A complex number is aligned as its parts are.
+	align := t.Size()
+	if t == kernel.Complex64 || t == kernel.Complex128 {
+		align /= 2
+	}
+	all := offset
+	for _, d := range shape.Dims {
+		all |= d.Dst
+	}
+	return all&(align-1) == 0 && shape.Block&(t.Size()-1) == 0
+}
+
+// A stripeLock holds the stripes that cover some bytes of a region.
+type stripeLock struct {
+	header       *layout.RegionHeader
+	first, count int
+}
+
+func stripesOf(header *layout.RegionHeader, offset, n int) stripeLock {
+	first := offset / layout.StripeSize
+	return stripeLock{header, first, min((offset+n-1)/layout.StripeSize-first+1, layout.Stripes)}
+}
+
+func (s stripeLock) word(i int) *uint32 { return &s.header.Locks[uint(s.first+i)%layout.Stripes] }
+
+func (s stripeLock) try(e *Engine) bool {
+	me := uint32(e.Rank() + 1)
+	for i := range s.count {
+		w := s.word(i)
+		if atomic.CompareAndSwapUint32(w, 0, me) {
+			continue
+		}
+		holder := atomic.LoadUint32(w)
+		dead := holder != 0 && (int(holder) > e.Size() || e.HasFailed(int(holder)-1))
+		if !dead || !atomic.CompareAndSwapUint32(w, holder, me) {
+			s.count = i
+			s.unlock()
+			return false
+		}
+	}
+	return true
+}
+
+func (s stripeLock) insist(e *Engine) bool {
+	for i := 1; i <= lockTries; i++ {
+		if s.try(e) {
+			return true
+		}
+		if i%256 == 0 {
+			runtime.Gosched()
+			cpu.Yield()
+		}
+	}
+	return false
+}
+
+func (s stripeLock) unlock() {
+	for i := range s.count {
+		cpu.Publish32(s.word(i), 0)
+	}
+}
+
+// accumulateDirect returns how many of the size bytes it added.
+func (r *Remote) accumulateDirect(offset int, remote, local []byte, how *Layout, size int) (moved int) {
+	e := r.lane.engine
+	switch {
+	case how.Element.Atomic():
+		how.Shape.Accumulate(how.Element, remote, local, how.Scale)
+	case len(how.Shape.Dims) > 0:
+		lock := stripesOf(r.header, offset, len(remote))
+		if !lock.insist(e) {
+			return 0
+		}
+		how.Shape.Accumulate(how.Element, remote, local, how.Scale)
+		lock.unlock()
+	default:
+		for moved < size {
+			// To the end of the stripe, or of the element that straddles it.
+			n := layout.StripeSize - (offset+moved)%layout.StripeSize
+			n = min((n+how.Element.Size()-1)&-how.Element.Size(), size-moved)
+			lock := stripesOf(r.header, offset+moved, n)
+			if !lock.insist(e) {
+				return moved
+			}
+			kernel.Accumulate(how.Element, remote[moved:moved+n], local[moved:moved+n], how.Scale)
+			lock.unlock()
+			moved += n
+		}
+	}
+	return size
+}

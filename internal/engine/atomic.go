@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// An AtomicOp is an operation on a word together with the word's width.
+type AtomicOp uint8
+
+// The atomics. Each yields the old value.
+const (
+	Add32 AtomicOp = iota
+	Swap32
+	CompareSwap32
+	Add64
+	Swap64
+	CompareSwap64
+)
+
+// Width returns the size of the word in bytes.
+func (a AtomicOp) Width() int {
+	if a >= Add64 {
+		return 8
+	}
+	return 4
+}
+
+func (a AtomicOp) apply(word []byte, operand, compare uint64) uint64 {
+	switch a {
+	case Add64:
+		return atomic.AddUint64(layout.At[uint64](word), operand) - operand
+	case Swap64:
+		return atomic.SwapUint64(layout.At[uint64](word), operand)
+	case Add32:
+		return uint64(atomic.AddUint32(layout.At[uint32](word), uint32(operand)) - uint32(operand))
+	case Swap32:
+		return uint64(atomic.SwapUint32(layout.At[uint32](word), uint32(operand)))
+	case CompareSwap64:
+		for p := layout.At[uint64](word); ; {
+			if old := atomic.LoadUint64(p); old != compare || atomic.CompareAndSwapUint64(p, old, operand) {
+				return old
+			}
+		}
+	}
+	for p := layout.At[uint32](word); ; {
+		if old := atomic.LoadUint32(p); old != uint32(compare) || atomic.CompareAndSwapUint32(p, old, uint32(operand)) {
+			return uint64(old)
+		}
+	}
+}
+
+func aligned(word []byte, width int) bool { return layout.Address(word)&uint64(width-1) == 0 }
+
+// Atomic changes a word of the region after this goroutine's earlier writes to its rank, and wakes the goroutines there
+// that watch the region. With NoReply it is thus a signal. The old value is returned if the request has finished, and
+// is in its Status otherwise.
+func (r *Remote) Atomic(a AtomicOp, offset int, operand, compare uint64, mode Mode) (uint64, Request) {
+	width := a.Width()
+	if !r.holds(offset, width) {
+		return 0, r.outside(opAtomic, offset, width)
+	}
+	if g := r.enter(); g != nil {
+		word := r.mem[offset : offset+width]
+		if !aligned(word, width) {
+			g.leave()
+			return 0, r.failure(opAtomic, misaligned.err())
+		}
+		old := a.apply(word, operand, compare)
+		watched := atomic.LoadUint32(&r.header.Watchers) != 0
+		if g.leave(); watched {
+			r.lane.Nudge(r.world)
+		}
+		return old, Request{}
+	}
+	return 0, r.atomicByFrames(a, offset, operand, compare, mode)
+}
+
+func (r *Remote) atomicByFrames(a AtomicOp, offset int, operand, compare uint64, mode Mode) Request {
+	l := r.lane
+	l.lock()
+	defer l.unlock()
+	if err := r.obstacle(); err != nil {
+		return r.failure(opAtomic, err)
+	}
+	p := l.peer(r.world)
+	h := transport.Header{Meta: frameAtomic | mode.flags() | uint64(a)<<extraShift, A: r.key, B: operand, C: uint64(offset)}
+	if mode&NoReply != 0 {
+		h.Meta |= flagNoReply
+	}
+	l.noteWrite(p)
+	o := r.newOp(opAtomic, p, mode)
+	o.header, o.compare = h, compare
+	return l.post(p, o)
+}
+
+// Nudge makes a world rank poll this lane, and so look at what its goroutines watch.
+func (l *Lane) Nudge(rank int) {
+	l.lock()
+	defer l.unlock()
+	if p := l.peer(rank); p.urgent.Empty() {
+		l.tell(p, transport.Header{Meta: frameNudge})
+	}
+}
+
+func (l *Lane) onAtomic(p *peer, h transport.Header, payload []byte) {
+	a := AtomicOp(h.Meta >> extraShift)
+	if a > CompareSwap64 || len(payload) != wordSize {
+		l.violation(p, "an atomic that cannot be")
+		return
+	}
+	var old uint64
+	target, why := l.locate(p, h, a.Width())
+	if why == 0 && !aligned(target, a.Width()) {
+		why = misaligned
+	}
+	if why == 0 {
+		old = a.apply(target, h.B, word(payload, 0))
+	}
+	if h.Meta&flagNoReply == 0 {
+		l.answer(p, transport.Header{Meta: frameAck, A: old, B: uint64(why)})
+	} else {
+		l.reject(p, why)
+	}
+}

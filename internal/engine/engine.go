@@ -1,0 +1,160 @@
+// Package engine moves bytes to and from regions and matched buffers, and says when that is done. Every face of
+// yonder is a thin layer over it.
+//
+// An Engine is one rank. All its traffic runs in Lanes, each of which has its own lock, ports, regions and groups.
+// Calls that start something never wait: they return a Request, on which blocking calls are built.
+package engine
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/memory"
+	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// Config is what a rank knows once it has found the others.
+type Config struct {
+	Rank int
+	// Nodes has an entry for every rank, equal for those on one machine.
+	Nodes []int
+	// Transports and Memory become the engine's to close. Route picks the transport for a peer.
+	Transports []transport.Transport
+	Route      func(peer int) int
+	Memory     memory.Source
+
+	// EagerLimit is the longest message sent before its receive is known to be posted. Credit is how many bytes of
+	// unmatched messages this rank may leave with each peer. Zero picks a default.
+	EagerLimit, Credit int
+
+	// Tokens is shared by ranks that are goroutines of one process, and nil otherwise.
+	Tokens *Tokens
+	// Clock, if set, replaces the real one and the background goroutines: a simulation calls Lane.Tend instead.
+	Clock func() time.Duration
+}
+
+// An Engine is one rank of one job.
+type Engine struct {
+	cfg    Config
+	guards *guards
+	world  *Group // on lane 0, which also carries the news
+	// fates is what this rank has heard of each rank. Lanes act on it a little later, through the news.
+	fates []atomic.Uint32
+
+	mu      sync.Mutex // taken after a lane's lock, never before
+	lanes   []*Lane
+	counts  map[ID]uint64
+	news    newsLog
+	closing bool // no lane may open
+	closed  bool // Close has been called
+
+	parting  *latch
+	stopped  chan struct{} // closed once the transports are
+	stopOnce sync.Once
+	ending   sync.WaitGroup
+}
+
+// New starts a rank. Every peer's transports must be listening already.
+func New(cfg Config) (*Engine, error) {
+	if cfg.Credit == 0 {
+		cfg.Credit = min(max(totalCredit/len(cfg.Nodes), minCredit), maxCredit)
+	}
+	if cfg.EagerLimit == 0 {
+		cfg.EagerLimit = defaultEagerLimit
+	}
+	cfg.EagerLimit = min(cfg.EagerLimit, cfg.Credit/2, maxEagerLimit)
+	e := &Engine{
+		cfg:     cfg,
+		guards:  new(guards),
+		fates:   make([]atomic.Uint32, len(cfg.Nodes)),
+		counts:  map[ID]uint64{},
+		stopped: make(chan struct{}),
+	}
+	l, err := e.newLane(0)
+	if err != nil {
+		return nil, err
+	}
+	everyone := make([]int, e.Size())
+	for i := range everyone {
+		everyone[i] = i
+	}
+	e.world = l.newGroup(NameID("world"), everyone, cfg.Rank)
+	e.parting = l.newLatch(NameID("parting"), e.world)
+	e.parting.treeOnly = true
+	l.gossip = newGossip(l)
+	l.start()
+	return e, nil
+}
+
+// Rank returns this rank's number in the world.
+func (e *Engine) Rank() int { return e.cfg.Rank }
+
+// Size returns the number of ranks in the world.
+func (e *Engine) Size() int { return len(e.cfg.Nodes) }
+
+// Node is equal for world ranks on one machine.
+func (e *Engine) Node(rank int) int { return e.cfg.Nodes[rank] }
+
+// World returns the group of all ranks, on the main lane.
+func (e *Engine) World() *Group { return e.world }
+
+// TransportTo names the transport that reaches a world rank.
+func (e *Engine) TransportTo(rank int) string {
+	if rank == e.Rank() {
+		return "self"
+	}
+	return e.cfg.Transports[e.cfg.Route(rank)].Name()
+}
+
+// Stopped is closed when the engine has ended, whether by Close or by Abort.
+func (e *Engine) Stopped() <-chan struct{} { return e.stopped }
+
+// Next returns an id made from base and the number of earlier calls with that base. Ranks that create things in
+// one order thus name them alike without talking.
+func (e *Engine) Next(base ID) ID {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.counts[base]++
+	return base.With(e.counts[base])
+}
+
+// OpenLane makes a lane that talks to the lanes that other ranks open with the same id. It does not wait for them.
+func (e *Engine) OpenLane(id ID) (*Lane, error) {
+	l, err := e.newLane(id)
+	if err != nil {
+		return nil, err
+	}
+	l.start()
+	return l, nil
+}
+
+// Waits says what this rank's goroutines have been waiting for long enough to sleep.
+func (e *Engine) Waits() []stuck.Wait {
+	var waits []stuck.Wait
+	for _, l := range e.openLanes() {
+		waits = l.appendWaits(waits)
+	}
+	return waits
+}
+
+func (e *Engine) openLanes() []*Lane {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return append([]*Lane(nil), e.lanes...)
+}
+
+func (e *Engine) now() time.Duration {
+	if e.cfg.Clock != nil {
+		return e.cfg.Clock()
+	}
+	return cpu.Now()
+}
+
+func closedError(what string) error {
+	return fmt.Errorf("the %s is %w", what, fault.ErrClosed)
+}

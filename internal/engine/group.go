@@ -1,0 +1,237 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/list"
+)
+
+// A Group is an ordered set of ranks on one lane, with its own messages and collectives.
+type Group struct {
+	// These never change, and need no lock.
+	lane        *Lane
+	id          ID
+	members     []int       // world ranks
+	ranks       map[int]int // the inverse; nil where members[i] == i
+	rank        int
+	messages    *Space
+	collectives *Space
+
+	spaces  []*Space
+	holds   int // the user's, and one for each latch
+	freed   bool
+	windows uint64
+
+	failed  []int // in the order heard
+	acked   int   // how many of those
+	gone    int   // members that have failed or left
+	leaver  int   // the first to leave, or -1
+	revoked bool
+
+	calls      list.List[Call]
+	nextCall   uint64
+	history    [64]label // of the latest calls, for peers that are still in one
+	broken     error
+	brokenFrom uint64
+}
+
+// NewGroup makes a group of the given world ranks, which must be distinct and include this one. Every member makes
+// it with the same id, and none waits for another. The slice is kept.
+func (l *Lane) NewGroup(id ID, members []int) (*Group, error) {
+	seen := make(map[int]bool, len(members))
+	for _, r := range members {
+		if r < 0 || r >= l.engine.Size() || seen[r] {
+			return nil, fault.New(fault.ErrInvalid, "rank %d is outside the job or listed twice", r)
+		}
+		seen[r] = true
+	}
+	rank := slices.Index(members, l.engine.Rank())
+	if rank < 0 {
+		return nil, fault.New(fault.ErrInvalid, "rank %d is not a member of the group", l.engine.Rank())
+	}
+	l.lock()
+	defer l.unlock()
+	if l.closed != nil {
+		return nil, l.closed
+	}
+	if _, used := l.retired[spaceID(id, 0, messages)]; used || l.groups[id] != nil {
+		return nil, fault.New(fault.ErrInvalid, "this group has been made before")
+	}
+	return l.newGroup(id, members, rank), nil
+}
+
+func (l *Lane) newGroup(id ID, members []int, rank int) *Group {
+	g := &Group{lane: l, id: id, members: members, rank: rank, holds: 1, leaver: -1}
+	if members[len(members)-1] != len(members)-1 || !slices.IsSorted(members) {
+		g.ranks = make(map[int]int, len(members))
+		for i, r := range members {
+			g.ranks[r] = i
+		}
+	}
+	g.messages, g.collectives = g.adopt(0, messages), g.adopt(0, collectives)
+	l.groups[id] = g
+	for _, n := range l.engine.newsSince(0)[:l.newsApplied] {
+		g.hear(n)
+	}
+	return g
+}
+
+func spaceID(group ID, name uint64, policy policy) uint64 {
+	id := uint64(group.With(name).With(uint64(policy))) &^ 1
+	if policy == collectives {
+		id |= 1
+	}
+	return id
+}
+
+func (g *Group) adopt(name uint64, policy policy) *Space {
+	s := g.lane.openSpace(spaceID(g.id, name, policy))
+	if s.group == nil {
+		s.group, s.policy = g, policy
+		g.spaces = append(g.spaces, s)
+		if _, used := g.lane.retired[s.id]; used || g.freed {
+			s.free(nil)
+		}
+	}
+	return s
+}
+
+// Lane returns the lane that carries the group's traffic.
+func (g *Group) Lane() *Lane { return g.lane }
+
+// ID returns the id that the group was made with.
+func (g *Group) ID() ID { return g.id }
+
+// Rank returns this rank's number in the group.
+func (g *Group) Rank() int { return g.rank }
+
+// Size returns the number of members.
+func (g *Group) Size() int { return len(g.members) }
+
+// Members returns the members' world ranks, which the caller must not change.
+func (g *Group) Members() []int { return g.members }
+
+// RankOf returns a world rank's number in the group, or -1.
+func (g *Group) RankOf(worldRank int) int {
+	if g.ranks == nil {
+		if worldRank >= len(g.members) {
+			return -1
+		}
+		return worldRank
+	}
+	if r, ok := g.ranks[worldRank]; ok {
+		return r
+	}
+	return -1
+}
+
+// Messages returns the group's own space. Revoke interrupts it, and a receive from AnyRank in it reports deaths.
+func (g *Group) Messages() *Space { return g.messages }
+
+// Space returns a further space, the same one for the same name. Its operations fail only if the rank that they name
+// fails or leaves. A name that has been freed stays so.
+func (g *Group) Space(name uint64) *Space {
+	g.lane.lock()
+	defer g.lane.unlock()
+	return g.adopt(name, plain)
+}
+
+// Free ends the group's receives and collectives with ErrClosed. Its sends and windows go on.
+func (g *Group) Free() {
+	l := g.lane
+	l.lock()
+	defer l.unlock()
+	if g.freed {
+		return
+	}
+	g.freed = true
+	for c := range g.calls.All {
+		c.cancel(closedError("group"))
+	}
+	for _, s := range g.spaces {
+		s.free(closedError("group"))
+	}
+	g.spaces = nil
+	g.drop()
+}
+
+func (g *Group) drop() {
+	if g.holds--; g.holds == 0 {
+		delete(g.lane.groups, g.id)
+	}
+}
+
+// Failed returns the members known to have failed, in ascending order.
+func (g *Group) Failed() []int { return g.listFailed(false) }
+
+// AckFailed is Failed, after which waits that any member could satisfy stop reporting those members.
+func (g *Group) AckFailed() []int { return g.listFailed(true) }
+
+func (g *Group) listFailed(ack bool) []int {
+	g.lane.lock()
+	defer g.lane.unlock()
+	if g.lane.hasNews.Load() && g.lane.closed == nil {
+		g.lane.applyNews()
+	}
+	if ack {
+		g.acked = len(g.failed)
+	}
+	return slices.Sorted(slices.Values(g.failed))
+}
+
+// Revoke interrupts every member's pending and later messages, collectives and waits for a notification.
+func (g *Group) Revoke() {
+	l := g.lane
+	l.lock()
+	defer l.unlock()
+	l.engine.publish(notice{kind: noticeRevoked, group: g.id})
+	l.applyNews()
+}
+
+// hear brings the group up to date with one notice.
+func (g *Group) hear(n notice) {
+	switch n.kind {
+	case noticeFailed, noticeLeft:
+		r := g.RankOf(n.rank)
+		// Once this rank is closing, others' orderly exits look like deaths.
+		if r < 0 || r == g.rank || n.kind == noticeFailed && g.lane.closed != nil && n.before&left != 0 {
+			return
+		}
+		if n.before == 0 {
+			g.gone++
+		}
+		if n.kind == noticeFailed {
+			g.failed = append(g.failed, r)
+		} else if g.leaver < 0 {
+			g.leaver = r
+		}
+	case noticeRevoked:
+		g.revoked = g.revoked || n.group == g.id
+	default:
+		if n.group == g.id {
+			g.breakFrom(n.call, g.breakError(n))
+		}
+	}
+}
+
+func (g *Group) memberError(rank int) error { return g.lane.rankError(rank, g.members[rank]) }
+
+// interruption is the error of a revoked group.
+func (g *Group) interruption() error {
+	if len(g.failed) > 0 {
+		return g.memberError(g.failed[0])
+	}
+	return &fault.RankError{Rank: -1, WorldRank: -1, Err: fault.ErrRankFailed}
+}
+
+// anyRankError says why a wait that any member could satisfy should end.
+func (g *Group) anyRankError() error {
+	switch {
+	case g.acked < len(g.failed):
+		return g.memberError(g.failed[g.acked])
+	case g.leaver >= 0 && g.gone == len(g.members)-1:
+		return &fault.RankError{Rank: g.leaver, WorldRank: g.members[g.leaver], Err: fault.ErrRankLeft}
+	}
+	return nil
+}

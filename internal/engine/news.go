@@ -1,0 +1,297 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/fault"
+)
+
+// A fate is how a rank has ended. One that has left still serves its regions, and can go on to fail.
+type fate uint8
+
+const (
+	failed fate = 1 << iota
+	left
+)
+
+type noticeKind uint8
+
+const (
+	noticeFailed noticeKind = iota + 1
+	noticeLeft
+	noticeRevoked
+	// The rest break a group's collectives, from one call on.
+	noticeMismatch
+	noticeDeserted // other left without taking part
+	noticeCancelled
+)
+
+// A notice is something that every rank must hear of. Ranks in it are world ranks.
+type notice struct {
+	kind        noticeKind
+	before      fate // what was known of rank until now; not sent
+	rank, other int
+	group       ID
+	call        uint64
+	labels      [2]label
+}
+
+// newsLog is every notice that this rank has heard, each once, in the order heard. It only grows.
+type newsLog struct {
+	notices []notice
+	revoked map[ID]bool
+	broken  map[ID]uint64 // the earliest call
+	causes  map[int]error // why a rank counts as failed, where this one saw it happen
+}
+
+// publish adds a notice to the log, unless it says nothing new. Each lane acts on it at its next poll.
+func (e *Engine) publish(n notice) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	log := &e.news
+	if log.revoked == nil {
+		log.revoked, log.broken = map[ID]bool{}, map[ID]uint64{}
+	}
+	switch n.kind {
+	case noticeFailed, noticeLeft:
+		if n.before = fate(e.fates[n.rank].Or(uint32(n.kind.fate()))); n.before&n.kind.fate() != 0 {
+			return
+		}
+	case noticeRevoked:
+		if log.revoked[n.group] {
+			return
+		}
+		log.revoked[n.group] = true
+	default:
+		if call, known := log.broken[n.group]; known && call <= n.call {
+			return
+		}
+		log.broken[n.group] = n.call
+	}
+	log.notices = append(log.notices, n)
+	for _, l := range e.lanes {
+		l.hasNews.Store(true)
+		l.kick()
+	}
+}
+
+func (k noticeKind) fate() fate {
+	if k == noticeFailed {
+		return failed
+	}
+	return left
+}
+
+func (e *Engine) newsSince(n int) []notice {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.news.notices[n:]
+}
+
+// HasFailed reports whether this rank has heard that a world rank failed.
+func (e *Engine) HasFailed(rank int) bool { return fate(e.fates[rank].Load())&failed != 0 }
+
+// HasLeft reports whether this rank has heard that a world rank closed.
+func (e *Engine) HasLeft(rank int) bool { return fate(e.fates[rank].Load())&left != 0 }
+
+// losses are the peers that vanished while this rank was closing. That is most often their orderly exit, of which
+// this rank is about to hear, so it waits a moment before telling everyone.
+type losses struct {
+	ranks []int
+	due   time.Duration
+}
+
+func (l *Lane) lost(rank int, cause error) {
+	e := l.engine
+	switch {
+	case errors.Is(cause, syscall.EMFILE) || errors.Is(cause, syscall.ENFILE):
+		// The peer is not to blame. Failing this rank is what lets everyone go on.
+		e.abortSoon(fault.New(fault.ErrClosed,
+			"this rank ran out of file descriptors while connecting to rank %d (raise ulimit -n): %v", rank, cause))
+	case l.closed != nil:
+		if len(l.losses.ranks) == 0 {
+			l.losses.due = e.now() + linger
+			l.kick()
+		}
+		l.losses.ranks = append(l.losses.ranks, rank)
+	default:
+		e.mu.Lock()
+		if e.news.causes == nil {
+			e.news.causes = map[int]error{}
+		}
+		if !e.HasFailed(rank) {
+			e.news.causes[rank] = cause
+		}
+		e.mu.Unlock()
+		e.publish(notice{kind: noticeFailed, rank: rank})
+	}
+}
+
+func (l *Lane) reportLosses(now time.Duration) time.Duration {
+	switch {
+	case len(l.losses.ranks) == 0:
+		return Forever
+	case now < l.losses.due:
+		return l.losses.due - now
+	}
+	for _, rank := range l.losses.ranks {
+		l.engine.publish(notice{kind: noticeFailed, rank: rank})
+	}
+	l.losses.ranks = nil
+	return Forever
+}
+
+// rankError is for a rank that this lane knows to have ended. rank is its number for the caller.
+func (l *Lane) rankError(rank, worldRank int) error {
+	if l.fates[worldRank]&failed == 0 {
+		return &fault.RankError{Rank: rank, WorldRank: worldRank, Err: fault.ErrRankLeft}
+	}
+	err := &fault.RankError{Rank: rank, WorldRank: worldRank, Err: fault.ErrRankFailed}
+	e := l.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if cause := e.news.causes[worldRank]; cause != nil {
+		return fmt.Errorf("%w (%s)", err, cause.Error())
+	}
+	return err
+}
+
+// lastWordPolls bounds the search for what a rank sent just before it died.
+const lastWordPolls = 4096
+
+// applyNews ends whatever the latest notices have made hopeless.
+func (l *Lane) applyNews() {
+	l.hasNews.Store(false)
+	fresh := l.engine.newsSince(l.newsApplied)
+	if len(fresh) == 0 || l.stopped {
+		return
+	}
+	for _, n := range fresh {
+		if n.kind == noticeFailed {
+			l.hearLastWords()
+			break
+		}
+	}
+	l.troubled = true
+	l.newsApplied += len(fresh)
+	for _, n := range fresh {
+		if n.kind <= noticeLeft && n.rank != l.engine.Rank() {
+			l.fates[n.rank] |= n.kind.fate()
+		}
+		for _, g := range l.groups {
+			g.hear(n)
+		}
+	}
+	for _, n := range fresh {
+		if n.kind == noticeFailed {
+			l.bury(n.rank)
+		}
+	}
+	l.sweep()
+	if l.gossip != nil {
+		l.gossip.spread()
+	}
+}
+
+// hearLastWords polls the ports dry, since news of a death can overtake the dead rank's own frames.
+func (l *Lane) hearLastWords() {
+	for _, port := range l.ports {
+		for i := 0; i < lastWordPolls && port.Poll(); i++ {
+		}
+	}
+}
+
+// bury cuts a failed rank off, and ends all that was under way with it.
+func (l *Lane) bury(rank int) {
+	l.gates[rank].Or(gateFailed)
+	l.ports[l.engine.cfg.Route(rank)].Drop(rank)
+	if p := l.peers[rank]; p != nil {
+		l.sever(p, func(o *op) error {
+			if o.kind == opSend {
+				return l.rankError(o.space.group.RankOf(rank), rank)
+			}
+			return l.rankError(o.rank, rank)
+		})
+	}
+}
+
+func (l *Lane) sever(p *peer, cause func(*op) error) {
+	p.cut, p.link = true, nowhere{}
+	for _, o := range p.announced {
+		l.abort(o, cause(o))
+	}
+	for _, queue := range [...]*opList{&p.urgent, &p.out, &p.asked} {
+		for o := queue.Pop(); o != nil; o = queue.Pop() {
+			l.fail(o, cause(o))
+		}
+	}
+	for _, s := range l.spaces {
+		for m := range s.unmatched.All {
+			if m.from == p && m.state != whole {
+				s.unmatched.Remove(&m.entry)
+				l.discard(m)
+			}
+		}
+	}
+	for _, m := range p.inbound {
+		l.abandon(m)
+	}
+	p.lender = nil
+}
+
+func (l *Lane) sweep() {
+	for _, g := range l.groups {
+		for c := range g.calls.All {
+			if err := c.obstacle(); err != nil {
+				c.cancel(err)
+			}
+		}
+	}
+	for _, p := range l.peers {
+		if p != nil {
+			l.sweepSends(p)
+		}
+	}
+	for _, s := range l.spaces {
+		for o := range s.posted.All {
+			if err := s.obstacle(o.entry.Key.Source); err != nil {
+				l.abort(o, err)
+			}
+		}
+	}
+	for _, r := range l.regions {
+		r.sweepNoteWaits()
+	}
+	for _, t := range l.latches {
+		t.check()
+	}
+}
+
+func (l *Lane) sweepSends(p *peer) {
+	consider := func(o *op) {
+		// A send outlives its group and this rank's closing, since it can still be received.
+		err := o.space.hopeless(p.rank)
+		if g := o.space.group; g.revoked && o.space.policy != plain {
+			err = g.interruption()
+		}
+		if err != nil {
+			l.abort(o, err)
+		}
+	}
+	for _, o := range p.announced {
+		consider(o)
+	}
+	for o := range p.out.All {
+		if o.kind == opSend && o.phase == queued {
+			consider(o)
+		}
+	}
+	for _, m := range p.inbound {
+		if o := m.receive; o != nil && o.call == nil && o.space.group.revoked && o.space.policy != plain {
+			l.abort(o, o.space.group.interruption())
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// NotificationIDs is how many counters a region has.
+const NotificationIDs = 1 << 16
+
+// Notify adds one to a counter of the region, after this rank's earlier writes to it. If one of those began at offset,
+// the target starts to fetch it while it wakes the waiter.
+func (r *Remote) Notify(id uint16, offset int) Request {
+	l := r.lane
+	l.lock()
+	req := r.notify(id, offset)
+	l.unlock()
+	return req
+}
+
+func (r *Remote) notify(id uint16, offset int) Request {
+	l := r.lane
+	if l.troubled || r.life.closed.Load() {
+		if err := r.obstacle(); err != nil {
+			return r.failure(opNotify, err)
+		}
+	}
+	p := l.peer(r.world)
+	h := transport.Header{Meta: frameNotify, A: r.key, B: uint64(id), C: uint64(offset)}
+	if p.out.Empty() && p.send(h, nil) {
+		p.used = true
+		return Request{}
+	}
+	o := r.newOp(opNotify, p, 0)
+	o.header = h
+	return l.post(p, o)
+}
+
+func (l *Lane) onNotify(p *peer, h transport.Header) {
+	r := l.region(p, h.A)
+	if r == nil {
+		return
+	}
+	if h.C < uint64(len(r.bytes)) {
+		cpu.Prefetch(&r.bytes[h.C])
+	}
+	id := h.B % NotificationIDs
+	if o := r.noteWaits.FindReceive(match.Key{Tag: id}); o != nil {
+		r.noteWaits.Remove(&o.entry)
+		l.complete(o)
+		return
+	}
+	if missing := int(id) + 1 - len(r.notes); missing > 0 {
+		r.notes = append(r.notes, make([]uint64, missing)...)
+	}
+	r.notes[id]++
+}
+
+// WaitNotify takes one from a counter of the region, waiting for it if need be.
+func (r *Region) WaitNotify(ctx context.Context, id uint16) (err error) {
+	l := r.lane
+	l.lock()
+	counted := int(id) < len(r.notes) && r.notes[id] > 0
+	if l.troubled || r.life.closed.Load() {
+		err = r.noteObstacle(counted)
+	}
+	switch {
+	case err != nil:
+		err = fmt.Errorf("wait for notification %d: %w", id, err)
+	case counted:
+		r.notes[id]--
+	default:
+		o := l.newOp(opWaitNotify)
+		o.phase, o.notified, o.entry.Key = posted, r, match.Key{Tag: uint64(id)}
+		r.noteWaits.Push(&o.entry)
+		err = l.wait(ctx, o.request(), nil)
+	}
+	l.unlock()
+	return err
+}
+
+func (r *Region) noteObstacle(counted bool) error {
+	switch {
+	case r.lane.closed != nil:
+		return r.lane.closed
+	case r.life.closed.Load():
+		return closedError("array")
+	case r.window == nil:
+		return nil
+	case r.window.group.revoked:
+		return r.window.group.interruption()
+	case counted:
+		return nil
+	}
+	return r.window.group.anyRankError()
+}
+
+func (r *Region) sweepNoteWaits() {
+	if r.noteWaits.Len() == 0 {
+		return
+	}
+	if err := r.noteObstacle(false); err != nil {
+		for o := range r.noteWaits.All {
+			r.lane.abort(o, err)
+		}
+	}
+}

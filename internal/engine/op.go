@@ -1,0 +1,265 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+type opList = list.List[op]
+
+type opKind uint8
+
+const (
+	opSend opKind = iota + 1
+	opReceive
+	opPut
+	opAccumulate
+	opGet
+	opAtomic
+	opFlush
+	opNotify
+	opWaitNotify
+	opWatch
+	opCall
+	opFrame // one frame of the engine's own
+	opReply // the data for a peer's get
+)
+
+// A phase says where an op is, and so how to take it out again.
+type phase uint8
+
+const (
+	idle      phase = iota
+	queued          // in peer.out
+	streaming       // a send in peer.out whose receiver expects the rest
+	announced       // in peer.announced
+	asked           // in peer.asked
+	posted          // in a queue of receives or of waits for a notification
+	matched         // a receive whose message is on its way
+	watching        // in lane.watches
+	done
+)
+
+// A Mode adjusts how an operation starts.
+type Mode uint8
+
+const (
+	// More holds the operation back, where that saves system calls, until one without More or until Lane.Push.
+	More Mode = 1 << iota
+	// NoQueue refuses, with Request.Refused, an operation that would have to queue behind others or for room.
+	NoQueue
+	// Synchronous completes a send only once a receive has matched it.
+	Synchronous
+	// Grow lets a receive use all of its buffer's capacity, or a new buffer if that is too small. See Status.Data.
+	Grow
+	// NoReply completes an atomic once it is sent, without its old value, and leaves it for Flush as a put is.
+	NoReply
+
+	// held marks a receive for one message that a listener holds, which can match no other.
+	held
+)
+
+func (m Mode) flags() uint64 {
+	if m&More != 0 {
+		return transport.More
+	}
+	return 0
+}
+
+// An op is an operation in flight. Ops are pooled; gen tells a Request whether its op is still the same one.
+type op struct {
+	entry match.Entry[op]
+	node  list.Node[op]
+	lane  *Lane
+	gen   uint32
+	kind  opKind
+	phase phase
+	mode  Mode
+	// orphan marks an op that no Request refers to, which is recycled when it completes.
+	orphan   bool
+	buf      []byte
+	size     int // of the whole message or transfer
+	moved    int
+	peer     *peer
+	space    *Space
+	notified *Region
+	label    label
+	source   int // the world rank that a received message came from
+	tag      uint64
+	waiter   *waiter
+	call     *Call // the collective that this is a message of, or that an opCall waits for
+	err      error
+
+	rare bool // some field of rareOp is set, and must be cleared for reuse
+	rareOp
+}
+
+// rareOp is what small messages do not need.
+type rareOp struct {
+	message *Message
+	folder  folder
+	id      uint64
+	part    int // the buffer of its call that a receive may grow
+	loan    transport.Loan
+
+	header  transport.Header
+	compare uint64
+	value   uint64
+	covers  uint64 // the writes that the answer acknowledges
+	rank    int    // the target, as the caller numbers it
+	region  *Region
+	shape   kernel.Shape
+	element kernel.Type
+	scale   kernel.Scalar
+
+	condition Condition
+	signal    chan struct{}
+	completer Completer
+	then      func() // the engine's own next step, run under the lock
+}
+
+func (l *Lane) newOp(kind opKind) *op {
+	o := take(&l.freeOps)
+	if o == nil {
+		o = &op{lane: l}
+		o.node.Value = o
+		o.entry.Init(o)
+	}
+	o.kind = kind
+	return o
+}
+
+func (l *Lane) newRareOp(kind opKind) *op {
+	o := l.newOp(kind)
+	o.rare = true
+	return o
+}
+
+func (l *Lane) recycle(o *op) {
+	o.gen++
+	o.phase, o.mode, o.orphan = idle, 0, false
+	o.buf, o.size, o.moved, o.call = nil, 0, 0, nil
+	if o.err != nil {
+		o.err = nil
+	}
+	if o.rare {
+		o.rare, o.rareOp = false, rareOp{shape: kernel.Shape{Dims: o.shape.Dims[:0]}}
+	}
+	give(&l.freeOps, o)
+}
+
+func (o *op) request() Request { return Request{o, o.gen} }
+
+// complete ends an op that is in no queue.
+func (l *Lane) complete(o *op) {
+	o.phase = done
+	if o.call != nil && o.kind != opCall {
+		o.call.messageDone(o)
+		return
+	}
+	if o.waiter != nil {
+		l.rouse(o.waiter)
+	}
+	if o.rare {
+		l.completeRare(o)
+	}
+}
+
+func (l *Lane) completeRare(o *op) {
+	if o.signal != nil {
+		close(o.signal)
+		l.selecting--
+	}
+	switch {
+	case o.completer != nil:
+		l.finished.Push(&o.node)
+		l.unsettled = true
+	case o.orphan:
+		then := o.then
+		l.recycle(o)
+		if then != nil {
+			then()
+		}
+	}
+}
+
+func (l *Lane) fail(o *op, err error) {
+	if !o.orphan && o.call == nil {
+		err = fmt.Errorf("%s: %w", o.describe(), err)
+	}
+	o.err = err
+	l.complete(o)
+}
+
+// abort ends an op wherever it is, without waiting for a peer or touching its buffer again. It fails with err unless
+// it has gone too far to have had no effect.
+func (l *Lane) abort(o *op, err error) {
+	p := o.peer
+	switch o.phase {
+	case done:
+		return
+	case queued:
+		p.out.Remove(&o.node)
+	case streaming:
+		rest := l.succeed(o, &p.out)
+		rest.buf = slices.Clone(o.buf)
+		l.complete(o)
+		return
+	case announced:
+		if !l.withdraw(o) {
+			l.complete(o)
+			return
+		}
+	case asked:
+		l.succeed(o, &p.asked)
+	case posted:
+		if o.kind == opReceive {
+			o.space.posted.Remove(&o.entry)
+		} else {
+			o.notified.noteWaits.Remove(&o.entry)
+		}
+	case matched:
+		if !l.detach(o) {
+			return
+		}
+	case watching:
+		l.watches.Remove(&o.node)
+	}
+	l.fail(o, err)
+}
+
+// succeed puts an orphan in o's place, to finish the exchange that the peer has seen begin.
+func (l *Lane) succeed(o *op, queue *list.List[op]) *op {
+	heir := l.newRareOp(o.kind)
+	heir.orphan, heir.phase, heir.peer, heir.space = true, o.phase, o.peer, o.space
+	heir.size, heir.moved, heir.id, heir.covers = o.size, o.moved, o.id, o.covers
+	queue.InsertBefore(&heir.node, &o.node)
+	queue.Remove(&o.node)
+	return heir
+}
+
+var opVerbs = [...]string{
+	opPut: "put to", opAccumulate: "accumulate to", opGet: "get from", opAtomic: "atomic on", opFlush: "flush to",
+	opNotify: "notify",
+}
+
+func (o *op) describe() string {
+	switch o.kind {
+	case opSend:
+		return o.space.describe("send to", o.peer.rank, o.tag)
+	case opReceive:
+		return o.space.describe("receive from", o.entry.Key.Source, o.entry.Key.Tag)
+	case opWaitNotify:
+		return fmt.Sprintf("wait for notification %d", o.entry.Key.Tag)
+	case opCall:
+		return o.call.describe()
+	case opWatch:
+		return o.condition.String()
+	}
+	return fmt.Sprintf("%s rank %d", opVerbs[o.kind], o.rank)
+}

@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// StartReceive posts a receive for a message from a rank of the space's group, or AnyRank, with a tag, or AnyTag.
+// A longer message fills the buffer, is consumed, and ends the receive with ErrTruncated.
+func (s *Space) StartReceive(from int, tag uint64, into []byte, mode Mode) Request {
+	l := s.lane
+	l.lock()
+	r := s.startReceive(from, tag, into, mode)
+	l.unlock()
+	return r
+}
+
+// Receive is StartReceive and Wait in one turn at the lock.
+func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, mode Mode, st *Status) (err error) {
+	l := s.lane
+	l.lock()
+	if r := s.startReceive(from, tag, into, mode); r.settled() {
+		err = r.Err()
+	} else {
+		err = l.wait(ctx, r, st)
+	}
+	l.unlock()
+	return err
+}
+
+func (s *Space) startReceive(from int, tag uint64, into []byte, mode Mode) Request {
+	if members := s.group.members; uint(from) < uint(len(members)) {
+		from = members[from]
+	} else if from != AnyRank {
+		return Failed(s.badRank("receive from", from))
+	}
+	o := s.newReceive(from, tag, into)
+	o.mode = mode
+	s.post(o)
+	return o.request()
+}
+
+func (s *Space) post(o *op) {
+	if s.unmatched.Len() > 0 || s.lane.troubled || s.freed {
+		if s.posted.Stamp(&o.entry); s.meet(o) {
+			return
+		}
+	}
+	o.phase = posted
+	s.posted.Push(&o.entry)
+}
+
+func (s *Space) newReceive(from int, tag uint64, into []byte) *op {
+	o := s.lane.newOp(opReceive)
+	o.space, o.buf, o.source = s, into, -1
+	o.entry.Key = match.Key{Source: from, Tag: tag}
+	return o
+}
+
+// meet gives a receive a message that is waiting, or the reason why none will come. It reports whether it did.
+func (s *Space) meet(o *op) bool {
+	l := s.lane
+	troubled := l.troubled || s.freed
+	if troubled {
+		if err := s.shut(); err != nil {
+			l.fail(o, err)
+			return true
+		}
+	}
+	if m := s.unmatched.FindMessage(o.entry.Key); m != nil {
+		l.accept(o, l.claim(m))
+		return true
+	}
+	if troubled {
+		if err := s.hopeless(o.entry.Key.Source); err != nil {
+			l.fail(o, err)
+			return true
+		}
+	}
+	return false
+}
+
+// repost puts a receive back in its place, after the message that it matched came to nothing.
+func (l *Lane) repost(o *op) {
+	o.source, o.message = -1, nil
+	if o.mode&held != 0 {
+		l.fail(o, o.space.vanished(o.entry.Key.Source))
+		return
+	}
+	if !o.space.meet(o) {
+		o.phase = posted
+		o.space.posted.Restore(&o.entry)
+	}
+}
+
+// vanished says why a message that a listener held will not come.
+func (s *Space) vanished(sender int) error {
+	if err := s.obstacle(sender); err != nil {
+		return err
+	}
+	return fault.New(fault.ErrClosed, "the message was withdrawn")
+}
+
+func headerLabel(h transport.Header) label { return label{word: h.C, extra: h.Meta >> extraShift} }
+
+// onEager is the path of every small message.
+func (l *Lane) onEager(p *peer, h transport.Header, payload []byte) {
+	s := l.space(p, h.A)
+	p.run = nil
+	if s == nil {
+		l.refund(p, h.A&1, len(payload))
+		return
+	}
+	if o := s.posted.FindReceive(match.Key{Source: p.rank, Tag: h.B}); o != nil {
+		s.posted.Remove(&o.entry)
+		if l.bind(o, p.rank, h.B, headerLabel(h), len(payload)) {
+			o.fill(0, payload)
+			l.received(o)
+		}
+		l.refund(p, s.pool(), len(payload))
+		return
+	}
+	m := l.newMessage(p, s, h, len(payload), whole)
+	copy(m.into, payload)
+	l.keep(m)
+}
+
+// bind tells a receive what it has matched. It fails the receive, and reports false, if that is another collective's.
+func (l *Lane) bind(o *op, source int, tag uint64, lb label, size int) bool {
+	if o.call != nil && lb != o.label {
+		l.fail(o, o.space.group.mismatch(tag, o.label, source, lb))
+		return false
+	}
+	o.source, o.tag, o.label, o.size = source, tag, lb, size
+	if o.mode&Grow != 0 {
+		if size <= cap(o.buf) {
+			o.buf = o.buf[:size]
+		} else {
+			o.buf = alignedBytes(size)
+		}
+	}
+	return true
+}
+
+// fill takes the part of a message at offset, as far as the buffer goes.
+func (o *op) fill(offset int, data []byte) {
+	switch {
+	case offset >= len(o.buf):
+	case o.rare && o.folder.reduce != nil:
+		o.folder.fold(o.buf, offset, data)
+	default:
+		copy(o.buf[offset:], data)
+	}
+}
+
+func (l *Lane) received(o *op) {
+	if o.size > len(o.buf) {
+		l.fail(o, fault.New(fault.ErrTruncated, "a message of %d bytes does not fit in %d", o.size, len(o.buf)))
+		return
+	}
+	l.complete(o)
+}
+
+// A folder reduces a message into its receive's buffer as it arrives, which spares a pass over memory.
+type folder struct {
+	reduce      kernel.Reducer
+	other       []byte
+	messageLeft bool
+}
+
+func (f *folder) fold(out []byte, offset int, data []byte) {
+	end := min(offset+len(data), len(out))
+	left, right := f.other[offset:end], data[:end-offset]
+	if f.messageLeft {
+		left, right = right, left
+	}
+	f.reduce(out[offset:end], left, right)
+}

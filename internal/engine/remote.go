@@ -1,0 +1,260 @@
+package engine
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// A Remote is a region, of another rank or of this one, as this rank reaches it. Offsets count bytes.
+//
+// Where the region is mapped, an operation is a copy or a CPU atomic, takes no lock and has finished when it returns.
+// Otherwise it travels in frames. Either way, what one goroutine starts towards one rank on a lane takes effect in
+// order, save that a get may see a later write. A write completes when its source may be reused.
+type Remote struct {
+	mem    []byte // nil unless mapped
+	life   *lifetime
+	gate   *atomic.Uint32
+	guards *guards
+	header *layout.RegionHeader
+
+	lane        *Lane
+	size        int
+	key         uint64
+	world, rank int // rank is for errors
+	attached    bool
+}
+
+// Any bit in a rank's gate sends operations on it through the lane.
+const (
+	gateFailed = 1 << iota
+	// gateWrites says that writes sent in frames may not have landed, so that a direct one would overtake them.
+	gateWrites
+)
+
+// Size returns the region's length.
+func (r *Remote) Size() int { return r.size }
+
+// Mapped returns the region's memory if this rank can touch it directly, or nil.
+func (r *Remote) Mapped() []byte { return r.mem }
+
+// enter begins a direct operation, or returns nil if there cannot be one now.
+func (r *Remote) enter() *guard {
+	if r.header == nil {
+		return nil
+	}
+	g := r.guards.first()
+	if !g.try(r.life.id) {
+		g = r.guards.enter(r.life.id)
+	}
+	if r.life.closed.Load() || r.gate.Load() != 0 {
+		g.leave()
+		return nil
+	}
+	return g
+}
+
+func (r *Remote) holds(offset, n int) bool { return offset >= 0 && n <= r.size-offset }
+
+// Put copies src to the region.
+func (r *Remote) Put(offset int, src []byte, mode Mode) Request {
+	if !r.holds(offset, len(src)) {
+		return r.outside(opPut, offset, len(src))
+	}
+	if g := r.enter(); g != nil {
+		kernel.Copy(r.mem[offset:offset+len(src)], src)
+		g.leave()
+		return Request{}
+	}
+	return r.byFrames(opPut, offset, src, &Layout{Shape: kernel.Shape{Block: len(src)}}, len(src), 0, mode)
+}
+
+// Get fills dst from the region.
+func (r *Remote) Get(offset int, dst []byte, mode Mode) Request {
+	if !r.holds(offset, len(dst)) {
+		return r.outside(opGet, offset, len(dst))
+	}
+	if g := r.enter(); g != nil {
+		kernel.Copy(dst, r.mem[offset:offset+len(dst)])
+		g.leave()
+		return Request{}
+	}
+	return r.byFrames(opGet, offset, dst, &Layout{Shape: kernel.Shape{Block: len(dst)}}, len(dst), 0, mode)
+}
+
+// A Layout describes a strided transfer or an accumulate. Dst and Src in its shape follow the data: for a get, Src
+// strides are the region's. The shape is simplified in place, and not kept.
+type Layout struct {
+	Shape kernel.Shape
+	// For an accumulate.
+	Element kernel.Type
+	Scale   kernel.Scalar
+}
+
+// PutStrided copies from src to the region.
+func (r *Remote) PutStrided(offset int, src []byte, shape kernel.Shape, mode Mode) Request {
+	return r.transfer(opPut, offset, src, &Layout{Shape: shape}, mode)
+}
+
+// GetStrided copies from the region to dst.
+func (r *Remote) GetStrided(offset int, dst []byte, shape kernel.Shape, mode Mode) Request {
+	return r.transfer(opGet, offset, dst, &Layout{Shape: shape}, mode)
+}
+
+// Accumulate adds Scale times src to the region, atomically per element against other accumulates of the type, and
+// for 32- and 64-bit integers against atomics.
+func (r *Remote) Accumulate(offset int, src []byte, how *Layout, mode Mode) Request {
+	return r.transfer(opAccumulate, offset, src, how, mode)
+}
+
+func (r *Remote) transfer(kind opKind, offset int, local []byte, how *Layout, mode Mode) Request {
+	size, remoteSpan, localSpan, ok := how.Shape.Measure()
+	if kind == opGet {
+		remoteSpan, localSpan = localSpan, remoteSpan
+	}
+	switch {
+	case !ok:
+		return r.invalid(kind, "a count or stride is negative, or they overflow")
+	case !r.holds(offset, remoteSpan):
+		return r.outside(kind, offset, remoteSpan)
+	case localSpan > len(local):
+		return r.invalid(kind, "the strides reach %d bytes into a local buffer of %d", localSpan, len(local))
+	case kind == opAccumulate && !wholeElements(how.Element, offset, how.Shape):
+		return r.invalid(kind, "the offset, length and strides must be multiples of the element's size")
+	case size == 0:
+		return r.byFrames(kind, offset, nil, how, 0, 0, mode)
+	}
+	how.Shape = how.Shape.Simplify()
+	moved := 0
+	if g := r.enter(); g != nil {
+		remote := r.mem[offset : offset+remoteSpan]
+		switch moved = size; kind {
+		case opPut:
+			how.Shape.Copy(remote, local)
+		case opGet:
+			how.Shape.Copy(local, remote)
+		default:
+			moved = r.accumulateDirect(offset, remote, local, how, size)
+		}
+		if g.leave(); moved == size {
+			return Request{}
+		}
+		mode &^= NoQueue
+	}
+	return r.byFrames(kind, offset, local[:localSpan], how, size, moved, mode)
+}
+
+func (r *Remote) failure(kind opKind, err error) Request {
+	return Failed(fmt.Errorf("%s rank %d: %w", opVerbs[kind], r.rank, err))
+}
+
+func (r *Remote) invalid(kind opKind, format string, args ...any) Request {
+	return r.failure(kind, fault.New(fault.ErrInvalid, format, args...))
+}
+
+func (r *Remote) outside(kind opKind, offset, n int) Request {
+	return r.failure(kind, fault.New(fault.ErrBounds, "%d bytes at offset %d are outside its %d", n, offset, r.size))
+}
+
+// obstacle says why nothing can be started. The caller holds the lock.
+func (r *Remote) obstacle() error {
+	switch l := r.lane; {
+	case l.closed != nil:
+		return l.closed
+	case r.life.closed.Load():
+		return closedError("array")
+	case l.fates[r.world]&failed != 0:
+		return l.rankError(r.rank, r.world)
+	}
+	return nil
+}
+
+// byFrames sends a checked transfer of size bytes, of which some may have been moved directly.
+func (r *Remote) byFrames(kind opKind, offset int, local []byte, how *Layout, size, moved int, mode Mode) Request {
+	l := r.lane
+	l.lock()
+	defer l.unlock()
+	if err := r.obstacle(); err != nil {
+		return r.failure(kind, err)
+	}
+	if size == 0 {
+		return Request{}
+	}
+	p := l.peer(r.world)
+	h := transport.Header{Meta: framePut | mode.flags(), A: r.key, C: uint64(offset)}
+	strided := len(how.Shape.Dims) > 0
+	if kind != opGet {
+		l.noteWrite(p)
+	}
+	if kind == opPut && !strided && size <= p.chunk && p.out.Empty() && p.send(h, local) {
+		return Request{}
+	}
+	o := r.newOp(kind, p, mode)
+	o.buf, o.size, o.moved, o.element, o.scale = local, size, moved, how.Element, how.Scale
+	o.shape.Block, o.shape.Dims = how.Shape.Block, append(o.shape.Dims, how.Shape.Dims...)
+	switch {
+	case kind == opGet:
+		h.Meta, h.B = frameGet|mode.flags(), uint64(size)
+	case kind == opAccumulate || strided:
+		h.Meta = framePacked | mode.flags() | uint64(how.Element)<<extraShift
+	}
+	if strided || kind == opAccumulate && how.Scale != how.Element.One() {
+		h.Meta |= flagShaped
+	}
+	o.header = h
+	return l.post(p, o)
+}
+
+func (r *Remote) newOp(kind opKind, p *peer, mode Mode) *op {
+	o := r.lane.newRareOp(kind)
+	o.rank, o.mode, o.covers = r.rank, mode, p.written
+	return o
+}
+
+func (l *Lane) noteWrite(p *peer) {
+	if p.written == p.acked {
+		l.gates[p.rank].Or(gateWrites)
+	}
+	p.written++
+	p.used = true
+}
+
+// Flush completes once every write started towards the region's rank on this lane has landed. It reports any that
+// the target rejected.
+func (r *Remote) Flush() Request {
+	if r.gate.Load() == 0 && !r.life.closed.Load() {
+		cpu.Fence()
+		return Request{}
+	}
+	return r.flushByFrames()
+}
+
+func (r *Remote) flushByFrames() Request {
+	l := r.lane
+	l.lock()
+	defer l.unlock()
+	if err := r.obstacle(); err != nil {
+		return r.failure(opFlush, err)
+	}
+	p := l.peer(r.world)
+	o := r.newOp(opFlush, p, 0)
+	o.header.Meta = frameFlush
+	return l.post(p, o)
+}
+
+// Flush is Remote.Flush for a world rank.
+func (l *Lane) Flush(rank int) Request {
+	r := l.Refer(rank, Handle{})
+	return r.Flush()
+}
+
+// Ping completes once a world rank has acted on all that was started towards it on this lane, and has answered.
+func (l *Lane) Ping(rank int) Request {
+	r := l.Refer(rank, Handle{})
+	return r.flushByFrames()
+}

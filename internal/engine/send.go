@@ -1,0 +1,192 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// A message travels in one of three ways. With credit, a short one is a single frame, and one up to the eager limit
+// is a begin frame with its data close behind. Any other is announced, and its data waits for the receive.
+const (
+	defaultEagerLimit = 128 << 10
+	maxEagerLimit     = 1 << (smallestBufferBits + bufferClasses - 1)
+
+	// envelopeCost is charged for each message besides its bytes: about what it takes to keep one.
+	envelopeCost = 320
+	// A rank's peers share totalCredit, within these bounds for each.
+	totalCredit = 32 << 20
+	minCredit   = 64 << 10
+	maxCredit   = 4 << 20
+)
+
+// StartSend starts to send data, with a word that the receiver finds in Status.Value, to a rank of the space's group.
+func (s *Space) StartSend(to int, tag, value uint64, data []byte, mode Mode) Request {
+	l := s.lane
+	l.lock()
+	r := s.startSend(to, tag, value, data, mode)
+	l.unlock()
+	return r
+}
+
+// Send is StartSend and Wait in one turn at the lock.
+func (s *Space) Send(ctx context.Context, to int, tag uint64, data []byte) (err error) {
+	l := s.lane
+	l.lock()
+	if r := s.startSend(to, tag, 0, data, 0); r.settled() {
+		err = r.Err()
+	} else {
+		err = l.wait(ctx, r, nil)
+	}
+	l.unlock()
+	return err
+}
+
+func (s *Space) startSend(to int, tag, value uint64, data []byte, mode Mode) Request {
+	l, members := s.lane, s.group.members
+	if uint(to) >= uint(len(members)) {
+		return Failed(s.badRank("send to", to))
+	}
+	rank := members[to]
+	if l.troubled || s.freed {
+		if err := s.obstacle(rank); err != nil {
+			return Failed(fmt.Errorf("%s: %w", s.describe("send to", rank, tag), err))
+		}
+	}
+	p := l.peer(rank)
+	if mode&Synchronous == 0 && p.out.Empty() && s.sendEager(p, mode.flags(), tag, label{word: value}, data) {
+		return Request{}
+	}
+	if mode&(NoQueue|Synchronous) == NoQueue && len(data) <= min(p.chunk, l.engine.cfg.EagerLimit) {
+		return refused // for want of room or of credit
+	}
+	o := s.newSend(p, tag, label{word: value}, data)
+	o.mode = mode
+	return l.post(p, o)
+}
+
+func (s *Space) obstacle(rank int) error {
+	if err := s.shut(); err != nil {
+		return err
+	}
+	return s.hopeless(rank)
+}
+
+func (s *Space) newSend(p *peer, tag uint64, lb label, data []byte) *op {
+	o := s.lane.newOp(opSend)
+	o.peer, o.space, o.tag, o.label, o.buf, o.size = p, s, tag, lb, data, len(data)
+	return o
+}
+
+func (s *Space) affords(p *peer, size int) bool {
+	return size <= s.lane.engine.cfg.EagerLimit && size+envelopeCost <= p.credit[s.pool()]
+}
+
+func (s *Space) header(kind, tag uint64, lb label) transport.Header {
+	return transport.Header{Meta: kind | lb.extra<<extraShift, A: s.id, B: tag, C: lb.word}
+}
+
+func (s *Space) sendEager(p *peer, flags, tag uint64, lb label, data []byte) bool {
+	if len(data) > p.chunk || !s.affords(p, len(data)) || !p.send(s.header(frameEager|flags, tag, lb), data) {
+		return false
+	}
+	p.credit[s.pool()] -= len(data) + envelopeCost
+	p.used = true
+	return true
+}
+
+func (l *Lane) emitMessage(p *peer, o *op) bool {
+	s := o.space
+	if o.phase == queued {
+		switch {
+		case o.mode&Synchronous != 0 || !s.affords(p, o.size):
+			return l.announce(p, o)
+		case o.size <= p.chunk:
+			return s.sendEager(p, o.mode.flags(), o.tag, o.label, o.buf)
+		}
+		l.scratch = appendWords(l.scratch[:0], p.lastID+1, uint64(o.size))
+		if !p.send(s.header(frameBegin|transport.More, o.tag, o.label), l.scratch) {
+			return false
+		}
+		p.lastID++
+		p.credit[s.pool()] -= o.size + envelopeCost
+		o.rare, o.id, o.phase = true, p.lastID, streaming
+	}
+	return p.stream(o, transport.Header{Meta: frameData, A: o.id}, o.buf)
+}
+
+func (l *Lane) announce(p *peer, o *op) bool {
+	o.rare = true
+	l.scratch = appendWords(l.scratch[:0], p.lastID+1, uint64(o.size))
+	lent := false
+	if p.lender != nil && o.size > l.engine.cfg.EagerLimit {
+		if o.loan, lent = p.lender.Lend(o.buf); lent {
+			l.scratch = appendWords(l.scratch, o.loan.Ticket, o.loan.Address)
+		}
+	}
+	if !p.send(o.space.header(frameAnnounce, o.tag, o.label), l.scratch) {
+		p.reclaim(o)
+		return false
+	}
+	p.lastID++
+	o.id, o.phase = p.lastID, announced
+	if p.announced == nil {
+		p.announced = map[uint64]*op{}
+	}
+	p.announced[o.id] = o
+	return true
+}
+
+// reclaim ends o's loan, if it has one, and reports whether the receiver had not taken it.
+func (p *peer) reclaim(o *op) bool {
+	loan := o.loan
+	o.loan = transport.Loan{}
+	return loan.Ticket == 0 || p.lender.Reclaim(loan)
+}
+
+// withdraw takes back an announced message, and reports false if it was received first.
+func (l *Lane) withdraw(o *op) bool {
+	p := o.peer
+	delete(p.announced, o.id)
+	if !p.reclaim(o) {
+		return false
+	}
+	// In its turn, so that it precedes whatever is sent in this message's place.
+	l.answer(p, transport.Header{Meta: frameWithdraw, A: o.space.id, B: o.tag, C: o.id})
+	return true
+}
+
+// onAnswer handles the receiver's word on an announced message. It may have crossed a withdrawal.
+func (l *Lane) onAnswer(p *peer, h transport.Header) {
+	o := p.announced[h.A]
+	if o == nil {
+		return
+	}
+	if uint8(h.Meta) == frameGrant && h.B > uint64(o.size) {
+		l.violation(p, "a request for %d bytes of a message of %d", h.B, o.size)
+		return
+	}
+	delete(p.announced, h.A)
+	p.reclaim(o)
+	switch {
+	case uint8(h.Meta) == frameTaken:
+		l.complete(o)
+	case uint8(h.Meta) == frameGrant:
+		o.buf, o.phase = o.buf[:h.B], streaming
+		l.enqueue(p, o)
+	case h.B == 1:
+		l.fail(o, &fault.RankError{Rank: o.space.group.RankOf(p.rank), WorldRank: p.rank, Err: fault.ErrRankLeft})
+	default:
+		l.fail(o, fault.New(fault.ErrClosed, "the receiver has freed the group"))
+	}
+}
+
+// refund returns a message's credit, in batches.
+func (l *Lane) refund(p *peer, pool uint64, size int) {
+	if p.owed[pool] += size + envelopeCost; p.owed[pool] >= l.engine.cfg.Credit/4 {
+		l.tell(p, transport.Header{Meta: frameCredit, A: pool, B: uint64(p.owed[pool])})
+		p.owed[pool] = 0
+	}
+}

@@ -1,0 +1,249 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// A Signature is what the members of a collective must agree on. Every message of the call carries it.
+type Signature struct {
+	Kind      schedule.Kind
+	Algorithm schedule.Algorithm
+	Purpose   Purpose
+	Op        kernel.Op // zero for none, or UserOp
+	Element   Element
+	Count     int
+	Root      int
+}
+
+// UserOp stands for an operator that the user supplies.
+const UserOp kernel.Op = 0xff
+
+// A Purpose tells apart the library's own uses of a collective.
+type Purpose uint8
+
+// The purposes besides a user's call, which is zero.
+const (
+	ForSplit Purpose = iota + 1
+	ForAlloc
+	ForSync
+)
+
+// An Element is a type as far as ranks can compare them: a kind of number, or else a size.
+type Element uint16
+
+const firstOpaque = 16
+
+// Number is the Element of a numeric type.
+func Number(t kernel.Type) Element { return Element(t) }
+
+// Opaque is the Element of any other type.
+func Opaque(size int) Element { return Element(firstOpaque + size%(1<<16-firstOpaque)) }
+
+func (e Element) String() string {
+	if e >= firstOpaque {
+		return fmt.Sprintf("elements of %d bytes", e-firstOpaque)
+	}
+	return kernel.Type(e).String()
+}
+
+func (s *Signature) label() label {
+	return label{
+		word:  uint64(s.Count)<<20 | uint64(s.Purpose)<<16 | uint64(s.Kind)<<12 | uint64(s.Algorithm)<<8 | uint64(s.Op),
+		extra: uint64(uint32(s.Root))<<16 | uint64(s.Element),
+	}
+}
+
+// String spells out a signature.
+func (lb label) String() string {
+	kind, op, element := schedule.Kind(lb.word>>12&15), kernel.Op(lb.word), Element(lb.extra)
+	switch Purpose(lb.word >> 16 & 15) {
+	case ForSplit:
+		return "split"
+	case ForAlloc:
+		return fmt.Sprintf("alloc of %v", element)
+	case ForSync:
+		return "sync"
+	}
+	switch kind {
+	case 0:
+		return "another collective"
+	case schedule.Barrier:
+		return kind.String()
+	case schedule.Exchange:
+		return fmt.Sprintf("%v of %v", kind, element)
+	}
+	text := fmt.Sprintf("%v of %d %v", kind, lb.word>>20, element)
+	if op == UserOp {
+		text += ", user operator"
+	} else if op != 0 {
+		text += fmt.Sprintf(", %v", op)
+	}
+	if kind == schedule.Broadcast || kind == schedule.Reduce || kind == schedule.Gather || kind == schedule.Scatter {
+		text += fmt.Sprintf(", root %d", lb.extra>>16)
+	}
+	if algorithm := lb.word >> 8 & 15; algorithm != 0 {
+		text += fmt.Sprintf(", algorithm %d", algorithm)
+	}
+	return text
+}
+
+// Members that disagree may pick algorithms that never meet. So a call that has stalled this long sends its signature
+// to those it waits for. Following who waits for whom always leads to two that differ.
+const stallTime = 100 * time.Millisecond
+
+type probe struct {
+	call  uint64
+	from  int
+	label label
+}
+
+func (l *Lane) probeStalled(now time.Duration) time.Duration {
+	next := Forever
+	for _, g := range l.groups {
+		for c := range g.calls.All {
+			switch {
+			case c.stalledAt != c.next:
+				c.stalledAt, c.probeDue = c.next, now+stallTime
+			case c.probeDue == 0:
+				continue
+			case now >= c.probeDue:
+				c.probeDue = 0
+				c.probe()
+				continue
+			}
+			next = sooner(next, c.probeDue-now)
+		}
+	}
+	return next
+}
+
+func (c *Call) probe() {
+	g := c.group
+	s := g.collectives
+	for m := range s.unmatched.All {
+		if m.entry.Key.Tag == c.number {
+			g.compare(probe{c.number, m.from.rank, m.label})
+		}
+	}
+	for _, r := range c.pending {
+		if o := r.op; o.gen == r.gen && o.phase == posted {
+			g.lane.answer(g.lane.peer(o.entry.Key.Source), s.header(frameProbe, c.number, c.label))
+		}
+	}
+}
+
+// labelOf returns the signature of one of this member's calls, or zero if that ended long ago.
+func (g *Group) labelOf(number uint64) (lb label, open bool) {
+	for n := g.calls.Front(); n != nil; n = n.Next() {
+		if n.Value.number == number {
+			return n.Value.label, true
+		}
+	}
+	if g.nextCall-number <= uint64(len(g.history)) {
+		lb = g.history[number%uint64(len(g.history))]
+	}
+	return lb, false
+}
+
+// compare checks a peer's signature for a call that has begun here, and reports whether this member remembers it.
+func (g *Group) compare(p probe) bool {
+	ours, _ := g.labelOf(p.call)
+	if ours != (label{}) && ours != p.label {
+		_ = g.mismatch(p.call, ours, p.from, p.label)
+	}
+	return ours != label{}
+}
+
+// expects reports whether a collective's message that no receive wants yet may still find one.
+func (g *Group) expects(m *Message) bool {
+	number := m.entry.Key.Tag
+	if number >= g.nextCall {
+		return true
+	}
+	ours, open := g.labelOf(number)
+	if !open || ours != m.label {
+		_ = g.mismatch(number, ours, m.from.rank, m.label)
+		return m.state == offered // refusing it would hide the mismatch from its sender
+	}
+	return true
+}
+
+func (l *Lane) onProbe(p *peer, h transport.Header) {
+	s, asked := l.space(p, h.A), probe{h.B, p.rank, headerLabel(h)}
+	switch {
+	case l.closed != nil: // the news of our leaving answers it
+	case s != nil && (s.group == nil || asked.call >= s.group.nextCall):
+		s.probes = append(s.probes, asked)
+	case s == nil || !s.group.compare(asked):
+		l.answer(p, transport.Header{Meta: framePassed, A: h.A, B: h.B})
+	}
+}
+
+// onPassed hears that a peer has ended a call. All that it sent for it has come, so a receive from it is in vain.
+func (l *Lane) onPassed(p *peer, h transport.Header) {
+	if s := l.spaces[h.A]; s != nil {
+		if o := s.posted.FindReceive(match.Key{Source: p.rank, Tag: h.B}); o != nil && o.call != nil {
+			_ = s.group.mismatch(h.B, o.label, p.rank, label{})
+		}
+	}
+}
+
+func (g *Group) answerProbes(number uint64) {
+	s := g.collectives
+	s.probes = slices.DeleteFunc(s.probes, func(p probe) bool { return p.call == number && g.compare(p) })
+}
+
+// mismatch breaks the group's collectives, tells the other members, and returns the error.
+func (g *Group) mismatch(number uint64, ours label, other int, theirs label) error {
+	return g.breakAndTell(notice{kind: noticeMismatch, call: number, other: other, labels: [2]label{ours, theirs}})
+}
+
+func (g *Group) breakAndTell(n notice) error {
+	if g.collectiveObstacle(n.call) == nil {
+		n.group, n.rank = g.id, g.lane.engine.Rank()
+		g.breakFrom(n.call, g.breakError(n))
+		g.lane.engine.publish(n)
+	}
+	return g.collectiveObstacle(n.call)
+}
+
+func (g *Group) breakFrom(number uint64, err error) {
+	if g.broken == nil || number < g.brokenFrom {
+		g.broken, g.brokenFrom, g.lane.troubled = err, number, true
+	}
+}
+
+// collectiveObstacle says why the call with this number cannot succeed.
+func (g *Group) collectiveObstacle(number uint64) error {
+	switch {
+	case g.broken != nil && number >= g.brokenFrom:
+		return g.broken
+	case g.revoked || len(g.failed) > 0:
+		return g.interruption()
+	}
+	return nil
+}
+
+func (g *Group) breakError(n notice) error {
+	first, second := g.RankOf(n.rank), g.RankOf(n.other)
+	switch n.kind {
+	case noticeMismatch:
+		if first > second {
+			first, second, n.labels[0], n.labels[1] = second, first, n.labels[1], n.labels[0]
+		}
+		return fault.New(fault.ErrMismatch, "members disagree on collective %d: rank %d called %v; rank %d called %v",
+			n.call+1, first, n.labels[0], second, n.labels[1])
+	case noticeDeserted:
+		return &fault.RankError{Rank: second, WorldRank: n.other, Err: fault.ErrRankLeft}
+	}
+	return fault.New(fault.ErrClosed, "rank %d cancelled collective %d (%v), which broke the group's collectives",
+		first, n.call+1, n.labels[0])
+}

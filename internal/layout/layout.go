@@ -1,0 +1,91 @@
+// Package layout defines what ranks on one machine keep in the memory they share. Any change to it changes Version.
+package layout
+
+import "unsafe"
+
+// Version covers this package and the engine's frames. Ranks compare it at start-up.
+const Version = 1
+
+// A RegionHeader lies just before the bytes of every allocated region.
+type RegionHeader struct {
+	// Watchers counts the owner's goroutines that sleep until a word of the region changes. Whoever changes one
+	// with an atomic looks here afterwards, and wakes the owner if it is not zero.
+	Watchers uint32
+	_        [60]byte
+	// Locks guard accumulates, each for every sixteenth stripe. A held one is its holder's world rank plus one.
+	Locks [Stripes]uint32
+}
+
+// Sizes within a region.
+const (
+	RegionHeaderSize = int(unsafe.Sizeof(RegionHeader{}))
+	Stripes          = 16
+	StripeSize       = 64 << 10
+)
+
+// A Ring carries one rank's frames to another on one lane. Its slots follow at RingHeaderSize, then its data
+// area. Fields that different sides write lie two lines apart, since processors fetch lines in pairs.
+type Ring struct {
+	// Set by the sender before the receiver sees the ring.
+	Slots, DataSize uint32
+	_               [120]byte
+
+	// Parked is set by a receiver that has stopped polling this ring. The sender that clears it sets Bit in the
+	// receiver's Bell of that index.
+	Parked    uint32
+	Bell, Bit uint32
+	Closed    uint32 // the receiver's port has closed
+	_         [112]byte
+
+	// The receiver's progress, published now and then.
+	SlotsRead, DataRead uint64
+	_                   [112]byte
+
+	// WantsRoom is set by a sender about to sleep on a full ring. The receiver that clears it wakes the sender.
+	WantsRoom uint32
+	_         [124]byte
+
+	// Loans say who got each buffer that the sender offered for reading: see LoanTaken.
+	Loans [64]uint64
+}
+
+// RingHeaderSize is the offset of a ring's first slot.
+const RingHeaderSize = int(unsafe.Sizeof(Ring{}))
+
+// LoanTaken is added to a loan's ticket by the receiver that has read it all. The sender reclaims by storing zero.
+const LoanTaken = 1 << 63
+
+// A Slot is one frame in one cache line. A payload longer than Inline lies in the data area, at the next multiple
+// of 64, or at the start if it would not fit there.
+type Slot struct {
+	Stamp  uint32 // the frame's number, counted from 1 and written last
+	Length uint32
+	Header [4]uint64
+	Inline [24]byte
+}
+
+// SlotSize is the distance between slots.
+const SlotSize = int(unsafe.Sizeof(Slot{}))
+
+// A Bell tells a port which of its parked rings have frames. A rank's bells lie at the start of its memory file.
+type Bell struct {
+	Bits uint64
+	_    [120]byte
+}
+
+// A port sets BellArmed in its bell before it sleeps. The sender that finds no other bit set wakes it.
+const (
+	BellArmed = 1 << BellBits
+	BellBits  = 63
+	Bells     = 1024
+	BellsSize = Bells * int(unsafe.Sizeof(Bell{}))
+)
+
+// At views the start of b as a T.
+func At[T any](b []byte) *T {
+	var t T
+	return (*T)(unsafe.Pointer(unsafe.SliceData(b[:unsafe.Sizeof(t):len(b)])))
+}
+
+// Address is where b lies in this process, for another that reads it through the kernel.
+func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }

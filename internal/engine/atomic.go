@@ -78,24 +78,6 @@ func (r *Remote) Atomic(a AtomicOp, offset int, operand, compare uint64, mode Mo
 	return 0, r.atomicByFrames(a, offset, operand, compare, mode)
 }
 
-func (r *Remote) atomicByFrames(a AtomicOp, offset int, operand, compare uint64, mode Mode) Request {
-	l := r.lane
-	l.lock()
-	defer l.unlock()
-	if err := r.obstacle(); err != nil {
-		return r.failure(opAtomic, err)
-	}
-	p := l.peer(r.world)
-	h := transport.Header{Meta: frameAtomic | mode.flags() | uint64(a)<<extraShift, A: r.key, B: operand, C: uint64(offset)}
-	if mode&NoReply != 0 {
-		h.Meta |= flagNoReply
-	}
-	l.noteWrite(p)
-	o := r.newOp(opAtomic, p, mode)
-	o.header, o.compare = h, compare
-	return l.post(p, o)
-}
-
 // Nudge makes a world rank poll this lane, and so look at what its goroutines watch.
 func (l *Lane) Nudge(rank int) {
 	l.lock()

@@ -27,6 +27,7 @@ type background struct {
 	armed   bool // it sleeps until kicked, and the ports will kick it
 	resting bool // the poller has given up, so recent activity is no reason to tick
 	stopped bool
+	seen    uint64 // the activity at its last look
 }
 
 func (l *Lane) start() {
@@ -94,8 +95,8 @@ func (l *Lane) Tend() time.Duration {
 }
 
 func (l *Lane) tend() time.Duration {
-	calls, resting := l.activity, l.resting
-	l.activity, l.resting, l.stalled = 0, false, false
+	calls, resting := l.activity-l.seen, l.resting
+	l.seen, l.resting, l.stalled = l.activity, false, false
 	next := l.keepTime()
 	if l.polling {
 		return l.tickOn()

@@ -23,6 +23,8 @@ type Config struct {
 	Rank int
 	// Nodes has an entry for every rank, equal for those on one machine.
 	Nodes []int
+	// Crowded says that some machine has more ranks than cores. It is alike on all ranks.
+	Crowded bool
 	// Transports and Memory become the engine's to close. Route picks the transport for a peer.
 	Transports []transport.Transport
 	Route      func(peer int) int
@@ -100,6 +102,9 @@ func (e *Engine) Size() int { return len(e.cfg.Nodes) }
 // Node is equal for world ranks on one machine.
 func (e *Engine) Node(rank int) int { return e.cfg.Nodes[rank] }
 
+// Crowded reports whether some machine has more ranks than cores.
+func (e *Engine) Crowded() bool { return e.cfg.Crowded }
+
 // World returns the group of all ranks, on the main lane.
 func (e *Engine) World() *Group { return e.world }
 
@@ -140,6 +145,16 @@ func (e *Engine) Waits() []stuck.Wait {
 		waits = l.appendWaits(waits)
 	}
 	return waits
+}
+
+// Calls returns a number that grows whenever a goroutine of this rank takes a lane's lock to do something.
+func (e *Engine) Calls() (calls uint64) {
+	for _, l := range e.openLanes() {
+		l.lockContended()
+		calls += l.activity
+		l.unlock()
+	}
+	return calls
 }
 
 func (e *Engine) openLanes() []*Lane {

@@ -26,10 +26,10 @@ type Lane struct {
 	fates  []fate          // by world rank, as far as this lane has applied the news
 	gates  []atomic.Uint32 // by world rank; read without the lock
 
-	activity  int  // users' calls since the background goroutine last looked
-	unsettled bool // frames may be waiting that nobody is about to send
-	troubled  bool // some rank or group has ended badly or early
-	stalled   bool // a frame was left with its port, to be tried again
+	activity  uint64 // users' turns at the lock
+	unsettled bool   // frames may be waiting that nobody is about to send
+	troubled  bool   // some rank or group has ended badly or early
+	stalled   bool   // a frame was left with its port, to be tried again
 	closed    error
 
 	backlogged []*peer
@@ -54,6 +54,7 @@ type Lane struct {
 	losses        losses
 	gossip        *gossip // lane 0 only
 
+	rdmaLane
 	waiting
 	background
 	pools
@@ -76,6 +77,9 @@ func (e *Engine) newLane(id ID) (*Lane, error) {
 	}
 	l.spin, l.pollCost = maxSpin, 1
 	l.kicks = make(chan struct{}, 1)
+	if e.cfg.Crowded {
+		l.spin = 0
+	}
 	l.life = l.newLifetime()
 	l.hasNews.Store(true)
 
@@ -225,6 +229,8 @@ type peer struct {
 	asked          list.List[op] // requests sent and not yet answered, in order
 	written, acked uint64
 	rejected       rejection
+
+	rdmaPeer
 
 	framesIn, framesOut uint64 // counted only under the race detector
 }

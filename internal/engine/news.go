@@ -220,6 +220,7 @@ func (l *Lane) bury(rank int) {
 
 func (l *Lane) sever(p *peer, cause func(*op) error) {
 	p.cut, p.link = true, nowhere{}
+	l.severRDMA(p, cause)
 	for _, o := range p.announced {
 		l.abort(o, cause(o))
 	}

@@ -22,24 +22,6 @@ func (r *Remote) Notify(id uint16, offset int) Request {
 	return req
 }
 
-func (r *Remote) notify(id uint16, offset int) Request {
-	l := r.lane
-	if l.troubled || r.life.closed.Load() {
-		if err := r.obstacle(); err != nil {
-			return r.failure(opNotify, err)
-		}
-	}
-	p := l.peer(r.world)
-	h := transport.Header{Meta: frameNotify, A: r.key, B: uint64(id), C: uint64(offset)}
-	if p.out.Empty() && p.send(h, nil) {
-		p.used = true
-		return Request{}
-	}
-	o := r.newOp(opNotify, p, 0)
-	o.header = h
-	return l.post(p, o)
-}
-
 func (l *Lane) onNotify(p *peer, h transport.Header) {
 	r := l.region(p, h.A)
 	if r == nil {

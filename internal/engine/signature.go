@@ -47,6 +47,14 @@ func Number(t kernel.Type) Element { return Element(t) }
 // Opaque is the Element of any other type.
 func Opaque(size int) Element { return Element(firstOpaque + size%(1<<16-firstOpaque)) }
 
+// Number returns the numeric type that e is, or zero.
+func (e Element) Number() kernel.Type {
+	if e >= firstOpaque {
+		return 0
+	}
+	return kernel.Type(e)
+}
+
 func (e Element) String() string {
 	if e >= firstOpaque {
 		return fmt.Sprintf("elements of %d bytes", e-firstOpaque)

@@ -26,7 +26,7 @@ func (g *Group) NewWindow() (*Window, error) {
 		return nil, g.messages.shut()
 	}
 	g.windows++
-	w := &Window{group: g, life: l.newLifetime(), latch: l.newLatch(g.id.With(g.windows), g)}
+	w := &Window{group: g, life: l.newLifetime(), latch: l.newLatch(NameID("window").With(uint64(g.id)).With(g.windows), g)}
 	w.latch.window = w
 	return w, nil
 }

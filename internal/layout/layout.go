@@ -24,11 +24,11 @@ const (
 )
 
 // A Ring carries one rank's frames to another on one lane. Its slots follow at RingHeaderSize, then its data
-// area. Fields that different sides write lie two lines apart, since processors fetch lines in pairs.
+// area; their sizes follow from that of the file. Fields that different sides write lie two lines apart, since processors fetch lines in pairs.
 type Ring struct {
 	// Set by the sender before the receiver sees the ring.
-	Slots, DataSize uint32
-	_               [120]byte
+	SenderBell uint32 // rung for WantsRoom
+	_          [124]byte
 
 	// Parked is set by a receiver that has stopped polling this ring. The sender that clears it sets Bit in the
 	// receiver's Bell of that index.
@@ -73,10 +73,11 @@ type Bell struct {
 	_    [120]byte
 }
 
-// A port sets BellArmed in its bell before it sleeps. The sender that finds no other bit set wakes it.
+// A port sets BellArmed in its bell before it sleeps. A sender that finds it set wakes the port.
 const (
-	BellArmed = 1 << BellBits
-	BellBits  = 63
+	BellArmed = 1 << 63
+	BellMail  = 1 << BellBits // from the rank's own socket reader
+	BellBits  = 62
 	Bells     = 1024
 	BellsSize = Bells * int(unsafe.Sizeof(Bell{}))
 )

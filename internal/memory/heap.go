@@ -15,42 +15,35 @@ type Heap struct {
 	last   uint64
 }
 
-// Source returns one rank's view of the heap. Unless shared, its peers' blocks cannot be mapped.
-func (h *Heap) Source(shared bool) Source { return heapSource{h, shared} }
-
-type heapSource struct {
-	*Heap
-	shared bool
-}
-
 const alignment = 64
 
-func (h heapSource) Alloc(size int, _ bool) (Block, error) {
+// Alloc implements Source.
+func (h *Heap) Alloc(size int, _ bool) (Block, error) {
 	if err := Check(size); err != nil {
 		return Block{}, err
 	}
 	b := make([]byte, size+alignment)
 	skip := int(-layout.Address(b) % alignment)
 	block := Block{Bytes: b[skip : skip+size : skip+size]}
-	if h.shared {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.blocks == nil {
-			h.blocks = map[uint64][]byte{}
-		}
-		h.last++
-		h.blocks[h.last], block.Place.Extent = block.Bytes, h.last
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.blocks == nil {
+		h.blocks = map[uint64][]byte{}
 	}
+	h.last++
+	h.blocks[h.last], block.Place.Extent = block.Bytes, h.last
 	return block, nil
 }
 
-func (h heapSource) Free(b Block) {
+// Free implements Source.
+func (h *Heap) Free(b Block) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.blocks, b.Place.Extent)
 }
 
-func (h heapSource) Map(_ int, place Place, size int) []byte {
+// Map implements Source.
+func (h *Heap) Map(_ int, place Place, size int) []byte {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if b := h.blocks[place.Extent]; len(b) == size {
@@ -59,6 +52,11 @@ func (h heapSource) Map(_ int, place Place, size int) []byte {
 	return nil
 }
 
-func (heapSource) Reach(context.Context, []int) {}
-func (heapSource) Unmap(int, Place)             {}
-func (heapSource) Close() error                 { return nil }
+// Reach has nothing to do.
+func (*Heap) Reach(context.Context, []int) {}
+
+// Unmap has nothing to do.
+func (*Heap) Unmap(int, Place) {}
+
+// Close has nothing to do.
+func (*Heap) Close() error { return nil }

@@ -1,0 +1,30 @@
+package yonder
+
+import "github.com/yonder-hpc/yonder/internal/fault"
+
+// Every error of this package wraps one of these, or the context's. Test for them with errors.Is.
+var (
+	// ErrInvalid is a bad argument, or an element type that holds pointers.
+	ErrInvalid = fault.ErrInvalid
+	// ErrBounds is an access outside the remote part. Nothing was written.
+	ErrBounds = fault.ErrBounds
+	// ErrTruncated is a message longer than the buffer. It is consumed, the buffer holds its start, and Status.Count
+	// has its length.
+	ErrTruncated = fault.ErrTruncated
+	// ErrMismatch is a collective whose members disagree on its kind, length, type, operator or root.
+	ErrMismatch = fault.ErrMismatch
+	// ErrNoMemory is an allocation beyond what a machine or its control group has left.
+	ErrNoMemory = fault.ErrNoMemory
+	// ErrClosed is a job, group, array or request that is finished.
+	ErrClosed = fault.ErrClosed
+	// ErrRankFailed is a rank that has died. A *RankError names it.
+	ErrRankFailed = fault.ErrRankFailed
+	// ErrRankLeft is a rank that closed while this one still waited for it. A *RankError names it.
+	ErrRankLeft = fault.ErrRankLeft
+)
+
+// RankError has the fields Rank, WorldRank and Err, and unwraps to Err, which is ErrRankFailed or ErrRankLeft.
+// Both ranks are -1 if Shrink interrupted the call with nobody dead.
+type RankError = fault.RankError
+
+func invalid(format string, args ...any) error { return fault.New(ErrInvalid, format, args...) }

@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/yonder-hpc/yonder/internal/list"
+)
+
+// abort ends an op wherever it is, without waiting for a peer or touching its buffer again. It fails with err unless
+// it has gone too far to have had no effect.
+func (l *Lane) abort(o *op, err error) {
+	p := o.peer
+	switch o.phase {
+	case done:
+		return
+	case queued:
+		p.out.Remove(&o.node)
+	case streaming:
+		rest := l.succeed(o, &p.out)
+		rest.buf = slices.Clone(o.buf)
+		l.complete(o)
+		return
+	case announced:
+		if !l.withdraw(o) {
+			l.complete(o)
+			return
+		}
+	case asked:
+		l.succeed(o, &p.asked)
+	case posted:
+		if o.kind == opReceive {
+			o.space.posted.Remove(&o.entry)
+		} else {
+			o.notified.noteWaits.Remove(&o.entry)
+		}
+	case matched:
+		if !l.detach(o) {
+			return
+		}
+	case watching:
+		l.watches.Remove(&o.node)
+	}
+	l.fail(o, err)
+}
+
+// succeed puts an orphan in o's place, to finish the exchange that the peer has seen begin.
+func (l *Lane) succeed(o *op, queue *list.List[op]) *op {
+	heir := l.newRareOp(o.kind)
+	heir.orphan, heir.phase, heir.peer, heir.space = true, o.phase, o.peer, o.space
+	heir.size, heir.moved, heir.id, heir.covers = o.size, o.moved, o.id, o.covers
+	queue.InsertBefore(&heir.node, &o.node)
+	queue.Remove(&o.node)
+	return heir
+}

@@ -1,0 +1,138 @@
+// Package join starts a rank: it finds the others, picks the transports and makes the engine.
+//
+// Package yonder defines its Job and Group as this package's, so a face reaches the engine by a conversion that users
+// cannot write: (*join.Job)(job).Engine().
+package join
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder/internal/bootstrap"
+	"github.com/yonder-hpc/yonder/internal/collective"
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/memory"
+	"github.com/yonder-hpc/yonder/internal/stuck"
+)
+
+// A Job is one rank's membership of a job.
+type Job struct {
+	engine          *engine.Engine
+	session         bootstrap.Session
+	world           *Group
+	closed, crashed atomic.Bool
+	onCrash         atomic.Pointer[func()]
+}
+
+// A Group is an engine's group with what runs its collectives.
+type Group struct {
+	messages *engine.Space
+	team     *collective.Team
+	job      *Job
+}
+
+// Process is what ranks share when they are goroutines of one process. Its zero value is ready.
+type Process struct {
+	heap   memory.Heap
+	tokens engine.Tokens
+}
+
+// Join joins the job that this process was started in.
+func Join(ctx context.Context, s Settings) (*Job, error) {
+	var started atomic.Pointer[engine.Engine]
+	if err := s.complete(); err != nil {
+		return nil, err
+	}
+	session, err := bootstrap.Join(ctx, bootstrap.Hooks{Waits: func() []stuck.Wait {
+		if e := started.Load(); e != nil {
+			return e.Waits()
+		}
+		return nil
+	}})
+	if err != nil {
+		return nil, err
+	}
+	j, err := Over(ctx, session, s, nil)
+	if err == nil {
+		started.Store(j.engine)
+	}
+	return j, err
+}
+
+// Over joins the job of a session, which it takes over. process is nil unless the ranks are goroutines.
+func Over(ctx context.Context, session bootstrap.Session, s Settings, process *Process) (*Job, error) {
+	if err := s.complete(); err != nil {
+		return nil, err
+	}
+	// On one P, the goroutine that serves peers would wait 10 ms for each turn while the program computes.
+	if runtime.GOMAXPROCS(0) == 1 && os.Getenv("GOMAXPROCS") == "" && session.Size() > 1 {
+		runtime.GOMAXPROCS(2)
+	}
+	w := wiring{session: session, settings: s, process: process}
+	e, err := w.connect(ctx)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("rank %d cannot join: %w", session.Rank(), err), w.undo(), session.Close())
+	}
+	j := &Job{engine: e, session: session}
+	j.world = j.NewGroup(e.World())
+	return j, nil
+}
+
+// Engine returns the job's engine.
+func (j *Job) Engine() *engine.Engine { return j.engine }
+
+// World returns the group of all ranks.
+func (j *Job) World() *Group { return j.world }
+
+// Close leaves the job.
+func (j *Job) Close(ctx context.Context) error {
+	if j.closed.Swap(true) {
+		return fmt.Errorf("close: the job is already %w", fault.ErrClosed)
+	}
+	return errors.Join(j.engine.Close(ctx), j.session.Close())
+}
+
+// CloseIfOpen is for callers that ran a user's function, which may have closed the job itself.
+func (j *Job) CloseIfOpen(ctx context.Context) error {
+	if j.closed.Load() {
+		return nil
+	}
+	return j.Close(ctx)
+}
+
+// OnCrash has Crash call f last.
+func (j *Job) OnCrash(f func()) { j.onCrash.Store(&f) }
+
+// Crash ends the rank as if its process had died, but leaves its memory in place until Close.
+func (j *Job) Crash(cause error) {
+	j.crashed.Store(true)
+	j.engine.Abort(cause)
+	if f := j.onCrash.Load(); f != nil {
+		(*f)()
+	}
+}
+
+// Crashed reports whether Crash has been called.
+func (j *Job) Crashed() bool { return j.crashed.Load() }
+
+// NewGroup wraps one of the engine's groups.
+func (j *Job) NewGroup(g *engine.Group) *Group {
+	return &Group{messages: g.Messages(), team: collective.NewTeam(g), job: j}
+}
+
+// Job returns the job that the group is in.
+func (g *Group) Job() *Job { return g.job }
+
+// Core returns the engine's group.
+func (g *Group) Core() *engine.Group { return g.team.Group() }
+
+// Messages returns the group's space of messages.
+func (g *Group) Messages() *engine.Space { return g.messages }
+
+// Team returns what runs the group's collectives.
+func (g *Group) Team() *collective.Team { return g.team }

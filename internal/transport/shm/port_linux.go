@@ -1,0 +1,252 @@
+package shm
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+const (
+	// pollsPerSweep is how often a port looks for rings gone quiet, and at the sockets in case no P is free to.
+	pollsPerSweep = 4096
+	// alwaysHot is how many rings are cheaper to poll than to park.
+	alwaysHot = 3
+)
+
+// A port polls the rings that have been in use lately. The others are parked: their senders set a bit in its bell.
+type port struct {
+	hot   []*inRing
+	bell  *uint64
+	sink  transport.Sink
+	polls uint32
+	dying []*peer // lost, with frames still to deliver
+
+	t       *Transport
+	id      transport.LaneID
+	index   uint32
+	rings   []*inRing
+	byBit   [layout.BellBits][]*inRing
+	links   map[int]*link
+	blocked []*link // have refused a frame since the last Arm
+	dropped map[int]bool
+	mail    []mail // under the transport's lock
+}
+
+// mail is a new ring or a death, from whoever read the sockets.
+type mail struct {
+	ring *inRing
+	lost *peer
+}
+
+func newPort(t *Transport, id transport.LaneID, sink transport.Sink, index int) *port {
+	p := &port{t: t, id: id, sink: sink, index: uint32(index), links: map[int]*link{}, dropped: map[int]bool{}}
+	p.bell = bellAt(t.bells, p.index)
+	atomic.StoreUint64(p.bell, 0)
+	return p
+}
+
+func (p *port) post(m mail) {
+	p.mail = append(p.mail, m)
+	if atomic.OrUint64(p.bell, layout.BellMail)&layout.BellArmed != 0 {
+		p.sink.Wake()
+	}
+}
+
+func (p *port) Link(rank int) transport.Link {
+	k := p.links[rank]
+	if k == nil {
+		t := p.t
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		k = &link{port: p, peer: t.peers[rank]}
+		k.dead = k.peer.lost || p.dropped[rank]
+		p.links[rank] = k
+		t.connect(k.peer)
+	}
+	return k
+}
+
+func (p *port) Poll() (worked bool) {
+	if atomic.LoadUint64(p.bell)&^layout.BellArmed != 0 {
+		p.answerBell()
+	}
+	for _, r := range p.hot {
+		if !r.ready() {
+			r.busy = false
+		} else if r.deliver(p) {
+			worked = true
+		}
+	}
+	if p.polls++; p.polls%pollsPerSweep == 0 {
+		p.sweep()
+	}
+	return len(p.dying) > 0 && p.reportLosses() || worked
+}
+
+func (p *port) answerBell() {
+	bits := atomic.SwapUint64(p.bell, 0)
+	for bit, rings := range &p.byBit {
+		if bits&(1<<bit) == 0 {
+			continue
+		}
+		for _, r := range rings {
+			if !r.hot && atomic.LoadUint32(&r.header.Parked) == 0 {
+				p.heat(r)
+			}
+		}
+	}
+	if bits&layout.BellMail == 0 {
+		return
+	}
+	p.t.mu.Lock()
+	defer p.t.mu.Unlock()
+	for _, m := range p.mail {
+		switch {
+		case m.lost != nil:
+			p.lose(m.lost)
+		case p.dropped[m.ring.rank]:
+			m.ring.close(p.t)
+		default:
+			r, bit := m.ring, uint32(len(p.rings)%layout.BellBits)
+			r.header.Bell, r.header.Bit = p.index, bit
+			p.rings, p.byBit[bit] = append(p.rings, r), append(p.byBit[bit], r)
+			p.heat(r)
+		}
+	}
+	p.mail = nil
+}
+
+func (p *port) heat(r *inRing) {
+	if !r.hot && !r.broken {
+		r.hot, r.swept = true, ^uint64(0)
+		p.hot = append(p.hot, r)
+	}
+}
+
+func (p *port) sweep() {
+	if p.t.mu.TryLock() {
+		p.t.readSockets()
+		p.t.mu.Unlock()
+	}
+	if len(p.hot) <= alwaysHot {
+		return
+	}
+	p.hot = slices.DeleteFunc(p.hot, func(r *inRing) bool {
+		r.hot = r.swept != r.read || !r.park()
+		r.swept = r.read
+		return !r.hot
+	})
+}
+
+func (p *port) lose(lost *peer) {
+	if k := p.links[lost.rank]; k != nil {
+		k.kill()
+	}
+	if p.dropped[lost.rank] {
+		return
+	}
+	p.dying = append(p.dying, lost)
+	// It may have died between writing a frame and setting the bit.
+	for _, r := range p.rings {
+		if r.peer == lost {
+			p.heat(r)
+		}
+	}
+}
+
+func (p *port) reportLosses() (reported bool) {
+	p.dying = slices.DeleteFunc(p.dying, func(lost *peer) bool {
+		if slices.ContainsFunc(p.hot, func(r *inRing) bool { return r.peer == lost && r.ready() }) {
+			return false
+		}
+		p.sink.Lost(lost.rank, lost.cause)
+		reported = true
+		return true
+	})
+	return reported
+}
+
+// reject gives up on a peer whose ring makes no sense.
+func (p *port) reject(r *inRing, cause error) {
+	p.t.mu.Lock()
+	defer p.t.mu.Unlock()
+	p.t.giveUp(r.peer, cause)
+	p.t.readSockets()
+}
+
+func (*port) Flush() bool    { return true }
+func (*port) Buffered() bool { return false }
+
+func (p *port) Arm() bool {
+	// The bell first: a sender that finds its ring parked must find the bell armed.
+	idle := atomic.OrUint64(p.bell, layout.BellArmed)&^layout.BellArmed == 0 && len(p.dying) == 0
+	for _, r := range p.hot {
+		idle = r.park() && idle
+	}
+	for _, k := range p.blocked {
+		k.listed = false
+		switch {
+		case k.dead:
+			idle = false
+		case k.header == nil: // its socket was full
+			time.AfterFunc(retryDelay, p.sink.Wake)
+		default:
+			idle = k.askForRoom() && idle
+		}
+	}
+	p.blocked = p.blocked[:0]
+	return idle
+}
+
+func (p *port) Disarm() {
+	if atomic.LoadUint64(p.bell)&layout.BellArmed != 0 {
+		atomic.AndUint64(p.bell, ^uint64(layout.BellArmed))
+	}
+	for _, r := range p.hot {
+		if atomic.LoadUint32(&r.header.Parked) != 0 {
+			atomic.StoreUint32(&r.header.Parked, 0)
+		}
+	}
+}
+
+func (p *port) Drop(rank int) {
+	p.dropped[rank] = true
+	if k := p.links[rank]; k != nil {
+		k.kill()
+	}
+	p.dying = slices.DeleteFunc(p.dying, func(lost *peer) bool { return lost.rank == rank })
+	p.hot = slices.DeleteFunc(p.hot, func(r *inRing) bool { return r.rank == rank })
+	p.t.mu.Lock()
+	defer p.t.mu.Unlock()
+	for _, r := range p.rings {
+		if r.rank == rank {
+			r.broken = true
+			r.shut(p.t)
+		}
+	}
+}
+
+func (p *port) Close() error {
+	t := p.t
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, m := range p.mail {
+		if m.ring != nil {
+			m.ring.close(t)
+		}
+	}
+	for _, r := range p.rings {
+		r.close(t)
+	}
+	for _, k := range p.links {
+		k.dead = true
+		unmap(k.mapping)
+	}
+	delete(t.ports, p.id)
+	t.byBell[p.index], t.retired[p.id] = nil, true
+	p.hot, p.rings, p.mail, p.links = nil, nil, nil, nil
+	return nil
+}

@@ -1,0 +1,161 @@
+package shm
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/memory"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+const (
+	inlineSize = len(layout.Slot{}.Inline)
+	// framesPerPoll bounds one ring's share of a poll.
+	framesPerPoll = 32
+)
+
+// ring is one side's view of a ring's memory. Its sizes are copies, which the other side cannot change.
+type ring struct {
+	slots   []layout.Slot
+	header  *layout.Ring
+	data    []byte
+	mapping []byte
+}
+
+func slotsFor(data int) int { return max(data/1024, 16) }
+
+func ringBytes(slots, data int) int { return layout.RingHeaderSize + slots*layout.SlotSize + data }
+
+func viewRing(mapping []byte, slots int) ring {
+	dataStart := ringBytes(slots, 0)
+	return ring{
+		slots:   kernel.Slice[layout.Slot](mapping[layout.RingHeaderSize:dataStart]),
+		header:  layout.At[layout.Ring](mapping),
+		data:    mapping[dataStart:],
+		mapping: mapping,
+	}
+}
+
+func (r *ring) slot(number uint64) *layout.Slot { return &r.slots[number&uint64(len(r.slots)-1)] }
+
+// maxPayload leaves room for a frame that must skip the end of the area, however late the receiver reports.
+func (r *ring) maxPayload() int { return len(r.data) / 4 }
+
+// place returns where a payload goes after position, and the position after it. Both sides work this out alike.
+func (r *ring) place(position uint64, n int) (offset int, next uint64) {
+	offset = int(position) & (len(r.data) - 1)
+	n = (n + cpu.LineSize - 1) &^ (cpu.LineSize - 1)
+	if offset+n > len(r.data) {
+		return 0, position + uint64(len(r.data)-offset+n)
+	}
+	return offset, position + uint64(n)
+}
+
+// An inRing is the receiver's side.
+type inRing struct {
+	ring
+	read, dataRead uint64
+	busy           bool // the last look found a frame
+	hot, broken    bool
+	rank           int
+	// What the sender has been told, and what the last sweep saw.
+	told, dataTold, swept uint64
+	peer                  *peer
+}
+
+func openRing(p *peer, file *memory.File) (*inRing, error) {
+	size, err := file.Size()
+	if err != nil {
+		return nil, err
+	}
+	for data := MinRingSize; data <= MaxRingSize; data *= 2 {
+		if slots := slotsFor(data); uint64(ringBytes(slots, data)) == size {
+			mapping, err := file.Map(0, size)
+			if err != nil {
+				return nil, fmt.Errorf("mapping its ring: %w", err)
+			}
+			return &inRing{ring: viewRing(mapping, slots), peer: p, rank: p.rank}, nil
+		}
+	}
+	return nil, fmt.Errorf("it sent a ring of %d bytes, which no ring has", size)
+}
+
+func (r *inRing) ready() bool {
+	return atomic.LoadUint32(&r.slot(r.read).Stamp) == uint32(r.read+1) && !r.broken
+}
+
+// deliver hands over the ring's first frame, and those behind it if frames have been coming fast. A lone frame is
+// probably being waited for, and a look at the next slot would cost its waiter a cache miss.
+func (r *inRing) deliver(p *port) (worked bool) {
+	for n := 1; ; n++ {
+		slot := r.slot(r.read)
+		length, dataRead := int(atomic.LoadUint32(&slot.Length)), r.dataRead
+		var payload []byte
+		switch {
+		case length <= inlineSize:
+			payload = slot.Inline[:length]
+		case length <= r.maxPayload():
+			var offset int
+			offset, dataRead = r.place(dataRead, length)
+			payload = r.data[offset : offset+length]
+		default:
+			r.broken = true
+			p.reject(r, fmt.Errorf("it wrote a frame of %d bytes to a ring that takes %d", length, r.maxPayload()))
+			return true
+		}
+		h := transport.Header{Meta: slot.Header[0], A: slot.Header[1], B: slot.Header[2], C: slot.Header[3]}
+		if !p.sink.Deliver(r.rank, h, payload) {
+			return worked
+		}
+		r.read++
+		r.dataRead, worked = dataRead, true
+		if r.read-r.told >= uint64(len(r.slots)/4) || dataRead-r.dataTold >= uint64(len(r.data)/4) {
+			r.report(p.t)
+		}
+		if !r.busy || n == framesPerPoll || !r.ready() {
+			r.busy = true
+			return true
+		}
+	}
+}
+
+// report gives the sender its room back.
+func (r *inRing) report(t *Transport) {
+	r.told, r.dataTold = r.read, r.dataRead
+	cpu.Publish64(&r.header.DataRead, r.dataRead)
+	// An exchange, which is also the fence that pairs with the one in askForRoom.
+	atomic.StoreUint64(&r.header.SlotsRead, r.read)
+	if atomic.LoadUint32(&r.header.WantsRoom) != 0 {
+		t.mu.Lock()
+		r.wakeSender(t)
+		t.mu.Unlock()
+	}
+}
+
+func (r *inRing) wakeSender(t *Transport) {
+	if atomic.SwapUint32(&r.header.WantsRoom, 0) != 0 {
+		t.ring(r.peer, noteBell, r.header.SenderBell)
+	}
+}
+
+// park asks the sender to use the bell for its next frame, and reports false if one is there already. The store is
+// a fence, as the sender has one between its frame and its look at the flag, so one of the two sees the other.
+func (r *inRing) park() bool {
+	atomic.StoreUint32(&r.header.Parked, 1)
+	return !r.ready()
+}
+
+func (r *inRing) shut(t *Transport) {
+	atomic.StoreUint32(&r.header.Closed, 1)
+	r.wakeSender(t)
+}
+
+func (r *inRing) close(t *Transport) {
+	r.shut(t)
+	r.unmap()
+}
+
+func (r *inRing) unmap() { unmap(r.mapping) }

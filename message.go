@@ -1,0 +1,108 @@
+package yonder
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+)
+
+// Wildcards for a receive.
+const (
+	AnyRank = -1
+	AnyTag  = -1
+)
+
+const maxTag = math.MaxInt32
+
+func checkSend[T any](to, tag int) error {
+	if uint(tag) > maxTag {
+		return badTag("send to", to, tag)
+	}
+	_, err := elementOf[T]("send")
+	return err
+}
+
+func checkReceive[T any](from, tag int) error {
+	if uint(tag) > maxTag && tag != AnyTag {
+		return badTag("receive from", from, tag)
+	}
+	_, err := elementOf[T]("receive")
+	return err
+}
+
+func badTag(verb string, rank, tag int) error {
+	return invalid("%s rank %d: tag %d is outside 0 to %d", verb, rank, tag, maxTag)
+}
+
+// ended is the error of a call whose context had ended before it began.
+func ended(ctx context.Context, verb string, rank int) error {
+	if rank == AnyRank {
+		return fmt.Errorf("%s any rank: %w", verb, ctx.Err())
+	}
+	return fmt.Errorf("%s rank %d: %w", verb, rank, ctx.Err())
+}
+
+// Send sends data to a rank, and returns once data may be reused, which may be only when it has been received. Messages
+// from one goroutine to one rank with one tag arrive in order. Tags run from 0 to 2^31-1.
+//
+// A send that returns the context's error sent nothing.
+func Send[T any](ctx context.Context, g *Group, to, tag int, data []T) error {
+	if err := checkSend[T](to, tag); err != nil {
+		return err
+	}
+	if ctx.Err() != nil {
+		return ended(ctx, "send to", to)
+	}
+	return g.messages().Send(ctx, to, uint64(tag), kernel.Bytes(data))
+}
+
+// Recv receives the oldest message from a rank, or AnyRank, with a tag, or AnyTag. Receives match in the order posted.
+//
+// A receive that returns the context's error consumed nothing, though it may have written to into.
+func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status, error) {
+	if err := checkReceive[T](from, tag); err != nil {
+		return Status{}, err
+	}
+	if ctx.Err() != nil {
+		return Status{}, ended(ctx, "receive from", from)
+	}
+	var st engine.Status
+	err := g.messages().Receive(ctx, from, uint64(tag), kernel.Bytes(into), 0, &st)
+	return statusOf(&st, sizeOf[T](), err)
+}
+
+// RecvAlloc is Recv into a new slice of the message's length.
+func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status, error) {
+	if err := checkReceive[T](from, tag); err != nil {
+		return nil, Status{}, err
+	}
+	if ctx.Err() != nil {
+		return nil, Status{}, ended(ctx, "receive from", from)
+	}
+	var st engine.Status
+	err := g.messages().Receive(ctx, from, uint64(tag), nil, engine.Grow, &st)
+	status, err := statusOf(&st, sizeOf[T](), err)
+	if err != nil {
+		return nil, status, err
+	}
+	return kernel.Slice[T](st.Data), status, nil
+}
+
+// StartSend starts a Send. data must not change until the request has been waited for.
+func StartSend[T any](g *Group, to, tag int, data []T) Request {
+	if err := checkSend[T](to, tag); err != nil {
+		return failed(err)
+	}
+	return Request{core: g.messages().StartSend(to, uint64(tag), 0, kernel.Bytes(data), 0)}
+}
+
+// StartRecv starts a Recv. into must be left alone until the request has been waited for.
+func StartRecv[T any](g *Group, from, tag int, into []T) Request {
+	if err := checkReceive[T](from, tag); err != nil {
+		return failed(err)
+	}
+	return Request{core: g.messages().StartReceive(from, uint64(tag), kernel.Bytes(into), 0), elem: sizeOf[T]()}
+}

@@ -27,7 +27,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newRunCommand(), newInfoCommand(), newAgentCommand())
+	root.AddCommand(newRunCommand(), newBenchCommand(), newInfoCommand(), newAgentCommand())
 	return root
 }
 

@@ -2,7 +2,9 @@ package clustertest
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -28,11 +30,19 @@ func verify(t *testing.T, start starter) {
 	out := start(t, "$PWD/testrank join gather join gather close print child=./alone gather close")
 	wantCount(t, out, fmt.Sprintf(" of %d\n", ranks), ranks)
 	wantCount(t, out, "rank 0 of 1\n", ranks)
+	wantFT(t, start(t, "$PWD/ft -class S"))
+	wantCount(t, start(t, "$PWD/heat -size 96 -steps 100 -png="), "verified", 1)
+}
+
+func wantFT(t *testing.T, out string) {
+	t.Helper()
+	wantCount(t, out, fmt.Sprintf("ranks %d\n", ranks), 1)
+	wantCount(t, out, "class S verified", 1)
 }
 
 func TestLaunchers(t *testing.T) {
 	c := newCluster(t)
-	c.build(t, "./cmd/yonder")
+	c.build(t, "./cmd/yonder", "./examples/ft", "./examples/heat")
 	c.head.run(t, `ln -s "$(command -v testrank)" .`) // a login has another PATH
 	c.write(t, "alone", "#!/bin/sh\nexec @DIR@/testrank join gather print close\n")
 
@@ -176,4 +186,22 @@ func (c *cluster) testSlurm(t *testing.T) {
 	})
 	t.Run("survivors", func(t *testing.T) { c.checkSurvival(t, srun+" --mpi=pmi2 --kill-on-bad-exit=0 --wait=0 ./survivor") })
 	t.Run("no PMI", func(t *testing.T) { c.head.fail(t, srun+" --mpi=none ./testrank join", "use srun --mpi=pmi2") })
+	t.Run("the manual's batch script", func(t *testing.T) {
+		c.write(t, "job.sbatch", manualExample(t, "#!/bin/sh\n#SBATCH"))
+		c.head.run(t, "sbatch --output=job.out job.sbatch")
+		c.head.await(t, `test -z "$(squeue -h)"`)
+		wantFT(t, c.head.run(t, "cat job.out; scontrol show job | grep -A20 JobName=ft | grep JobState=COMPLETED"))
+	})
+}
+
+// manualExample returns the block of docs/clusters.md that begins with the given text.
+func manualExample(t *testing.T, beginning string) string {
+	t.Helper()
+	manual, err := os.ReadFile(filepath.Join(repository, "docs", "clusters.md"))
+	_, rest, found := strings.Cut(string(manual), beginning)
+	if err != nil || !found {
+		t.Fatalf("the manual has no example that begins with %q: %v", beginning, err)
+	}
+	rest, _, _ = strings.Cut(rest, "```")
+	return beginning + rest
 }

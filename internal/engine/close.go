@@ -64,25 +64,25 @@ func (l *Lane) shut(cause error) {
 	for life := range l.lives {
 		life.closed.Store(true)
 	}
-	for _, g := range l.groups {
+	for _, g := range inOrder(l.groups) {
 		for c := range g.calls.All {
 			c.cancel(cause)
 		}
 	}
-	for _, s := range l.spaces {
+	for _, s := range inOrder(l.spaces) {
 		s.free(cause)
 	}
 	for _, p := range l.peers {
 		if p == nil {
 			continue
 		}
-		for _, m := range p.inbound {
+		for _, m := range inOrder(p.inbound) {
 			if m.receive != nil {
 				l.abort(m.receive, cause)
 			}
 		}
 	}
-	for _, r := range l.regions {
+	for _, r := range inOrder(l.regions) {
 		r.sweepNoteWaits()
 	}
 	for o := range l.watches.All {
@@ -228,7 +228,7 @@ func (l *Lane) releaseMemory() {
 	}
 	l.lock()
 	defer l.unlock()
-	for _, r := range l.regions {
+	for _, r := range inOrder(l.regions) {
 		r.free()
 	}
 }

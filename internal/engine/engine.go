@@ -38,6 +38,8 @@ type Config struct {
 	Tokens *Tokens
 	// Clock, if set, replaces the real one and the background goroutines: a simulation calls Lane.Tend instead.
 	Clock func() time.Duration
+	// Suspend goes with Clock. It stands in for every wait, and returns once that is over.
+	Suspend func(Suspension)
 }
 
 // An Engine is one rank of one job.

@@ -10,6 +10,7 @@ import (
 type gossip struct {
 	lane       *Lane
 	neighbours []neighbour
+	agreements map[ID]*agreement
 }
 
 type neighbour struct {
@@ -20,7 +21,7 @@ type neighbour struct {
 const noticeWords = 8
 
 func newGossip(l *Lane) *gossip {
-	g := &gossip{lane: l}
+	g := &gossip{lane: l, agreements: map[ID]*agreement{}}
 	me, n := l.engine.Rank(), l.engine.Size()
 	for distance := 1; distance < n; distance *= 2 {
 		g.befriend((me + distance) % n)
@@ -90,18 +91,29 @@ func decodeNotice(b []byte, ranks int) (n notice, rest []byte, ok bool) {
 }
 
 func (l *Lane) onNews(p *peer, payload []byte) {
-	e := l.engine
-	if l.gossip != nil {
+	switch {
+	case l.gossip == nil:
+		l.violation(p, "news outside the main lane")
+	case len(payload) > 0 && noticeKind(payload[0]) == noticeBallot:
+		l.gossip.onBallot(p, payload)
+	default:
 		l.gossip.befriend(p.rank) // it may have adopted this rank in place of a dead one
+		l.publishAll(p, payload)
 	}
+}
+
+func (l *Lane) publishAll(p *peer, payload []byte) (notices []notice, ok bool) {
+	e := l.engine
 	for len(payload) > 0 {
-		n, rest, ok := decodeNotice(payload, e.Size())
-		if !ok {
+		var n notice
+		if n, payload, ok = decodeNotice(payload, e.Size()); !ok {
 			l.violation(p, "a notice that cannot be")
-			return
+			return nil, false
 		}
-		if payload = rest; n.kind > noticeLeft || n.rank != e.Rank() {
+		if n.kind > noticeLeft || n.rank != e.Rank() {
 			e.publish(n)
 		}
+		notices = append(notices, n)
 	}
+	return notices, true
 }

@@ -29,6 +29,10 @@ type Group struct {
 	leaver  int   // the first to leave, or -1
 	revoked bool
 
+	shrinking bool
+	shrinks   uint64 // that have returned a group
+	leftOut   []int  // by the last of those
+
 	calls      list.List[Call]
 	nextCall   uint64
 	history    [64]label // of the latest calls, for peers that are still in one
@@ -162,7 +166,7 @@ func (g *Group) drop() {
 	}
 }
 
-// Failed returns the members known to have failed, in ascending order.
+// Failed returns the members known to have failed, in ascending order. After Shrink, it returns those left out.
 func (g *Group) Failed() []int { return g.listFailed(false) }
 
 // AckFailed is Failed, after which waits that any member could satisfy stop reporting those members.
@@ -176,6 +180,9 @@ func (g *Group) listFailed(ack bool) []int {
 	}
 	if ack {
 		g.acked = len(g.failed)
+	}
+	if g.shrinks > 0 {
+		return slices.Clone(g.leftOut)
 	}
 	return slices.Sorted(slices.Values(g.failed))
 }

@@ -27,6 +27,8 @@ const (
 	noticeMismatch
 	noticeDeserted // other left without taking part
 	noticeCancelled
+
+	noticeBallot // not news, but the start of a frame of an agreement
 )
 
 // A notice is something that every rank must hear of. Ranks in it are world ranks.
@@ -193,6 +195,9 @@ func (l *Lane) applyNews() {
 	l.sweep()
 	if l.gossip != nil {
 		l.gossip.spread()
+		for _, a := range inOrder(l.gossip.agreements) {
+			a.advance()
+		}
 	}
 }
 
@@ -221,7 +226,7 @@ func (l *Lane) bury(rank int) {
 func (l *Lane) sever(p *peer, cause func(*op) error) {
 	p.cut, p.link = true, nowhere{}
 	l.severRDMA(p, cause)
-	for _, o := range p.announced {
+	for _, o := range inOrder(p.announced) {
 		l.abort(o, cause(o))
 	}
 	for _, queue := range [...]*opList{&p.urgent, &p.out, &p.asked} {
@@ -229,7 +234,7 @@ func (l *Lane) sever(p *peer, cause func(*op) error) {
 			l.fail(o, cause(o))
 		}
 	}
-	for _, s := range l.spaces {
+	for _, s := range inOrder(l.spaces) {
 		for m := range s.unmatched.All {
 			if m.from == p && m.state != whole {
 				s.unmatched.Remove(&m.entry)
@@ -237,14 +242,14 @@ func (l *Lane) sever(p *peer, cause func(*op) error) {
 			}
 		}
 	}
-	for _, m := range p.inbound {
+	for _, m := range inOrder(p.inbound) {
 		l.abandon(m)
 	}
 	p.lender = nil
 }
 
 func (l *Lane) sweep() {
-	for _, g := range l.groups {
+	for _, g := range inOrder(l.groups) {
 		for c := range g.calls.All {
 			if err := c.obstacle(); err != nil {
 				c.cancel(err)
@@ -256,17 +261,17 @@ func (l *Lane) sweep() {
 			l.sweepSends(p)
 		}
 	}
-	for _, s := range l.spaces {
+	for _, s := range inOrder(l.spaces) {
 		for o := range s.posted.All {
 			if err := s.obstacle(o.entry.Key.Source); err != nil {
 				l.abort(o, err)
 			}
 		}
 	}
-	for _, r := range l.regions {
+	for _, r := range inOrder(l.regions) {
 		r.sweepNoteWaits()
 	}
-	for _, t := range l.latches {
+	for _, t := range inOrder(l.latches) {
 		t.check()
 	}
 }
@@ -282,7 +287,7 @@ func (l *Lane) sweepSends(p *peer) {
 			l.abort(o, err)
 		}
 	}
-	for _, o := range p.announced {
+	for _, o := range inOrder(p.announced) {
 		consider(o)
 	}
 	for o := range p.out.All {
@@ -290,7 +295,7 @@ func (l *Lane) sweepSends(p *peer) {
 			consider(o)
 		}
 	}
-	for _, m := range p.inbound {
+	for _, m := range inOrder(p.inbound) {
 		if o := m.receive; o != nil && o.call == nil && o.space.group.revoked && o.space.policy != plain {
 			l.abort(o, o.space.group.interruption())
 		}

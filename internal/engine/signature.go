@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -115,6 +116,7 @@ type probe struct {
 
 func (l *Lane) probeStalled(now time.Duration) time.Duration {
 	next := Forever
+	var due []*Call
 	for _, g := range l.groups {
 		for c := range g.calls.All {
 			switch {
@@ -123,12 +125,15 @@ func (l *Lane) probeStalled(now time.Duration) time.Duration {
 			case c.probeDue == 0:
 				continue
 			case now >= c.probeDue:
-				c.probeDue = 0
-				c.probe()
+				c.probeDue, due = 0, append(due, c)
 				continue
 			}
 			next = sooner(next, c.probeDue-now)
 		}
+	}
+	slices.SortStableFunc(due, func(a, b *Call) int { return cmp.Compare(a.group.id, b.group.id) })
+	for _, c := range due {
+		c.probe()
 	}
 	return next
 }

@@ -131,7 +131,7 @@ func (w *Window) Free() {
 func (l *Lane) freeWindows() {
 	l.lock()
 	var windows []*Window
-	for _, t := range l.latches {
+	for _, t := range inOrder(l.latches) {
 		if t.window != nil {
 			windows = append(windows, t.window)
 		}

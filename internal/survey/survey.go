@@ -38,7 +38,7 @@ func Machine() []Section {
 			{"processors", strconv.Itoa(runtime.NumCPU())},
 			{"open files", finding(openFiles())},
 			{"start-up time", finding(bootstrap.StartTimeout())},
-		}, memory()...)},
+		}, memoryLimits()...)},
 	}
 }
 

@@ -4,4 +4,4 @@ package survey
 
 func sharedMemory() []Fact { return []Fact{{"shm", "missing: it needs Linux"}} }
 
-func memory() []Fact { return nil }
+func memoryLimits() []Fact { return nil }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -178,6 +179,24 @@ func TestQuitExplainsTheJob(t *testing.T) {
 		"rank 4: no answer (stopped, or starved of processor time)",
 	)
 	j.signal(syscall.SIGTERM) // the job has gone on
+	j.expectStatus(143)
+}
+
+func TestQuitShowsTheLibrarysWaits(t *testing.T) {
+	j := startJob(t, "-n", "4", "./testdata/troubled", "hang")
+	j.expect("about to hang")
+	go func() { // the ranks may not have blocked yet
+		for j.cmd.Process.Signal(syscall.SIGQUIT) == nil {
+			time.Sleep(50 * time.Millisecond)
+		}
+	}()
+	want := regexp.MustCompile(`ranks 0-1,3: barrier.*, at main.go:\d+\nrank 2: receive from rank 0, tag 7, for .*s, at main.go:\d+\n`)
+	for out := ""; !want.MatchString(out); out += j.lines.Text() + "\n" {
+		if !j.lines.Scan() {
+			t.Fatalf("got\n%s", out)
+		}
+	}
+	j.signal(syscall.SIGTERM)
 	j.expectStatus(143)
 }
 

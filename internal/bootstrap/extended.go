@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +19,7 @@ type extended struct {
 	link    *link
 	timeout time.Duration
 	failed  atomic.Bool
+	witness sync.Once
 }
 
 // joinExtended hands the launcher a socket for a new job, over the inherited one.
@@ -50,6 +53,21 @@ func (e *extended) leave() error {
 		return e.link.close() // a late reply could pass for the acknowledgement
 	}
 	return e.link.closeAfter(pmi.Leave, pmi.Leave)
+}
+
+// Witness tells `yonder run` that another rank has failed. Call it before the program can learn of that: if this rank
+// then exits too, it is not taken for the cause, though news of its exit may arrive first. It waits for no answer, and
+// does nothing after the first call or under another launcher.
+func Witness(s Session, failed int) {
+	ours, ok := s.(*session)
+	if !ok || failed == ours.rank {
+		return
+	}
+	if e, ok := ours.via.(*extended); ok {
+		e.witness.Do(func() {
+			_ = e.link.send(pmi.Message{Command: pmi.Witness, Fields: pmi.Fields{pmi.RankField: strconv.Itoa(failed)}}) // only a hint
+		})
+	}
 }
 
 // gather asks a server for one round. The server keeps the time, since only it knows who is missing.

@@ -44,6 +44,7 @@ type rankState struct {
 	ended   bool
 	ending  ending
 	jobs    map[int]jobState // all that it has joined
+	mourns  *rankState       // a rank that it has seen fail
 	usesPMI bool             // it has spoken plain PMI-1
 }
 

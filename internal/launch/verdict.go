@@ -47,7 +47,7 @@ func (c *coordinator) rankEnded(rank *rankState, how ending) {
 	if c.config.Survive {
 		c.notes.push(rank.obituary() + "; the others go on")
 	} else if len(c.failed) == 1 {
-		c.after(settleTime, func() { c.end(c.blame()) })
+		c.after(settleTime, c.settle)
 	}
 }
 
@@ -55,16 +55,38 @@ func (r *rankState) obituary() string {
 	return fmt.Sprintf("rank %d%s %v", r.Rank, onHost(r.Host), r.ending)
 }
 
-// blame picks the likeliest cause among failures that came together. A rank that has merely lost a peer exits with
-// status 1, after that peer has dropped out of the job.
-func (c *coordinator) blame() *Failure {
-	culprit := c.failed[0]
-	if i := slices.IndexFunc(c.failed, func(r *rankState) bool { return r.ending.killed() }); i >= 0 {
-		culprit = c.failed[i]
-	} else if i := slices.IndexFunc(c.failed, func(r *rankState) bool { return r.ending.Code != statusFailed }); i >= 0 {
-		culprit = c.failed[i]
+// settle ends the job after a failure. If those that failed had all lost a peer, that peer gets time to end.
+func (c *coordinator) settle() {
+	end := func() { c.end(c.blame()) }
+	if peer := c.culprit().mourns; peer != nil && !peer.ended {
+		c.after(lingerTime+settleTime, end)
+	} else {
+		end()
 	}
+}
+
+// culprit picks the likeliest cause among failures that came together.
+func (c *coordinator) culprit() *rankState {
+	suspicion := func(r *rankState) int {
+		switch {
+		case r.mourns != nil:
+			return 0
+		case r.ending.killed():
+			return 3
+		case r.ending.Code != statusFailed: // which is what a program that has merely lost a peer would exit with
+			return 2
+		}
+		return 1
+	}
+	return slices.MaxFunc(c.failed, func(a, b *rankState) int { return suspicion(a) - suspicion(b) }) // the first of equals
+}
+
+func (c *coordinator) blame() *Failure {
+	culprit := c.culprit()
 	reason := culprit.obituary()
+	if culprit.mourns != nil {
+		reason += fmt.Sprintf(" after losing rank %d", culprit.mourns.Rank)
+	}
 	if culprit.ending.Code == statusFailed {
 		reason += c.circumstances()
 	}
@@ -120,8 +142,7 @@ func (c *coordinator) end(failure *Failure) {
 		return
 	}
 	c.failure = failure
-	c.signalAll(syscall.SIGTERM)
-	c.signalAll(syscall.SIGCONT)
+	c.askToEnd(syscall.SIGTERM)
 	c.after(killDelay, func() {
 		c.killed = true
 		c.signalAll(syscall.SIGKILL)
@@ -133,6 +154,14 @@ func (c *coordinator) end(failure *Failure) {
 			}
 		}
 	})
+}
+
+// askToEnd holds the ranks still while it signals them, or those that come later would complain of losing the first.
+// It also wakes any that were stopped.
+func (c *coordinator) askToEnd(s syscall.Signal) {
+	for _, step := range []syscall.Signal{syscall.SIGSTOP, s, syscall.SIGCONT} {
+		c.signalAll(step)
+	}
 }
 
 func (c *coordinator) outputFailed(err error) {
@@ -172,8 +201,7 @@ func (c *coordinator) passOn(received os.Signal) {
 		c.end(interrupted(s))
 	case asksToEnd(s):
 		c.signaled = true
-		c.signalAll(s)
-		c.signalAll(syscall.SIGCONT) // a stopped rank would not act on it
+		c.askToEnd(s)
 	default:
 		c.signalAll(s)
 	}

@@ -27,12 +27,18 @@ const (
 	Gather = "yonder_gather"
 	// Waits goes from the launcher to the rank. Its reply carries packed waits.
 	Waits = "yonder_waits"
+	// Witness says that the rank in RankField has failed, before the sender acts on that. It has no reply.
+	Witness = "yonder_witness"
 	// Leave ends a rank's part in a job.
 	Leave = "yonder_leave"
 )
 
-// TimeoutField says how long the sender will wait for the other ranks.
-const TimeoutField = "timeout"
+const (
+	// TimeoutField says how long the sender will wait for the other ranks.
+	TimeoutField = "timeout"
+	// RankField names a rank other than the sender.
+	RankField = "rank"
+)
 
 // Timeout returns the duration in TimeoutField.
 func (m Message) Timeout() (time.Duration, error) { return time.ParseDuration(m.Fields[TimeoutField]) }

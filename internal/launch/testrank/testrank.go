@@ -53,6 +53,9 @@ func (p *program) take(step, argument string) error {
 		last := p.open[len(p.open)-1]
 		p.open = p.open[:len(p.open)-1]
 		return last.Close()
+	case "witness":
+		bootstrap.Witness(p.open[0], number)
+		return nil
 	case "print":
 		_, err := fmt.Printf("rank %d of %d\n", p.open[0].Rank(), p.open[0].Size())
 		return err

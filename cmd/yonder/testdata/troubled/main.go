@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/yonder-hpc/yonder"
@@ -20,6 +21,7 @@ func main() {
 		if os.Args[1] == "fail" {
 			return errors.New("out of luck")
 		}
+		fmt.Println("about to hang")
 		_, err := yonder.Recv(ctx, world, 0, 7, make([]int, 1))
 		return err
 	})

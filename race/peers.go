@@ -94,12 +94,8 @@ func (l library) enter(name string, enters func(bench.Row) bool, settings ...str
 }
 
 func openMPILauncher(ranks int, crowded bool) []string {
-	binding := "core:overload-allowed"
-	if ranks > runtime.NumCPU() && !crowded {
-		binding = "none" // it would bind the few that work to the same core
-	}
 	return []string{
-		"mpiexec", "--allow-run-as-root", "-n", strconv.Itoa(ranks), "--map-by", "core:oversubscribe", "--bind-to", binding,
+		"mpiexec", "--allow-run-as-root", "-n", strconv.Itoa(ranks), "--map-by", "core:oversubscribe", "--bind-to", "core:overload-allowed",
 		"--mca", "mpi_yield_when_idle", strconv.FormatBool(crowded),
 	}
 }

@@ -31,6 +31,7 @@ type job struct {
 type rankConn struct {
 	net.Conn
 	replies *bufio.Reader
+	pid     int
 }
 
 func startJob(ctx context.Context, c Contestant, shape Shape) (*job, error) {
@@ -56,6 +57,10 @@ func startJob(ctx context.Context, c Contestant, shape Shape) (*job, error) {
 			if err := j.admit(listener); err != nil {
 				return err
 			}
+		}
+		// No launcher gives cores to a few ranks of many, and left alone they may share one.
+		for i, rank := range j.ranks[:shape.Active] {
+			pinProcess(rank.pid, i)
 		}
 		return nil
 	})
@@ -89,8 +94,8 @@ func (j *job) admit(listener net.Listener) error {
 	}
 	context.AfterFunc(j.alive, func() { _ = conn.Close() })
 	replies := bufio.NewReader(conn)
-	var version, rank int
-	if _, err := fmt.Fscanln(replies, &version, &rank); err != nil {
+	var version, rank, pid int
+	if _, err := fmt.Fscanln(replies, &version, &rank, &pid); err != nil {
 		return fmt.Errorf("read a rank's greeting: %w", err)
 	}
 	if version != protocol {
@@ -99,7 +104,7 @@ func (j *job) admit(listener net.Listener) error {
 	if rank < 0 || rank >= len(j.ranks) || j.ranks[rank].Conn != nil {
 		return fmt.Errorf("a job of %d ranks has an extra rank %d", len(j.ranks), rank)
 	}
-	j.ranks[rank] = rankConn{conn, replies}
+	j.ranks[rank] = rankConn{conn, replies, pid}
 	return nil
 }
 

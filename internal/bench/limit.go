@@ -3,7 +3,6 @@ package bench
 import (
 	"bytes"
 	"errors"
-	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -69,22 +68,21 @@ func timeBare(budget time.Duration, run func(n int) error) (float64, error) {
 // instructions, and which are faster depends on the processor, so it tries both.
 func bareCopy(size int, budget time.Duration) (Limit, error) {
 	dst, src := make([]byte, size), bytes.Repeat([]byte{1}, size)
-	best := math.Inf(1)
-	for _, piece := range []int{size, kib} {
-		each, err := timeBare(budget/2, func(n int) error {
-			for range n {
-				for at := 0; at < size; at += piece {
-					copy(dst[at:], src[at:min(at+piece, size)])
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return Limit{}, err
+	whole, wholeErr := timeBare(budget/2, func(n int) error {
+		for range n {
+			copy(dst, src)
 		}
-		best = min(best, each)
-	}
-	return Limit{"copy", best}, nil
+		return nil
+	})
+	pieces, piecesErr := timeBare(budget/2, func(n int) error {
+		for range n {
+			for at := 0; at < size; at += kib {
+				copy(dst[at:], src[at:min(at+kib, size)])
+			}
+		}
+		return nil
+	})
+	return Limit{"copy", min(whole, pieces)}, errors.Join(wholeErr, piecesErr)
 }
 
 // bareCacheLine passes a turn back and forth in one word.

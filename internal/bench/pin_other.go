@@ -2,5 +2,8 @@
 
 package bench
 
-// pinThread leaves the thread to the scheduler, since only Linux binds one to a core.
+// Only Linux binds threads to cores. Elsewhere they are left to the scheduler.
+
 func pinThread(int) (unpin func()) { return func() {} }
+
+func pinProcess(_, _ int) {}

@@ -31,6 +31,16 @@ func threeDigits(value float64) string {
 	return fmt.Sprintf("%.0f", value)
 }
 
+func formatRate(bytes int, nanoseconds float64) string {
+	switch {
+	case bytes > kib:
+		return threeDigits(float64(bytes)/nanoseconds) + " GB/s "
+	case nanoseconds > 1000:
+		return threeDigits(1e6/nanoseconds) + " kop/s"
+	}
+	return threeDigits(1e3/nanoseconds) + " Mop/s"
+}
+
 // String gives the time and the work, or nothing for no limit.
 func (l Limit) String() string {
 	if l.Work == "" {
@@ -52,10 +62,7 @@ func WriteTable(w io.Writer, contestant string, results []Result) error {
 		var rate, allocations string
 		if row.Metric == Pace {
 			allocations = fmt.Sprintf("%.2f", sample.Allocations)
-			rate = threeDigits(1e3/sample.Value) + " Mop/s"
-			if row.Bytes > kib {
-				rate = threeDigits(float64(row.Bytes)/sample.Value) + " GB/s "
-			}
+			rate = formatRate(row.Bytes, sample.Value)
 		}
 		fmt.Fprintf(table, "%s\t%8s\t%11s\t%9s\t%s\n", row.Name, row.Metric.Format(sample.Value), rate, allocations, result.Limit)
 	}

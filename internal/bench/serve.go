@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 // Each rank connects to its driver's Unix socket, and sleeps there between rows, leaving the cores to the other
 // contestants. They exchange lines:
 //
-//	rank:    PROTOCOL RANK
+//	rank:    PROTOCOL RANK PID
 //	driver:  ROW TWIN BYTES BACKLOG ACTIVE BUDGET-NANOSECONDS
 //	rank:    NANOSECONDS OPERATIONS ALLOCATIONS
 //
@@ -31,7 +32,7 @@ func Serve(ctx context.Context, world *yonder.Group, socket string) error {
 		return err
 	}
 	defer driver.Close()
-	if _, err := fmt.Fprintln(driver, protocol, world.Rank()); err != nil {
+	if _, err := fmt.Fprintln(driver, protocol, world.Rank(), os.Getpid()); err != nil {
 		return err
 	}
 	orders, rows := bufio.NewReader(driver), Rows()

@@ -27,6 +27,9 @@ type Sample struct {
 	Allocations float64 // per operation, on the rank that makes most
 }
 
+// settling is the time that retired ranks get to reach their sleep, and leave the cores.
+const settling = 200 * time.Millisecond
+
 // measure runs a row on this rank for about the budget, or once and untimed if that is 0.
 func measure(ctx context.Context, g *yonder.Group, row Row, budget time.Duration) (Sample, error) {
 	if row.Shape.Active != 0 {
@@ -36,6 +39,7 @@ func measure(ctx context.Context, g *yonder.Group, row Row, budget time.Duration
 		}
 		defer active.Free()
 		g = active
+		time.Sleep(settling)
 	}
 	t, err := row.setup(ctx, g, row)
 	if err != nil {
@@ -78,36 +82,48 @@ func (t trial) checked(seed uint64, n int, run func() error) error {
 func (t trial) pace(ctx context.Context, g *yonder.Group, budget time.Duration) (Sample, error) {
 	var seed uint64
 	elapsed := make([]time.Duration, 1)
+	timed := func(n int) error {
+		if err := g.Barrier(ctx); err != nil {
+			return err
+		}
+		start := time.Now()
+		if err := t.run(seed, n); err != nil {
+			return err
+		}
+		// Every rank goes by rank 0's clock, so all choose the same n. The target of one-sided rows waits here.
+		elapsed[0] = time.Since(start)
+		return yonder.Broadcast(ctx, g, 0, elapsed)
+	}
 	batch := func(n int) (time.Duration, error) {
 		seed++
-		err := t.checked(seed, n, func() error {
-			if err := g.Barrier(ctx); err != nil {
-				return err
-			}
-			start := time.Now()
-			if err := t.run(seed, n); err != nil {
-				return err
-			}
-			// Every rank goes by rank 0's clock, so all choose the same n. The target of one-sided rows waits here.
-			elapsed[0] = time.Since(start)
-			return yonder.Broadcast(ctx, g, 0, elapsed)
-		})
+		err := t.checked(seed, n, func() error { return timed(n) })
 		return elapsed[0], err
 	}
 	n, err := calibrate(budget, batch)
 	if err != nil {
 		return Sample{}, err
 	}
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
 	each, err := medianBatch(n, batch)
-	runtime.ReadMemStats(&after)
-	perIteration := max(t.operations, 1)
-	operations := batches * n * perIteration
+	if err != nil {
+		return Sample{}, err
+	}
+
+	// Counting allocations stops the world, so it has a batch of its own.
+	var before, after runtime.MemStats
+	seed++
+	err = t.checked(seed, n, func() error {
+		if err := g.Barrier(ctx); err != nil {
+			return err
+		}
+		runtime.ReadMemStats(&before)
+		defer runtime.ReadMemStats(&after)
+		return timed(n)
+	})
+	operations := max(t.operations, 1)
 	return Sample{
-		Value:       each / float64(perIteration),
-		Operations:  operations,
-		Allocations: float64(after.Mallocs-before.Mallocs) / float64(operations),
+		Value:       each / float64(operations),
+		Operations:  batches * n * operations,
+		Allocations: float64(after.Mallocs-before.Mallocs) / float64(n*operations),
 	}, err
 }
 

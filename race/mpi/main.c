@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PROTOCOL = 1, BATCHES = 7 };
+enum { PROTOCOL = 1, BATCHES = 7, SETTLING_MICROSECONDS = 200000 };
 
 static char row[128] = "start-up";
 
@@ -127,6 +127,7 @@ static MPI_Comm retire_all_but(int active, int rank) {
     measure(find("alltoall"), &everyone, 0, NULL);
     MPI_Comm comm;
     MPI_Comm_split(MPI_COMM_WORLD, rank < active ? 0 : MPI_UNDEFINED, rank, &comm);
+    if (comm != MPI_COMM_NULL) usleep(SETTLING_MICROSECONDS);
     return comm;
 }
 
@@ -138,7 +139,7 @@ int main(int argc, char **argv) {
     int driver = socket(AF_UNIX, SOCK_STREAM, 0), rank;
     if (connect(driver, (struct sockaddr *)&address, sizeof address)) fail("connect to %s: %m", argv[2]);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    dprintf(driver, "%d %d\n", PROTOCOL, rank);
+    dprintf(driver, "%d %d %d\n", PROTOCOL, rank, getpid());
 
     FILE *orders = fdopen(driver, "r");
     char name[64];

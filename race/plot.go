@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"image/color"
+	"math"
 	"strings"
 
 	"gonum.org/v1/plot"
@@ -38,7 +39,14 @@ func (s standings) writePlots(base string) error {
 		return err
 	}
 	latency.Y.Scale, latency.Y.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
-	bandwidth.Y.Min = 0
+	latency.Y.Min = math.Pow(10, math.Floor(math.Log10(latency.Y.Min)))
+	latency.Y.Max = math.Pow(10, math.Ceil(math.Log10(latency.Y.Max)))
+	// A copy within one core's cache is far above everyone, and would flatten the other curves.
+	best := 0.0
+	for _, l := range lines {
+		best = max(best, float64(l.row.Bytes)/fastest(l.medians))
+	}
+	bandwidth.Y.Min, bandwidth.Y.Max = 0, min(bandwidth.Y.Max, 2*best)
 	const width, height = 8 * vg.Inch, 4.5 * vg.Inch
 	return errors.Join(latency.Save(width, height, base+"-latency.png"), bandwidth.Save(width, height, base+"-bandwidth.png"))
 }
@@ -48,7 +56,8 @@ func (s standings) plot(lines []line, label string, y func(bytes, nanoseconds fl
 	p := plot.New()
 	p.Title.Text = fmt.Sprintf("Ping-pong over %s, medians of %d rounds", s.transport, s.rounds)
 	p.X.Label.Text, p.Y.Label.Text = "message size", label
-	p.Legend.Top, p.Legend.Left = true, true
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Points(8)
+	p.Title.Padding = vg.Points(8)
 	var ticks plot.ConstantTicks
 	for _, l := range lines {
 		ticks = append(ticks, plot.Tick{Value: float64(l.row.Bytes), Label: strings.TrimPrefix(l.row.Name, "pingpong/")})
@@ -66,6 +75,7 @@ func (s standings) plot(lines []line, label string, y func(bytes, nanoseconds fl
 		}
 		return points
 	}
+	var ours []plot.Plotter
 	for i, name := range s.names {
 		curve, marks, err := plotter.NewLinePoints(series(func(l line) float64 { return l.medians[i] }))
 		if err != nil {
@@ -74,8 +84,10 @@ func (s standings) plot(lines []line, label string, y func(bytes, nanoseconds fl
 		curve.Color, marks.Color, marks.Shape = palette[i%len(palette)], palette[i%len(palette)], plotutil.Shape(i)
 		if i == 0 {
 			curve.Width *= 2.5
+			ours = []plot.Plotter{curve, marks}
+		} else {
+			p.Add(curve, marks)
 		}
-		p.Add(curve, marks)
 		p.Legend.Add(name, curve, marks)
 	}
 	limit, err := plotter.NewLine(series(func(l line) float64 { return l.limit.Nanoseconds }))
@@ -83,7 +95,7 @@ func (s standings) plot(lines []line, label string, y func(bytes, nanoseconds fl
 		return nil, err
 	}
 	limit.Color, limit.Dashes = color.Gray{0x60}, plotutil.Dashes(1)
-	p.Add(limit)
+	p.Add(append(ours, limit)...) // last, to lie on top
 	p.Legend.Add("machine's limit", limit)
 	return p, nil
 }

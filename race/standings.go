@@ -55,12 +55,15 @@ func tally(transport string, contestants []bench.Contestant, rounds [][]bench.Re
 }
 
 // ratio returns the fastest peer's median over ours, or 0 if no peer entered.
-func (l line) ratio() float64 {
-	entered := slices.DeleteFunc(slices.Clone(l.medians[1:]), func(median float64) bool { return median == 0 })
+func (l line) ratio() float64 { return fastest(l.medians[1:]) / l.medians[0] }
+
+// fastest returns the least median of those that entered, or 0 if none did.
+func fastest(medians []float64) float64 {
+	entered := slices.DeleteFunc(slices.Clone(medians), func(median float64) bool { return median == 0 })
 	if len(entered) == 0 {
 		return 0
 	}
-	return slices.Min(entered) / l.medians[0]
+	return slices.Min(entered)
 }
 
 // verdict rounds down, so that a ratio shown at its target has reached it.

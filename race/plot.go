@@ -38,9 +38,7 @@ func (s standings) writePlots(base string) error {
 	if err := errors.Join(latencyErr, bandwidthErr); err != nil {
 		return err
 	}
-	latency.Y.Scale, latency.Y.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
-	latency.Y.Min = math.Pow(10, math.Floor(math.Log10(latency.Y.Min)))
-	latency.Y.Max = math.Pow(10, math.Ceil(math.Log10(latency.Y.Max)))
+	useDecades(&latency.Y)
 	// A copy within one core's cache is far above everyone, and would flatten the other curves.
 	best := 0.0
 	for _, l := range lines {
@@ -49,6 +47,16 @@ func (s standings) writePlots(base string) error {
 	bandwidth.Y.Min, bandwidth.Y.Max = 0, min(bandwidth.Y.Max, 2*best)
 	const width, height = 8 * vg.Inch, 4.5 * vg.Inch
 	return errors.Join(latency.Save(width, height, base+"-latency.png"), bandwidth.Save(width, height, base+"-bandwidth.png"))
+}
+
+// useDecades makes an axis logarithmic, from one power of ten to another.
+func useDecades(axis *plot.Axis) {
+	var ticks plot.ConstantTicks
+	for power := int(math.Floor(math.Log10(axis.Min))); power <= int(math.Log10(axis.Max)+1); power++ {
+		ticks = append(ticks, plot.Tick{Value: math.Pow10(power), Label: fmt.Sprint(math.Pow10(power))})
+	}
+	axis.Scale, axis.Tick.Marker = plot.LogScale{}, ticks
+	axis.Min, axis.Max = ticks[0].Value, ticks[len(ticks)-1].Value
 }
 
 // plot draws y of each contestant's medians, and of the machine's limit, against the size of the message.

@@ -12,6 +12,10 @@ const (
 	// tick is how often the background goroutine looks in while users' calls are doing the polling. Arming the
 	// ports instead would have every arrival wake a thread for nothing.
 	tick = time.Millisecond
+	// Within a machine little depends on a tick, so a lane that stays busy spaces them out, most of all where every
+	// thread that wakes holds up other ranks.
+	slowestTick        = 4 * tick
+	slowestCrowdedTick = 16 * tick
 	// occasional is how many calls between two looks still leave sleepers better served by armed ports.
 	occasional = 8
 	// insistEvery is how many ticks may pass without the lock, before the timers are seen to regardless.
@@ -27,7 +31,8 @@ type background struct {
 	armed   bool // it sleeps until kicked, and the ports will kick it
 	resting bool // the poller has given up, so recent activity is no reason to tick
 	stopped bool
-	seen    uint64 // the activity at its last look
+	period  time.Duration // between ticks; zero while armed
+	seen    uint64        // the activity at its last look
 }
 
 func (l *Lane) start() {
@@ -47,8 +52,8 @@ func (l *Lane) serve() {
 	defer l.serving.Done()
 	timer := time.NewTimer(tick)
 	defer timer.Stop()
+	next := tick
 	for skipped, insist := 0, true; ; {
-		next := tick
 		if l.mu.TryLock() {
 			skipped = 0
 		} else if skipped++; insist || skipped == insistEvery {
@@ -124,7 +129,7 @@ func (l *Lane) tend() time.Duration {
 	if busy && (!resting || polls > 0 && l.roused > 0) || l.stalled {
 		return l.tickOn()
 	}
-	l.armed = true
+	l.armed, l.period = true, 0
 	for _, port := range l.ports {
 		if !port.Arm() {
 			l.resting = resting
@@ -147,7 +152,15 @@ func (l *Lane) tickOn() time.Duration {
 	for _, port := range l.ports {
 		port.Disarm()
 	}
-	return tick
+	switch l.period = max(2*l.period, tick); {
+	case l.pollCost > 1 || l.stalled:
+		l.period = tick
+	case l.crowded:
+		l.period = min(l.period, slowestCrowdedTick)
+	default:
+		l.period = min(l.period, slowestTick)
+	}
+	return l.period
 }
 
 // keepTime does what has fallen due, and returns the time until the next thing does.

@@ -75,11 +75,8 @@ func (e *Engine) newLane(id ID) (*Lane, error) {
 		lives:         map[*lifetime]struct{}{},
 		lastRegionKey: uint64(id.With(uint64(e.Rank()))) >> 1,
 	}
-	l.spin, l.pollCost = maxSpin, 1
+	l.pace = newPace(&e.cfg)
 	l.kicks = make(chan struct{}, 1)
-	if e.cfg.Crowded {
-		l.spin = 0
-	}
 	l.life = l.newLifetime()
 	l.hasNews.Store(true)
 

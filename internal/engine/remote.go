@@ -98,21 +98,21 @@ type Layout struct {
 
 // PutStrided copies from src to the region.
 func (r *Remote) PutStrided(offset int, src []byte, shape kernel.Shape, mode Mode) Request {
-	return r.transfer(opPut, offset, src, &Layout{Shape: shape}, mode)
+	return r.transfer(opPut, offset, src, Layout{Shape: shape}, mode)
 }
 
 // GetStrided copies from the region to dst.
 func (r *Remote) GetStrided(offset int, dst []byte, shape kernel.Shape, mode Mode) Request {
-	return r.transfer(opGet, offset, dst, &Layout{Shape: shape}, mode)
+	return r.transfer(opGet, offset, dst, Layout{Shape: shape}, mode)
 }
 
 // Accumulate adds Scale times src to the region, atomically per element against other accumulates of the type, and
 // for 32- and 64-bit integers against atomics.
 func (r *Remote) Accumulate(offset int, src []byte, how *Layout, mode Mode) Request {
-	return r.transfer(opAccumulate, offset, src, how, mode)
+	return r.transfer(opAccumulate, offset, src, *how, mode)
 }
 
-func (r *Remote) transfer(kind opKind, offset int, local []byte, how *Layout, mode Mode) Request {
+func (r *Remote) transfer(kind opKind, offset int, local []byte, how Layout, mode Mode) Request {
 	size, remoteSpan, localSpan, ok := how.Shape.Measure()
 	if kind == opGet {
 		remoteSpan, localSpan = localSpan, remoteSpan
@@ -127,7 +127,7 @@ func (r *Remote) transfer(kind opKind, offset int, local []byte, how *Layout, mo
 	case kind == opAccumulate && !wholeElements(how.Element, offset, how.Shape):
 		return r.invalid(kind, "the offset, length and strides must be multiples of the element's size")
 	case size == 0:
-		return r.byFrames(kind, offset, nil, how, 0, 0, mode)
+		return r.byFrames(kind, offset, nil, &how, 0, 0, mode)
 	}
 	how.Shape = how.Shape.Simplify()
 	moved := 0
@@ -139,14 +139,14 @@ func (r *Remote) transfer(kind opKind, offset int, local []byte, how *Layout, mo
 		case opGet:
 			how.Shape.Copy(local, remote)
 		default:
-			moved = r.accumulateDirect(offset, remote, local, how, size)
+			moved = r.accumulateDirect(offset, remote, local, &how, size)
 		}
 		if g.leave(); moved == size {
 			return Request{}
 		}
 		mode &^= NoQueue
 	}
-	return r.byFrames(kind, offset, local[:localSpan], how, size, moved, mode)
+	return r.byFrames(kind, offset, local[:localSpan], &how, size, moved, mode)
 }
 
 func (r *Remote) failure(kind opKind, err error) Request {

@@ -10,34 +10,15 @@ import (
 	"github.com/yonder-hpc/yonder/internal/stuck"
 )
 
-const (
-	// maxSpin is the most polls between two yields of the core.
-	maxSpin = 1024
-	// networkPollCost is how many polls of shared memory take as long as one that asks the kernel.
-	networkPollCost = 16
-	// patience is how long the poller goes on after the last sign of life, before it sleeps.
-	patience = time.Millisecond
-	// A yield that takes longer than this ran another thread, so spinning would hold that one up.
-	slowYield = 1500 * time.Nanosecond
-	// goYieldEvery spaces the calls to runtime.Gosched, each of which wakes another thread.
-	goYieldEvery = 100 * time.Microsecond
-	// hogMemory is how long a lane remembers that it shares its core with a computation.
-	hogMemory = 50 * time.Millisecond
-)
-
 // waiting is how a lane's goroutines share the polling. One polls; the others park and hold no thread.
 type waiting struct {
 	polling bool
 	poller  waiter // marks the op of the goroutine that polls
-	spin    int
 	// standby parked lately and will poll in their turn. sleepers have waited long, and rely on the background.
-	standby, sleepers    list.List[waiter]
-	roused               int // woken, and not yet running
-	selecting            int // requests that someone may be waiting for through Done
-	misses               uint
-	hoggedUntil, lastHog time.Duration
-	glances              uint
-	pollCost             int // of one poll, in polls of shared memory
+	standby, sleepers list.List[waiter]
+	roused            int // woken, and not yet running
+	selecting         int // requests that someone may be waiting for through Done
+	pace
 }
 
 type waiter struct {
@@ -113,121 +94,6 @@ func (l *Lane) awaitParked(ctx context.Context, o *op, limit *timeLimit, tired b
 	}
 	w.op = nil
 	give(&l.freeWaiters, w)
-}
-
-// pollFor polls until o completes or the limit is reached, or else until nothing has happened for so long that it is
-// time to sleep, which it reports.
-func (l *Lane) pollFor(ctx context.Context, o *op, limit *timeLimit) (tired bool) {
-	l.polling, o.waiter = true, &l.poller
-	var lively, goYielded time.Duration
-	for {
-		worked := l.spinFor(o)
-		if o.phase == done {
-			break
-		}
-		now := cpu.Now()
-		if goYielded == 0 {
-			goYielded = now
-		}
-		if worked || lively == 0 {
-			lively = now
-		}
-		if limit.over(ctx, now) {
-			break
-		}
-		if tired = now-lively > patience || !worked && now < l.hoggedUntil; tired {
-			break
-		}
-		goYield := l.roused > 0 || l.engine.cfg.Tokens != nil || now-goYielded > goYieldEvery
-		if goYield {
-			goYielded = now
-		}
-		l.yield(goYield, !worked, now)
-	}
-	l.polling, o.waiter = false, nil
-	if tired {
-		l.rest()
-	}
-	return tired
-}
-
-// spinFor polls a few times, and stops early for o or for another goroutine that has something to do.
-func (l *Lane) spinFor(o *op) (worked bool) {
-	for left := l.spin; o.phase != done; left -= l.pollCost {
-		if l.poll() {
-			worked = true
-			left -= maxSpin / 16
-		} else if l.roused > 0 {
-			break
-		}
-		if left <= 0 || l.contended.Load() != 0 {
-			break
-		}
-	}
-	return worked
-}
-
-// yield lets others have the lock, and perhaps the P and the core. How long the core was gone tells whether it is
-// shared, and so how long to spin next time.
-func (l *Lane) yield(toGoroutines, toThreads bool, now time.Duration) {
-	l.unlock()
-	if l.contended.Load() != 0 {
-		toGoroutines, toThreads = !l.lockTaken(), false
-	}
-	if toGoroutines {
-		runtime.Gosched()
-		now = cpu.Now()
-	}
-	var took time.Duration
-	if toThreads {
-		cpu.Yield()
-		took = cpu.Now() - now
-	}
-	l.lock()
-	switch {
-	case !toThreads:
-	case took > patience:
-		l.spin, l.hoggedUntil = 0, l.noteHog(now+took)
-	case took > slowYield:
-		l.spin /= 8
-	default:
-		l.spin = min(l.spin+l.spin/2+1, maxSpin)
-	}
-}
-
-// noteHog records that a yield cost a whole time slice. If that keeps happening the core is shared with a
-// computation, and sleeping is better: a thread that wakes goes ahead of it, and one that yields goes behind.
-func (l *Lane) noteHog(now time.Duration) (until time.Duration) {
-	again := now-l.lastHog < 2*hogMemory
-	l.lastHog = now
-	if again && l.engine.cfg.Tokens == nil {
-		return now + hogMemory
-	}
-	return 0
-}
-
-// lockTaken waits a moment for a goroutine that is spinning on the lock to get it.
-func (l *Lane) lockTaken() bool {
-	for range 512 {
-		if l.contended.Load() == 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// glance polls once for a caller that may be looping, and now and then lets others run if nothing happens.
-func (l *Lane) glance() bool {
-	if l.poll() {
-		l.misses = 0
-		return true
-	}
-	if l.misses++; int(l.misses)*l.pollCost > l.spin && l.engine.cfg.Clock == nil {
-		l.misses = 0
-		l.glances++
-		l.yield(l.roused > 0 || l.engine.cfg.Tokens != nil || l.glances%16 == 0, true, cpu.Now())
-	}
-	return false
 }
 
 // rest leaves the lane to the background goroutine, which arms the ports.

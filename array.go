@@ -102,7 +102,11 @@ func (a *Array[T]) Put(ctx context.Context, rank, index int, src []T) error {
 	if !a.holds(rank, index, len(src)) || ctx.Err() != nil {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
-	return a.parts[rank].Put(index*sizeOf[T](), kernel.Bytes(src), 0).Finish(ctx)
+	part, offset, bytes := &a.parts[rank], index*sizeOf[T](), kernel.Bytes(src)
+	if len(bytes) == 8 && part.PutWord(offset, (*[8]byte)(bytes)) {
+		return nil
+	}
+	return part.Put(offset, bytes, 0).Finish(ctx)
 }
 
 // Get fills dst from a rank's part.
@@ -110,7 +114,11 @@ func (a *Array[T]) Get(ctx context.Context, rank, index int, dst []T) error {
 	if !a.holds(rank, index, len(dst)) || ctx.Err() != nil {
 		return a.refusal(ctx, "get from", rank, index, len(dst))
 	}
-	return a.parts[rank].Get(index*sizeOf[T](), kernel.Bytes(dst), 0).Finish(ctx)
+	part, offset, bytes := &a.parts[rank], index*sizeOf[T](), kernel.Bytes(dst)
+	if len(bytes) == 8 && part.GetWord(offset, (*[8]byte)(bytes)) {
+		return nil
+	}
+	return part.Get(offset, bytes, 0).Finish(ctx)
 }
 
 // StartPut starts a Put. src must not change until the request has been waited for.
@@ -162,9 +170,11 @@ func (a *Array[T]) PutNotify(ctx context.Context, rank, index int, src []T, id i
 	if !a.holds(rank, index, len(src)) || ctx.Err() != nil {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
-	part, offset := &a.parts[rank], index*sizeOf[T]()
-	if err := part.Put(offset, kernel.Bytes(src), engine.More).Finish(ctx); err != nil {
-		return err
+	part, offset, bytes := &a.parts[rank], index*sizeOf[T](), kernel.Bytes(src)
+	if len(bytes) != 8 || !part.PutWord(offset, (*[8]byte)(bytes)) {
+		if err := part.Put(offset, bytes, engine.More).Finish(ctx); err != nil {
+			return err
+		}
 	}
 	return part.Notify(uint16(id), offset).Finish(ctx)
 }

@@ -66,7 +66,8 @@ func (g *Group) Free() {
 	}
 }
 
-// Failed returns the members that this rank knows to have failed, in ascending order.
+// Failed returns the members that this rank knows to have failed, in ascending order. After Shrink, it returns
+// the members that were left out.
 func (g *Group) Failed() []int { return g.core().Failed() }
 
 // AckFailed is Failed, after which a receive from AnyRank and WaitNotify stop reporting those members.

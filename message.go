@@ -33,6 +33,9 @@ func checkReceive[T any](from, tag int) error {
 	return err
 }
 
+// usual reports whether a message's tag and type are of the common kinds, which need no further check.
+func usual[T any](tag int) bool { return uint(tag) <= maxTag && numberOf[T]() != 0 }
+
 func badTag(verb string, rank, tag int) error {
 	return invalid("%s rank %d: tag %d is outside 0 to %d", verb, rank, tag, maxTag)
 }
@@ -50,8 +53,10 @@ func ended(ctx context.Context, verb string, rank int) error {
 //
 // A send that returns the context's error sent nothing.
 func Send[T any](ctx context.Context, g *Group, to, tag int, data []T) error {
-	if err := checkSend[T](to, tag); err != nil {
-		return err
+	if !usual[T](tag) {
+		if err := checkSend[T](to, tag); err != nil {
+			return err
+		}
 	}
 	if ctx.Err() != nil {
 		return ended(ctx, "send to", to)
@@ -63,21 +68,28 @@ func Send[T any](ctx context.Context, g *Group, to, tag int, data []T) error {
 //
 // A receive that returns the context's error consumed nothing, though it may have written to into.
 func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status, error) {
-	if err := checkReceive[T](from, tag); err != nil {
-		return Status{}, err
+	if !usual[T](tag) {
+		if err := checkReceive[T](from, tag); err != nil {
+			return Status{}, err
+		}
 	}
 	if ctx.Err() != nil {
 		return Status{}, ended(ctx, "receive from", from)
 	}
 	var st engine.Status
 	err := g.messages().Receive(ctx, from, uint64(tag), kernel.Bytes(into), 0, &st)
+	if count := st.Size / sizeOf[T](); err == nil && count*sizeOf[T]() == st.Size {
+		return Status{Rank: st.Rank, Tag: int(st.Tag), Count: count}, nil
+	}
 	return statusOf(&st, sizeOf[T](), err)
 }
 
 // RecvAlloc is Recv into a new slice of the message's length.
 func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status, error) {
-	if err := checkReceive[T](from, tag); err != nil {
-		return nil, Status{}, err
+	if !usual[T](tag) {
+		if err := checkReceive[T](from, tag); err != nil {
+			return nil, Status{}, err
+		}
 	}
 	if ctx.Err() != nil {
 		return nil, Status{}, ended(ctx, "receive from", from)
@@ -93,16 +105,20 @@ func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status
 
 // StartSend starts a Send. data must not change until the request has been waited for.
 func StartSend[T any](g *Group, to, tag int, data []T) Request {
-	if err := checkSend[T](to, tag); err != nil {
-		return failed(err)
+	if !usual[T](tag) {
+		if err := checkSend[T](to, tag); err != nil {
+			return failed(err)
+		}
 	}
 	return Request{core: g.messages().StartSend(to, uint64(tag), 0, kernel.Bytes(data), 0)}
 }
 
 // StartRecv starts a Recv. into must be left alone until the request has been waited for.
 func StartRecv[T any](g *Group, from, tag int, into []T) Request {
-	if err := checkReceive[T](from, tag); err != nil {
-		return failed(err)
+	if !usual[T](tag) {
+		if err := checkReceive[T](from, tag); err != nil {
+			return failed(err)
+		}
 	}
 	return Request{core: g.messages().StartReceive(from, uint64(tag), kernel.Bytes(into), 0), elem: sizeOf[T]()}
 }

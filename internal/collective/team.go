@@ -87,7 +87,7 @@ func (t *Team) run(ctx context.Context, a *Args) error {
 	}
 	j := t.jobFor(spec)
 	j.prepare(t, spec, a)
-	err = t.group.Run(ctx, &j.Call)
+	err = t.group.Sprint(ctx, &j.Call)
 	j.forget()
 	return err
 }

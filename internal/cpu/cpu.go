@@ -21,3 +21,12 @@ func Stripe(bits uint) uint {
 	var marker byte
 	return uint(uint64(uintptr(unsafe.Pointer(&marker))>>11) * 0x9e3779b97f4a7c15 >> (64 - bits))
 }
+
+// Copy is the built-in copy, without its call for a single word.
+func Copy(dst, src []byte) {
+	if len(src) == 8 && len(dst) >= 8 {
+		*(*[8]byte)(dst) = [8]byte(src)
+	} else {
+		copy(dst, src)
+	}
+}

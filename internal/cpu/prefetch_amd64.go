@@ -9,3 +9,6 @@ func Prefetch(p *byte)
 //
 //go:noescape
 func PrefetchForWrite(p *byte)
+
+// Pause tells the processor that this is a wait loop, so that the other thread of its core gets to use it.
+func Pause()

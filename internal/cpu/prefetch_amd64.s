@@ -11,3 +11,7 @@ TEXT ·PrefetchForWrite(SB), NOSPLIT|NOFRAME, $0-8
 	// PREFETCHW (AX), which the assembler lacks.
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08
 	RET
+
+TEXT ·Pause(SB), NOSPLIT|NOFRAME, $0-0
+	PAUSE
+	RET

@@ -7,3 +7,6 @@ func Prefetch(*byte) {}
 
 // PrefetchForWrite is a hint that only amd64 takes.
 func PrefetchForWrite(*byte) {}
+
+// Pause is a hint that only amd64 takes.
+func Pause() {}

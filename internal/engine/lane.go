@@ -38,6 +38,7 @@ type Lane struct {
 	watches    list.List[op]
 	finished   list.List[op] // for Progress to pass to their completers
 	listening  []*Space
+	notifier   *peer // the last to send a notification
 
 	spaces  map[uint64]*Space
 	retired map[uint64]struct{} // freed spaces, whose late messages are refused
@@ -200,8 +201,11 @@ func (l *Lane) closePorts() (err error) {
 // A peer is what a lane keeps for one rank that it has dealt with.
 type peer struct {
 	link  transport.Link
+	inlet transport.Inlet
 	out   list.List[op] // what the link had no room for, in order
 	chunk int
+	short int // the longest message that is one frame
+	batch int // how much credit is returned at a time
 	// credit is what we may still leave unmatched there, and owed what it has earned back, by pool.
 	credit, owed [2]int
 	lastSpace    *Space
@@ -252,6 +256,8 @@ func (l *Lane) meet(rank int) *peer {
 	}
 	limits := p.link.Limits()
 	p.payload, p.chunk = limits.Payload, limits.Chunk
+	p.short, p.batch = min(p.chunk, cfg.EagerLimit), cfg.Credit/4
+	p.inlet, _ = p.link.(transport.Inlet)
 	p.lender, _ = p.link.(transport.Lender)
 	_, direct := p.link.(transport.Immediate)
 	if p.buffers = !direct; p.buffers && rank != cfg.Rank {

@@ -27,9 +27,8 @@ func (l *Lane) onNotify(p *peer, h transport.Header) {
 	if r == nil {
 		return
 	}
-	if h.C < uint64(len(r.bytes)) {
-		cpu.Prefetch(&r.bytes[h.C])
-	}
+	r.prefetch(h.C)
+	l.notifier = p
 	id := h.B % NotificationIDs
 	if o := r.noteWaits.FindReceive(match.Key{Tag: id}); o != nil {
 		r.noteWaits.Remove(&o.entry)
@@ -55,6 +54,7 @@ func (r *Region) WaitNotify(ctx context.Context, id uint16) (err error) {
 		err = fmt.Errorf("wait for notification %d: %w", id, err)
 	case counted:
 		r.notes[id]--
+	case r.expectNote(id):
 	default:
 		o := l.newOp(opWaitNotify)
 		o.phase, o.notified, o.entry.Key = posted, r, match.Key{Tag: uint64(id)}
@@ -63,6 +63,25 @@ func (r *Region) WaitNotify(ctx context.Context, id uint16) (err error) {
 	}
 	l.unlock()
 	return err
+}
+
+// expectNote waits a moment on the link of the peer that notified last.
+func (r *Region) expectNote(id uint16) bool {
+	l := r.lane
+	if r.noteWaits.Len() > 0 {
+		return false
+	}
+	offset, _, ok := l.expect(l.notifier, frameNotify, r.key, uint64(id))
+	if ok {
+		r.prefetch(offset)
+	}
+	return ok
+}
+
+func (r *Region) prefetch(offset uint64) {
+	if offset < uint64(len(r.bytes)) {
+		cpu.Prefetch(&r.bytes[offset])
+	}
 }
 
 func (r *Region) noteObstacle(counted bool) error {

@@ -1,8 +1,7 @@
 package engine
 
 import (
-	"context"
-
+	"github.com/yonder-hpc/yonder/internal/cpu"
 	"github.com/yonder-hpc/yonder/internal/fault"
 	"github.com/yonder-hpc/yonder/internal/kernel"
 	"github.com/yonder-hpc/yonder/internal/match"
@@ -17,19 +16,6 @@ func (s *Space) StartReceive(from int, tag uint64, into []byte, mode Mode) Reque
 	r := s.startReceive(from, tag, into, mode)
 	l.unlock()
 	return r
-}
-
-// Receive is StartReceive and Wait in one turn at the lock.
-func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, mode Mode, st *Status) (err error) {
-	l := s.lane
-	l.lock()
-	if r := s.startReceive(from, tag, into, mode); r.settled() {
-		err = r.Err()
-	} else {
-		err = l.wait(ctx, r, st)
-	}
-	l.unlock()
-	return err
 }
 
 func (s *Space) startReceive(from int, tag uint64, into []byte, mode Mode) Request {
@@ -153,7 +139,7 @@ func (o *op) fill(offset int, data []byte) {
 	case o.rare && o.folder.reduce != nil:
 		o.folder.fold(o.buf, offset, data)
 	default:
-		copy(o.buf[offset:], data)
+		cpu.Copy(o.buf[offset:], data)
 	}
 }
 

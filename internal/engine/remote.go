@@ -61,6 +61,35 @@ func (r *Remote) enter() *guard {
 
 func (r *Remote) holds(offset, n int) bool { return offset >= 0 && n <= r.size-offset }
 
+// PutWord tries Put for eight bytes on a mapped region, where the calls that Put makes would cost more than the copy.
+// It reports false if it did nothing.
+func (r *Remote) PutWord(offset int, src *[8]byte) bool {
+	g, life := r.guards.first(), r.life
+	if offset < 0 || offset > len(r.mem)-8 || !g.try(life.id) {
+		return false
+	}
+	open := !life.closed.Load() && r.gate.Load() == 0
+	if open {
+		*(*[8]byte)(r.mem[offset:]) = *src
+	}
+	g.leave()
+	return open
+}
+
+// GetWord is the counterpart of PutWord.
+func (r *Remote) GetWord(offset int, dst *[8]byte) bool {
+	g, life := r.guards.first(), r.life
+	if offset < 0 || offset > len(r.mem)-8 || !g.try(life.id) {
+		return false
+	}
+	open := !life.closed.Load() && r.gate.Load() == 0
+	if open {
+		*dst = [8]byte(r.mem[offset:])
+	}
+	g.leave()
+	return open
+}
+
 // Put copies src to the region.
 func (r *Remote) Put(offset int, src []byte, mode Mode) Request {
 	if !r.holds(offset, len(src)) {

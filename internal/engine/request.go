@@ -78,6 +78,10 @@ func (r Request) Finish(ctx context.Context) error {
 	if r.op == nil {
 		return nil
 	}
+	return r.finish(ctx)
+}
+
+func (r Request) finish(ctx context.Context) error {
 	_, err := r.Wait(ctx)
 	return err
 }

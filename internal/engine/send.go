@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/yonder-hpc/yonder/internal/cpu"
 	"github.com/yonder-hpc/yonder/internal/fault"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -23,10 +24,12 @@ const (
 )
 
 // StartSend starts to send data, with a word that the receiver finds in Status.Value, to a rank of the space's group.
-func (s *Space) StartSend(to int, tag, value uint64, data []byte, mode Mode) Request {
+func (s *Space) StartSend(to int, tag, value uint64, data []byte, mode Mode) (r Request) {
 	l := s.lane
 	l.lock()
-	r := s.startSend(to, tag, value, data, mode)
+	if !s.sendAtOnce(to, tag, value, data, mode) {
+		r = s.startSend(to, tag, value, data, mode)
+	}
 	l.unlock()
 	return r
 }
@@ -35,13 +38,25 @@ func (s *Space) StartSend(to int, tag, value uint64, data []byte, mode Mode) Req
 func (s *Space) Send(ctx context.Context, to int, tag uint64, data []byte) (err error) {
 	l := s.lane
 	l.lock()
-	if r := s.startSend(to, tag, 0, data, 0); r.settled() {
-		err = r.Err()
-	} else {
-		err = l.wait(ctx, r, nil)
+	if !s.sendAtOnce(to, tag, 0, data, 0) {
+		if r := s.startSend(to, tag, 0, data, 0); r.settled() {
+			err = r.Err()
+		} else {
+			err = l.wait(ctx, r, nil)
+		}
 	}
 	l.unlock()
 	return err
+}
+
+// sendAtOnce is the path of a short message when nothing is amiss. It reports false if it did nothing.
+func (s *Space) sendAtOnce(to int, tag, value uint64, data []byte, mode Mode) bool {
+	l, members := s.lane, s.group.members
+	if uint(to) >= uint(len(members)) || l.troubled || s.freed || mode&Synchronous != 0 {
+		return false
+	}
+	p := l.peers[members[to]]
+	return p != nil && p.sendEager(transport.Header{Meta: frameEager | mode.flags(), A: s.id, B: tag, C: value}, data)
 }
 
 func (s *Space) startSend(to int, tag, value uint64, data []byte, mode Mode) Request {
@@ -56,10 +71,10 @@ func (s *Space) startSend(to int, tag, value uint64, data []byte, mode Mode) Req
 		}
 	}
 	p := l.peer(rank)
-	if mode&Synchronous == 0 && p.out.Empty() && s.sendEager(p, mode.flags(), tag, label{word: value}, data) {
+	if mode&Synchronous == 0 && p.sendEager(s.header(frameEager|mode.flags(), tag, label{word: value}), data) {
 		return Request{}
 	}
-	if mode&(NoQueue|Synchronous) == NoQueue && len(data) <= min(p.chunk, l.engine.cfg.EagerLimit) {
+	if mode&(NoQueue|Synchronous) == NoQueue && len(data) <= p.short {
 		return refused // for want of room or of credit
 	}
 	o := s.newSend(p, tag, label{word: value}, data)
@@ -88,11 +103,20 @@ func (s *Space) header(kind, tag uint64, lb label) transport.Header {
 	return transport.Header{Meta: kind | lb.extra<<extraShift, A: s.id, B: tag, C: lb.word}
 }
 
-func (s *Space) sendEager(p *peer, flags, tag uint64, lb label, data []byte) bool {
-	if len(data) > p.chunk || !s.affords(p, len(data)) || !p.send(s.header(frameEager|flags, tag, lb), data) {
+// sendEager sends a message in one frame, if it is short and has credit, and nothing is queued before it.
+func (p *peer) sendEager(h transport.Header, data []byte) bool {
+	credit, cost := &p.credit[h.A&1], len(data)+envelopeCost
+	if len(data) > p.short || cost > *credit || !p.out.Empty() {
 		return false
 	}
-	p.credit[s.pool()] -= len(data) + envelopeCost
+	if cpu.Race || p.buffers {
+		if !p.send(h, data) {
+			return false
+		}
+	} else if !p.link.Send(h, data) {
+		return false
+	}
+	*credit -= cost
 	p.used = true
 	return true
 }
@@ -104,7 +128,11 @@ func (l *Lane) emitMessage(p *peer, o *op) bool {
 		case o.mode&Synchronous != 0 || !s.affords(p, o.size):
 			return l.announce(p, o)
 		case o.size <= p.chunk:
-			return s.sendEager(p, o.mode.flags(), o.tag, o.label, o.buf)
+			if !p.send(s.header(frameEager|o.mode.flags(), o.tag, o.label), o.buf) {
+				return false
+			}
+			p.credit[s.pool()] -= o.size + envelopeCost
+			return true
 		}
 		l.scratch = appendWords(l.scratch[:0], p.lastID+1, uint64(o.size))
 		if !p.send(s.header(frameBegin|transport.More, o.tag, o.label), l.scratch) {
@@ -185,8 +213,13 @@ func (l *Lane) onAnswer(p *peer, h transport.Header) {
 
 // refund returns a message's credit, in batches.
 func (l *Lane) refund(p *peer, pool uint64, size int) {
-	if p.owed[pool] += size + envelopeCost; p.owed[pool] >= l.engine.cfg.Credit/4 {
-		l.tell(p, transport.Header{Meta: frameCredit, A: pool, B: uint64(p.owed[pool])})
-		p.owed[pool] = 0
+	owed := &p.owed[pool]
+	if *owed += size + envelopeCost; *owed >= p.batch {
+		l.repay(p, pool)
 	}
+}
+
+func (l *Lane) repay(p *peer, pool uint64) {
+	l.tell(p, transport.Header{Meta: frameCredit, A: pool, B: uint64(p.owed[pool])})
+	p.owed[pool] = 0
 }

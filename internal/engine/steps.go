@@ -66,7 +66,9 @@ func (c *Call) advance() {
 				return
 			}
 		default:
-			c.receive(step)
+			if !c.expect(step) {
+				c.receive(step)
+			}
 		}
 	}
 	if c.blocked = c.err == nil && c.outstanding > 0; !c.blocked {
@@ -110,7 +112,7 @@ func (c *Call) send(to int, data []byte) {
 			return
 		}
 	}
-	if p.out.Empty() && s.sendEager(p, 0, c.number, c.label, data) {
+	if p.sendEager(s.header(frameEager, c.number, c.label), data) {
 		return
 	}
 	o := s.newSend(p, c.number, c.label, data)

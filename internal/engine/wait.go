@@ -12,8 +12,9 @@ import (
 
 // waiting is how a lane's goroutines share the polling. One polls; the others park and hold no thread.
 type waiting struct {
-	polling bool
-	poller  waiter // marks the op of the goroutine that polls
+	polling   bool
+	sprinting bool   // the call being started may wait on a link
+	poller    waiter // marks the op of the goroutine that polls
 	// standby parked lately and will poll in their turn. sleepers have waited long, and rely on the background.
 	standby, sleepers list.List[waiter]
 	roused            int // woken, and not yet running
@@ -51,6 +52,9 @@ func (t *timeLimit) over(ctx context.Context, now time.Duration) bool {
 // await waits until o completes, ctx ends or the timeout passes, and reports whether o has completed. It releases the
 // lock meanwhile.
 func (l *Lane) await(ctx context.Context, o *op, timeout time.Duration) bool {
+	if l.engine.cfg.Suspend != nil {
+		return l.awaitSimulated(ctx, o, timeout)
+	}
 	limit := timeLimit{timeout: timeout}
 	tired := false
 	if !l.polling {

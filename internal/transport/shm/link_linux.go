@@ -27,6 +27,7 @@ type link struct {
 	// How far the sender may go, by what the receiver last reported.
 	slotLimit, dataLimit uint64
 
+	in           *inRing // the other direction, once there is one
 	port         *port
 	peer         *peer
 	dead, listed bool
@@ -47,7 +48,7 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 	}
 	slot := k.slot(k.written)
 	if len(payload) <= inlineSize {
-		copy(slot.Inline[:], payload)
+		cpu.Copy(slot.Inline[:], payload)
 	} else {
 		offset, next := k.place(k.dataWritten, len(payload))
 		if next > k.dataLimit && !k.makeRoom(next) {
@@ -167,4 +168,34 @@ func (k *link) ringBell() {
 	} else if atomic.OrUint64(bellAt(p.bells, bell), 1<<bit)&layout.BellArmed != 0 {
 		t.ring(p, noteBell, bell)
 	}
+}
+
+func (k *link) Expect(meta, a, b uint64, spins int) (c uint64, payload []byte, ok bool) {
+	r := k.in
+	if r == nil || r.broken {
+		return 0, nil, false
+	}
+	slot, stamp := r.slot(r.read), uint32(r.read+1)
+	for ; atomic.LoadUint32(&slot.Stamp) != stamp; spins-- {
+		if spins <= 0 {
+			return 0, nil, false
+		}
+		cpu.Pause()
+	}
+	if slot.Header[0]&^transport.More != meta || slot.Header[1] != a || slot.Header[2] != b {
+		return 0, nil, false
+	}
+	// A frame after which the sender is due a report is left to Poll, since a report gives the payload away.
+	dataRead := r.dataRead
+	if length := atomic.LoadUint32(&slot.Length); length <= uint32(inlineSize) {
+		payload, ok = slot.Inline[:length], true
+	} else {
+		payload, dataRead, ok = r.payload(slot)
+	}
+	if !ok || r.reportDue(r.read+1, dataRead) {
+		return 0, nil, false
+	}
+	r.read++
+	r.dataRead = dataRead
+	return slot.Header[3], payload, true
 }

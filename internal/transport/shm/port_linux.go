@@ -64,6 +64,11 @@ func (p *port) Link(rank int) transport.Link {
 		k = &link{port: p, peer: t.peers[rank]}
 		k.dead = k.peer.lost || p.dropped[rank]
 		p.links[rank] = k
+		for _, r := range p.rings {
+			if r.rank == rank {
+				k.in = r
+			}
+		}
 		t.connect(k.peer)
 	}
 	return k
@@ -114,6 +119,9 @@ func (p *port) answerBell() {
 			r.header.Bell, r.header.Bit = p.index, bit
 			p.rings, p.byBit[bit] = append(p.rings, r), append(p.byBit[bit], r)
 			p.heat(r)
+			if k := p.links[r.rank]; k != nil {
+				k.in = r
+			}
 		}
 	}
 	p.mail = nil
@@ -242,7 +250,8 @@ func (p *port) Close() error {
 		r.close(t)
 	}
 	for _, k := range p.links {
-		k.dead = true
+		k.kill()
+		k.in = nil
 		unmap(k.mapping)
 	}
 	delete(t.ports, p.id)

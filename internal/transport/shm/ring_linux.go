@@ -92,18 +92,10 @@ func (r *inRing) ready() bool {
 func (r *inRing) deliver(p *port) (worked bool) {
 	for n := 1; ; n++ {
 		slot := r.slot(r.read)
-		length, dataRead := int(atomic.LoadUint32(&slot.Length)), r.dataRead
-		var payload []byte
-		switch {
-		case length <= inlineSize:
-			payload = slot.Inline[:length]
-		case length <= r.maxPayload():
-			var offset int
-			offset, dataRead = r.place(dataRead, length)
-			payload = r.data[offset : offset+length]
-		default:
+		payload, dataRead, ok := r.payload(slot)
+		if !ok {
 			r.broken = true
-			p.reject(r, fmt.Errorf("it wrote a frame of %d bytes to a ring that takes %d", length, r.maxPayload()))
+			p.reject(r, fmt.Errorf("it wrote a frame longer than the %d bytes that its ring takes", r.maxPayload()))
 			return true
 		}
 		h := transport.Header{Meta: slot.Header[0], A: slot.Header[1], B: slot.Header[2], C: slot.Header[3]}
@@ -112,7 +104,7 @@ func (r *inRing) deliver(p *port) (worked bool) {
 		}
 		r.read++
 		r.dataRead, worked = dataRead, true
-		if r.read-r.told >= uint64(len(r.slots)/4) || dataRead-r.dataTold >= uint64(len(r.data)/4) {
+		if r.reportDue(r.read, dataRead) {
 			r.report(p.t)
 		}
 		if !r.busy || n == framesPerPoll || !r.ready() {
@@ -120,6 +112,23 @@ func (r *inRing) deliver(p *port) (worked bool) {
 			return true
 		}
 	}
+}
+
+// payload returns a frame's bytes and the position after them. It reads the length once, and checks it.
+func (r *inRing) payload(slot *layout.Slot) (payload []byte, dataRead uint64, ok bool) {
+	length := int(atomic.LoadUint32(&slot.Length))
+	if length <= inlineSize {
+		return slot.Inline[:length], r.dataRead, true
+	}
+	if length > r.maxPayload() {
+		return nil, 0, false
+	}
+	offset, dataRead := r.place(r.dataRead, length)
+	return r.data[offset : offset+length], dataRead, true
+}
+
+func (r *inRing) reportDue(read, dataRead uint64) bool {
+	return read-r.told >= uint64(len(r.slots))/4 || dataRead-r.dataTold >= uint64(len(r.data))/4
 }
 
 // report gives the sender its room back.

@@ -46,8 +46,9 @@ func reduce[T Number](ctx context.Context, g *Group, kind schedule.Kind, root in
 	if op < Sum || op > Xor {
 		return invalid("%v: there is no operator %d", kind, int(op))
 	}
+	element, _ := elementOf[T]("") // every Number passes
 	return g.team().Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: kind, Op: kernel.Op(op), Element: engine.Number(numberOf[T]()), Root: root},
+		Signature: engine.Signature{Kind: kind, Op: kernel.Op(op), Element: element, Root: root},
 		Elem:      sizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
 	})
 }

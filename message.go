@@ -33,8 +33,8 @@ func checkReceive[T any](from, tag int) error {
 	return err
 }
 
-// usual reports whether a message's tag and type are of the common kinds, which need no further check.
-func usual[T any](tag int) bool { return uint(tag) <= maxTag && numberOf[T]() != 0 }
+// usual reports whether a message's tag and type need no further check.
+func usual[T any](tag int) bool { return uint(tag) <= maxTag && known[T]() != 0 }
 
 func badTag(verb string, rank, tag int) error {
 	return invalid("%s rank %d: tag %d is outside 0 to %d", verb, rank, tag, maxTag)

@@ -22,7 +22,7 @@ type Team struct {
 	spread bool
 
 	busy   uint32 // a blocking call is under way, and owns the fields below
-	jobs   [4]Job // the latest ones, since programs repeat a few
+	jobs   [6]Job // the latest ones, since programs repeat a few
 	evict  int
 	splits uint64
 	parts  [][]byte
@@ -59,6 +59,7 @@ func (t *Team) Group() *engine.Group { return t.group }
 // costs no planning if the arguments are alike.
 type Job struct {
 	engine.Call
+	form    form // zero unless the job can be repeated as it stands
 	spec    schedule.Spec
 	team    *Team
 	plan    schedule.Plan
@@ -76,25 +77,79 @@ func (t *Team) Run(ctx context.Context, a *Args) error {
 	if !t.acquire() {
 		return fmt.Errorf("%v: %w", a.Signature.Kind, errConcurrent)
 	}
-	defer t.release()
-	return t.run(ctx, a)
+	if a.User != nil {
+		defer t.release() // it may panic
+		return t.run(ctx, a)
+	}
+	err := t.run(ctx, a)
+	t.release()
+	return err
 }
 
 func (t *Team) run(ctx context.Context, a *Args) error {
-	spec, err := t.check(a)
-	if err != nil {
-		return err
+	j := t.repeated(a)
+	if j != nil {
+		j.buffers[schedule.Src], j.buffers[schedule.Dst] = a.Src, a.Dst
+	} else {
+		asked := a.form()
+		spec, err := t.check(a)
+		if err != nil {
+			return err
+		}
+		j = t.jobFor(spec)
+		if j.prepare(t, spec, a); a.Signature.Op != engine.UserOp && asked.sharing != overlapping && j.plan.Scratch <= keptScratch {
+			j.form = asked
+		}
 	}
-	j := t.jobFor(spec)
-	j.prepare(t, spec, a)
-	err = t.group.Sprint(ctx, &j.Call)
+	err := t.group.Sprint(ctx, &j.Call)
 	j.forget()
 	return err
 }
 
+// A form is all that checking and planning look at, so that a call like an earlier one needs neither.
+type form struct {
+	signature      engine.Signature
+	elem, dst, src int
+	sharing        sharing
+}
+
+type sharing uint8
+
+const (
+	apart sharing = iota + 1
+	identical
+	overlapping
+)
+
+func (a *Args) sharing() sharing {
+	switch {
+	case !overlap(a.Dst, a.Src):
+		return apart
+	case &a.Dst[0] == &a.Src[0] && len(a.Dst) == len(a.Src) && a.Signature.Op != 0 &&
+		a.Signature.Kind != schedule.ReduceScatter:
+		return identical
+	}
+	return overlapping
+}
+
+func (a *Args) form() form { return form{a.Signature, a.Elem, len(a.Dst), len(a.Src), a.sharing()} }
+
+func (t *Team) repeated(a *Args) *Job {
+	sharing, s := a.sharing(), &a.Signature
+	for i := range t.jobs {
+		j := &t.jobs[i]
+		if f, was := &j.form, &j.form.signature; was.Kind == s.Kind && f.dst == len(a.Dst) && f.src == len(a.Src) &&
+			f.sharing == sharing && f.elem == a.Elem && was.Op == s.Op && was.Element == s.Element && was.Root == s.Root &&
+			was.Purpose == s.Purpose && was.Algorithm == s.Algorithm {
+			return j
+		}
+	}
+	return nil
+}
+
 func (t *Team) jobFor(spec schedule.Spec) *Job {
 	for i := range t.jobs {
-		if t.jobs[i].spec == spec {
+		if t.jobs[i].spec == spec && t.jobs[i].form == (form{}) {
 			return &t.jobs[i]
 		}
 	}
@@ -115,7 +170,7 @@ func (t *Team) Start(j *Job, a *Args) error {
 }
 
 func (j *Job) prepare(t *Team, spec schedule.Spec, a *Args) {
-	if j.spec != spec || j.team != t {
+	if j.form = (form{}); j.spec != spec || j.team != t {
 		j.spec, j.team, j.Plan = spec, t, &j.plan
 		t.layout.Build(&j.plan, spec)
 		if cap(j.buffers[schedule.Scratch]) < j.plan.Scratch {

@@ -62,8 +62,9 @@ func useDecades(axis *plot.Axis) {
 // plot draws y of each contestant's medians, and of the machine's limit, against the size of the message.
 func (s standings) plot(lines []line, label string, y func(bytes, nanoseconds float64) float64) (*plot.Plot, error) {
 	p := plot.New()
-	p.Title.Text = fmt.Sprintf("Ping-pong over %s, medians of %d rounds", s.transport, s.rounds)
-	p.X.Label.Text, p.Y.Label.Text = "message size", label
+	// The title carries the unit, since a label on a logarithmic axis leaves a wide gap above the plot.
+	p.Title.Text = fmt.Sprintf("Ping-pong over %s in %s, medians of %d rounds", s.transport, label, s.rounds)
+	p.X.Label.Text = "message size"
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Points(8)
 	p.Title.Padding = vg.Points(8)
 	var ticks plot.ConstantTicks
@@ -85,6 +86,9 @@ func (s standings) plot(lines []line, label string, y func(bytes, nanoseconds fl
 	}
 	var ours []plot.Plotter
 	for i, name := range s.names {
+		if lines[0].medians[i] == 0 {
+			continue // it enters other rows only
+		}
 		curve, marks, err := plotter.NewLinePoints(series(func(l line) float64 { return l.medians[i] }))
 		if err != nil {
 			return nil, err

@@ -46,5 +46,9 @@ func (r Request) Done() <-chan struct{} { return r.core.Done() }
 
 // WaitAll ends every request, and returns the first error among them.
 func WaitAll(ctx context.Context, requests ...Request) error {
-	return engine.WaitAll(ctx, len(requests), func(i int) engine.Request { return requests[i].core })
+	var batch engine.Batch
+	for i := range requests {
+		batch.Wait(ctx, requests[i].core)
+	}
+	return batch.End()
 }

@@ -64,6 +64,13 @@ type sink Lane
 
 func (s *sink) Deliver(rank int, h transport.Header, payload []byte) bool {
 	l := (*Lane)(s)
+	if p := l.peers[rank]; uint8(h.Meta) == frameEager && p != nil && !p.cut && !cpu.Race && l.deliverPlain(p, h, payload) {
+		return true
+	}
+	return l.deliver(rank, h, payload)
+}
+
+func (l *Lane) deliver(rank int, h transport.Header, payload []byte) bool {
 	p := l.peer(rank)
 	if p.cut {
 		return true

@@ -141,15 +141,17 @@ func (l *Lane) newRareOp(kind opKind) *op {
 }
 
 func (l *Lane) recycle(o *op) {
-	o.gen++
-	o.phase, o.mode, o.orphan = idle, 0, false
-	o.buf, o.size, o.moved, o.call = nil, 0, 0, nil
-	if o.err != nil {
-		o.err = nil
-	}
+	o.orphan, o.call, o.err = false, nil, nil
 	if o.rare {
 		o.rare, o.rareOp = false, rareOp{shape: kernel.Shape{Dims: o.shape.Dims[:0]}}
 	}
+	l.recyclePlain(o)
+}
+
+// recyclePlain is for a user's op that has succeeded and is not rare.
+func (l *Lane) recyclePlain(o *op) {
+	o.gen++
+	o.phase, o.mode, o.buf, o.size, o.moved = idle, 0, nil, 0, 0
 	give(&l.freeOps, o)
 }
 

@@ -13,7 +13,17 @@ import (
 func (s *Space) StartReceive(from int, tag uint64, into []byte, mode Mode) Request {
 	l := s.lane
 	l.lock()
-	r := s.startReceive(from, tag, into, mode)
+	members := s.group.members
+	if uint(from) >= uint(len(members)) || s.unmatched.Len() > 0 || l.troubled || s.freed || len(l.freeOps) == 0 {
+		r := s.startReceive(from, tag, into, mode)
+		l.unlock()
+		return r
+	}
+	o := take(&l.freeOps)
+	o.kind, o.phase, o.mode, o.space, o.buf, o.source = opReceive, posted, mode, s, into, -1
+	o.entry.Key = match.Key{Source: members[from], Tag: tag}
+	s.posted.Push(&o.entry)
+	r := o.request()
 	l.unlock()
 	return r
 }
@@ -93,7 +103,30 @@ func (s *Space) vanished(sender int) error {
 
 func headerLabel(h transport.Header) label { return label{word: h.C, extra: h.Meta >> extraShift} }
 
-// onEager is the path of every small message.
+// deliverPlain does onEager's work in the commonest case, without a call: the oldest receive names this very message,
+// and wants nothing special. It reports false if it did nothing.
+func (l *Lane) deliverPlain(p *peer, h transport.Header, payload []byte) bool {
+	s := p.lastSpace
+	if s == nil || s.id != h.A {
+		return false
+	}
+	o := s.posted.First(match.Key{Source: p.rank, Tag: h.B})
+	if o == nil || o.rare || o.mode != 0 || o.call != nil || len(payload) > len(o.buf) {
+		return false
+	}
+	s.posted.PopFirst()
+	o.source, o.tag, o.label.word, o.size, o.phase = p.rank, h.B, h.C, len(payload), done
+	cpu.Copy(o.buf, payload)
+	if p.run != nil {
+		p.run = nil
+	}
+	if o.waiter != nil && o.waiter.queue != nil {
+		l.rouse(o.waiter)
+	}
+	l.refund(p, h.A&1, len(payload))
+	return true
+}
+
 func (l *Lane) onEager(p *peer, h transport.Header, payload []byte) {
 	s := l.space(p, h.A)
 	p.run = nil

@@ -86,31 +86,57 @@ func (r Request) finish(ctx context.Context) error {
 	return err
 }
 
-// WaitAll ends every request, and returns the first error. Requests that follow one another on a lane share a turn
-// at its lock.
-func WaitAll(ctx context.Context, n int, request func(i int) Request) (first error) {
-	var held *Lane
+// A Batch ends requests one after another. Those that follow each other on a lane share a turn at its lock, so the
+// caller must do nothing else between the first Wait and End. Its zero value is ready.
+type Batch struct {
+	held  *Lane
+	first error
+}
+
+// Wait is Request.Wait.
+func (b *Batch) Wait(ctx context.Context, r Request) {
+	if r.op != nil {
+		b.wait(ctx, r)
+	}
+}
+
+func (b *Batch) wait(ctx context.Context, r Request) {
+	o, l := r.op, r.op.lane
+	if l != b.held && l != nil {
+		_ = b.End()
+		l.lock()
+		b.held = l
+	}
+	var err error
+	switch {
+	case l == nil:
+		err = o.err
+	case o.gen == r.gen && o.phase == done && !o.rare && o.err == nil && o.waiter == nil:
+		l.recyclePlain(o)
+	default:
+		err = l.wait(ctx, r, nil)
+	}
+	if err != nil && b.first == nil {
+		b.first = err
+	}
+}
+
+// End returns the first error.
+func (b *Batch) End() error {
+	if b.held != nil {
+		b.held.unlock()
+		b.held = nil
+	}
+	return b.first
+}
+
+// WaitAll ends every request, and returns the first error.
+func WaitAll(ctx context.Context, n int, request func(i int) Request) error {
+	var b Batch
 	for i := range n {
-		r := request(i)
-		err := r.Err()
-		if !r.settled() {
-			if l := r.op.lane; l != held {
-				if held != nil {
-					held.unlock()
-				}
-				l.lock()
-				held = l
-			}
-			err = held.wait(ctx, r, nil)
-		}
-		if first == nil {
-			first = err
-		}
+		b.Wait(ctx, request(i))
 	}
-	if held != nil {
-		held.unlock()
-	}
-	return first
+	return b.End()
 }
 
 func (l *Lane) wait(ctx context.Context, r Request, st *Status) error {

@@ -63,11 +63,20 @@ func (l *List[T]) Remove(n *Node[T]) {
 
 // Pop removes the first value and returns it, or nil.
 func (l *List[T]) Pop() *T {
-	n := l.head
-	if n == nil {
+	if l.head == nil {
 		return nil
 	}
-	l.Remove(n)
+	return l.Shift()
+}
+
+// Shift is Pop for a list that is not empty.
+func (l *List[T]) Shift() *T {
+	n := l.head
+	if l.head = n.next; n.next == nil {
+		l.tail = nil
+	} else {
+		n.next.prev, n.next = nil, nil
+	}
 	return n.Value
 }
 

@@ -128,6 +128,21 @@ func (q *Queue[T]) All(yield func(*T) bool) {
 	q.entries.All(func(e *Entry[T]) bool { return yield(e.value) })
 }
 
+// First returns the oldest value if its key is exactly key and PopFirst may remove it, and otherwise nil. With
+// PopFirst, it is FindReceive and Remove for the commonest case, small enough to be inlined.
+func (q *Queue[T]) First(key Key) *T {
+	if front := q.entries.Front(); front != nil && front.Value.Key == key && q.index == nil {
+		return front.Value.value
+	}
+	return nil
+}
+
+// PopFirst removes what First returned.
+func (q *Queue[T]) PopFirst() {
+	q.length--
+	q.entries.Shift().queue = nil
+}
+
 // FindReceive returns the oldest receive that a message with this key satisfies, or nil.
 func (q *Queue[T]) FindReceive(message Key) *T {
 	front := q.entries.Front()

@@ -11,7 +11,9 @@ type RegionHeader struct {
 	// Watchers counts the owner's goroutines that sleep until a word of the region changes. Whoever changes one
 	// with an atomic looks here afterwards, and wakes the owner if it is not zero.
 	Watchers uint32
-	_        [60]byte
+	// Live is 1 until the owner frees the region, after which an importer reads zeros.
+	Live uint32
+	_    [56]byte
 	// Locks guard accumulates, each for every sixteenth stripe. A held one is its holder's world rank plus one.
 	Locks [Stripes]uint32
 }

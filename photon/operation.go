@@ -1,0 +1,80 @@
+package photon
+
+import (
+	"cmp"
+
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/list"
+)
+
+// An operation is a put, a get or a collective, from its start until its local ID is probed.
+type operation struct {
+	node   list.Node[operation] // in a ledger's backlog, and later in Photon.completed
+	photon *Photon
+	local  ID
+	flags  Flags
+
+	rank   int
+	remote ID
+	buffer uint64 // the key of the region that a put wrote
+
+	// Under Photon.mu.
+	parts int // that have yet to end: the data's transfer and the remote ID's
+	err   error
+}
+
+// begin counts an operation in, so that Finalize waits for it.
+func (p *Photon) begin(local ID, flags Flags) (*operation, error) {
+	p.mu.Lock()
+	if p.closed != nil {
+		p.mu.Unlock()
+		return nil, p.closed
+	}
+	p.running++
+	p.mu.Unlock()
+	o, _ := p.spare.Get().(*operation)
+	if o == nil {
+		o = new(operation)
+	}
+	*o = operation{photon: p, local: local, flags: flags, parts: 1}
+	o.node.Value = o
+	return o, nil
+}
+
+// withdraw ends an operation without an event, for a caller that returns its error.
+func (o *operation) withdraw() {
+	o.flags |= NoLCE
+	o.end(nil)
+}
+
+// Complete ends one part.
+func (o *operation) Complete(_ engine.Status, err error) { o.end(err) }
+
+// end ends one part, and with the last the operation.
+func (o *operation) end(err error) {
+	p := o.photon
+	p.mu.Lock()
+	o.err = cmp.Or(o.err, err)
+	if o.parts--; o.parts > 0 {
+		p.mu.Unlock()
+		return
+	}
+	p.running--
+	shown := p.closed == nil && (o.flags&NoLCE == 0 || o.err != nil)
+	if shown {
+		p.completed.Push(&o.node)
+		p.unprobed++
+	}
+	p.mu.Unlock()
+	if !shown {
+		p.spare.Put(o)
+	}
+	p.wake()
+}
+
+// Remaining counts this rank's operations that are under way, or whose local ID has not been probed.
+func (p *Photon) Remaining() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.running + p.unprobed
+}

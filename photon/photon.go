@@ -1,0 +1,189 @@
+package photon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/list"
+)
+
+// Config holds a rank's limits. A zero field, or -1, picks the default.
+type Config struct {
+	// MaxIDSize is the most bytes in an ID that this rank posts: 8 by default, and at most 4096.
+	MaxIDSize int
+	// LedgerEntries is how many remote IDs for one rank may be on their way while that rank has no room for them,
+	// 64 by default. Further ones stay at this rank, whose probes send them.
+	LedgerEntries int
+}
+
+const (
+	defaultIDSize        = 8
+	largestIDSize        = 4096
+	defaultLedgerEntries = 64
+)
+
+func (c Config) withDefaults() (Config, error) {
+	switch {
+	case c.MaxIDSize < -1 || c.MaxIDSize > largestIDSize:
+		return c, invalid("init: MaxIDSize is %d, and must be from 1 to %d", c.MaxIDSize, largestIDSize)
+	case c.LedgerEntries < -1:
+		return c, invalid("init: LedgerEntries is %d, and must be positive", c.LedgerEntries)
+	}
+	c.MaxIDSize = cmp.Or(max(c.MaxIDSize, 0), defaultIDSize)
+	c.LedgerEntries = cmp.Or(max(c.LedgerEntries, 0), defaultLedgerEntries)
+	return c, nil
+}
+
+// A Photon is one rank's use of the interface, with its own buffers, communicators and completions.
+type Photon struct {
+	config     Config
+	name       engine.ID
+	lane       *engine.Lane
+	world      *Comm
+	ids        *engine.Space
+	ledgers    []ledger // by rank
+	sources    []source // by rank
+	buffers    registry
+	spare      sync.Pool // of *operation
+	spareWaits sync.Pool // of *completionWait
+	watchers   atomic.Int32
+
+	// The engine takes mu, to evaluate conditions, while it holds its own lock. So nobody calls it while holding mu.
+	mu        sync.Mutex
+	closed    error // why nothing more can be posted or probed
+	comms     map[*Comm]struct{}
+	running   int                  // operations that have not completed
+	completed list.List[operation] // and those whose local ID awaits a probe
+	unprobed  int                  // how many of those
+	arrived   list.List[source]    // ranks whose next remote ID is here
+	failed    []*source            // deaths not yet acknowledged
+	gone      int                  // other ranks that have failed or left
+	leaver    *source
+}
+
+var errFinalized = fault.New(fault.ErrClosed, "photon has been finalized")
+
+func invalid(format string, args ...any) error { return fault.New(fault.ErrInvalid, format, args...) }
+
+// Init starts Photon on a job. Every rank calls it, and none waits for another. A job may have several, which ranks
+// pair by the order of their calls.
+func Init(job *yonder.Job, config Config) (*Photon, error) {
+	if job == nil {
+		return nil, invalid("init: the job is nil")
+	}
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	e := (*join.Job)(job).Engine()
+	p := &Photon{
+		config:  config,
+		name:    e.Next(engine.NameID("photon")),
+		lane:    e.World().Lane(),
+		ledgers: make([]ledger, e.Size()),
+		sources: make([]source, e.Size()),
+		comms:   map[*Comm]struct{}{},
+	}
+	if p.world, err = p.newComm(p.name, e.World().Members()); err != nil {
+		return nil, fmt.Errorf("init: %w", err)
+	}
+	p.ids = p.world.team.Group().Space(0)
+	for rank := range p.sources {
+		s := &p.sources[rank]
+		s.photon, s.rank, s.node.Value = p, rank, s
+		s.receive()
+	}
+	return p, nil
+}
+
+// Rank returns this rank's number in the job.
+func (p *Photon) Rank() int { return p.world.Rank() }
+
+// Size returns the number of ranks in the job.
+func (p *Photon) Size() int { return p.world.Size() }
+
+// World returns the communicator of all ranks.
+func (p *Photon) World() *Comm { return p.world }
+
+// Initialized reports whether Finalize has yet to be called. It is false for a nil Photon.
+func (p *Photon) Initialized() bool {
+	if p == nil {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.closed == nil
+}
+
+// Finalize waits for this rank's operations and then for every other rank's Finalize, serving its buffers meanwhile.
+// It discards the IDs that were not probed, and reports a put of this rank's that found its buffer unregistered.
+// Whatever it returns, the buffers are then unregistered and the communicators freed. The job stays open.
+func (p *Photon) Finalize(ctx context.Context) error {
+	if err := p.shut(); err != nil {
+		return fmt.Errorf("finalize: %w", err)
+	}
+	err := p.await(ctx, &condition{p, "photon's operations, to finalize", func() bool { return p.running == 0 }})
+	for rank := range p.ledgers {
+		if p.ledgers[rank].written.Load() {
+			err = cmp.Or(err, p.lane.Flush(rank).Finish(ctx))
+		}
+	}
+	// Even after an error, since the barrier is what tells the others, one way or another, not to wait for this rank.
+	err = cmp.Or(err, p.world.lastBarrier(ctx))
+
+	p.buffers.close()
+	p.mu.Lock()
+	comms := p.comms
+	p.comms = nil
+	p.mu.Unlock()
+	for c := range comms {
+		c.team.Group().Free()
+	}
+	for p.lane.Progress() && p.receiving() {
+	}
+	if err != nil {
+		return fmt.Errorf("finalize: %w", err)
+	}
+	return nil
+}
+
+// shut refuses new calls and starts to discard IDs, so that other ranks' operations can complete.
+func (p *Photon) shut() error {
+	p.mu.Lock()
+	if p.closed != nil {
+		p.mu.Unlock()
+		return p.closed
+	}
+	p.closed = errFinalized
+	p.completed, p.unprobed = list.List[operation]{}, 0
+	var held []*source
+	for s := p.arrived.Pop(); s != nil; s = p.arrived.Pop() {
+		s.full = false
+		held = append(held, s)
+	}
+	p.mu.Unlock()
+	for _, s := range held {
+		s.receive()
+	}
+	p.wake()
+	return nil
+}
+
+// receiving reports whether the engine still has a receive of ours, which would keep p from being collected.
+func (p *Photon) receiving() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := range p.sources {
+		if p.sources[i].ended == nil {
+			return true
+		}
+	}
+	return false
+}

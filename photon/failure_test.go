@@ -1,7 +1,6 @@
 package photon_test
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/yonder-hpc/yonder"
@@ -55,13 +54,13 @@ func TestDeathEndsEveryWait(t *testing.T) {
 		dead(r.signal(victim, none, none, 0))
 		equal(r.Remaining(), 0)
 
+		request, _, err := r.CollectiveInitNewComm([]int{0, 1}, photon.Barrier, none, photon.NoLCE)
+		check(err)
+		check(photon.JoinBarrier(r.ctx, request))
 		same(r.AckFailed(), []int{victim})
 		check(r.signal(1-r.Rank(), none, id(6), photon.NoLCE))
 		equal(r.remote(photon.AnySource), id(6))
 		dead(errOf(r.WaitCompletion(r.ctx, victim, photon.ProbeLedger)))
-		request, _, err := r.CollectiveInitNewComm([]int{0, 1}, photon.Barrier, none, 0)
-		check(err)
-		check(photon.JoinBarrier(r.ctx, request))
 		dead(r.Finalize(r.ctx))
 	}, scantCredit)
 }
@@ -75,7 +74,7 @@ func TestRankThatLeavesWithoutFinalizing(t *testing.T) {
 			_, _, err := r.ProbeCompletion(photon.AnySource, photon.ProbeEVQ)
 			fails(err, yonder.ErrClosed, "job")
 			fails(errOf(photon.Init(r.world.Job(), photon.Config{})), yonder.ErrClosed, "job")
-			equal(errors.Is(r.Finalize(r.ctx), yonder.ErrClosed), true)
+			fails(r.Finalize(r.ctx), yonder.ErrClosed, "job")
 			return
 		}
 		equal(r.remote(1), id(1))

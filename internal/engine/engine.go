@@ -36,6 +36,8 @@ type Config struct {
 
 	// Tokens is shared by ranks that are goroutines of one process, and nil otherwise.
 	Tokens *Tokens
+	// OnFailure, if set, hears of each failed rank before any call can report it. It must not call the engine.
+	OnFailure func(rank int)
 	// Clock, if set, replaces the real one and the background goroutines: a simulation calls Lane.Tend instead.
 	Clock func() time.Duration
 	// Suspend goes with Clock. It stands in for every wait, and returns once that is over.

@@ -136,6 +136,7 @@ func (w *wiring) startEngine(nearAddresses [][]byte) (e *engine.Engine, err erro
 	cfg := engine.Config{
 		Rank: w.session.Rank(), Nodes: w.nodes, Crowded: crowded(w.cards),
 		EagerLimit: w.settings.EagerLimit, Credit: w.settings.Credit,
+		OnFailure: func(rank int) { bootstrap.Witness(w.session, rank) },
 	}
 	if w.near != nil {
 		if err := w.near.Start(nearAddresses, w.session.Secret()); err != nil {

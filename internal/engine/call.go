@@ -57,7 +57,9 @@ const (
 func (g *Group) Run(ctx context.Context, c *Call) error {
 	l := g.lane
 	l.lock()
-	if g.start(c, ctx.Err()); c.state != callEnded && !c.await(ctx, Forever) {
+	l.sprinting = true
+	g.start(c, ctx.Err())
+	if l.sprinting = false; c.state != callEnded && !c.await(ctx, Forever) {
 		c.cancel(ctx.Err())
 	}
 	l.unlock()
@@ -173,7 +175,7 @@ func (g *Group) start(c *Call, cancelled error) {
 func (c *Call) obstacle() error {
 	g := c.group
 	if g.lane.closed != nil || g.freed {
-		return g.collectives.shut()
+		return g.messages.shut()
 	}
 	return g.collectiveObstacle(c.number)
 }

@@ -154,7 +154,17 @@ func (g *Group) Free() {
 		c.cancel(closedError("group"))
 	}
 	for _, s := range g.spaces {
-		s.free(closedError("group"))
+		if s != g.collectives || !g.spoilt() {
+			s.free(closedError("group"))
+			continue
+		}
+		// Members that have yet to hear what went wrong must not be refused meanwhile, or they would blame that.
+		for m := range s.unmatched.All {
+			if m.state != offered {
+				s.unmatched.Remove(&m.entry)
+				l.discard(m)
+			}
+		}
 	}
 	g.spaces = nil
 	g.drop()

@@ -59,6 +59,9 @@ func (e *Engine) publish(n notice) {
 	}
 	switch n.kind {
 	case noticeFailed, noticeLeft:
+		if n.kind == noticeFailed && e.cfg.OnFailure != nil && !e.HasFailed(n.rank) {
+			e.cfg.OnFailure(n.rank)
+		}
 		if n.before = fate(e.fates[n.rank].Or(uint32(n.kind.fate()))); n.before&n.kind.fate() != 0 {
 			return
 		}
@@ -131,6 +134,11 @@ func (l *Lane) lost(rank int, cause error) {
 		e.publish(notice{kind: noticeFailed, rank: rank})
 	}
 }
+
+// newsPending reports whether reportLosses has something to do in time.
+func (l *Lane) newsPending() bool { return len(l.losses.ranks) > 0 }
+
+func (l *Lane) keepNewsTime(now time.Duration) time.Duration { return l.reportLosses(now) }
 
 func (l *Lane) reportLosses(now time.Duration) time.Duration {
 	switch {
@@ -234,18 +242,35 @@ func (l *Lane) sever(p *peer, cause func(*op) error) {
 			l.fail(o, cause(o))
 		}
 	}
-	for _, s := range inOrder(l.spaces) {
+	l.dropIncomplete(p)
+	for _, m := range inOrder(p.inbound) {
+		l.abandon(m)
+	}
+	p.lender = nil
+}
+
+// dropIncomplete discards the unmatched messages of which p will never send the rest. Those that came after a lost
+// one with its tag go too, or a receive would take them in its place.
+func (l *Lane) dropIncomplete(p *peer) {
+	type sequence struct {
+		space *Space
+		tag   uint64
+	}
+	broken := map[sequence]bool{}
+	for _, m := range p.inbound {
+		if m.receive != nil {
+			broken[sequence{m.space, m.entry.Key.Tag}] = true
+		}
+	}
+	for _, s := range l.spaces {
 		for m := range s.unmatched.All {
-			if m.from == p && m.state != whole {
+			if in := (sequence{s, m.entry.Key.Tag}); m.from == p && (m.state != whole || broken[in]) {
+				broken[in] = true
 				s.unmatched.Remove(&m.entry)
 				l.discard(m)
 			}
 		}
 	}
-	for _, m := range inOrder(p.inbound) {
-		l.abandon(m)
-	}
-	p.lender = nil
 }
 
 func (l *Lane) sweep() {
@@ -258,7 +283,7 @@ func (l *Lane) sweep() {
 	}
 	for _, p := range l.peers {
 		if p != nil {
-			l.sweepSends(p)
+			l.sweepTransfers(p)
 		}
 	}
 	for _, s := range inOrder(l.spaces) {
@@ -276,28 +301,37 @@ func (l *Lane) sweep() {
 	}
 }
 
-func (l *Lane) sweepSends(p *peer) {
-	consider := func(o *op) {
-		// A send outlives its group and this rank's closing, since it can still be received.
-		err := o.space.hopeless(p.rank)
-		if g := o.space.group; g.revoked && o.space.policy != plain {
-			err = g.interruption()
-		}
-		if err != nil {
+// sweepTransfers ends the messages to and from p that the news has made hopeless. A send outlives its group and this
+// rank's closing, since it can still be received.
+func (l *Lane) sweepTransfers(p *peer) {
+	for _, o := range inOrder(p.announced) {
+		switch err := o.space.hopeless(p.rank); {
+		case o.space.revoked():
+			// A withdrawal could get there before the news, and let the next message take this one's place.
+			if delete(p.announced, o.id); p.reclaim(o) {
+				l.fail(o, o.space.group.interruption())
+			} else {
+				l.complete(o)
+			}
+		case err != nil:
 			l.abort(o, err)
 		}
 	}
-	for _, o := range inOrder(p.announced) {
-		consider(o)
-	}
 	for o := range p.out.All {
-		if o.kind == opSend && o.phase == queued {
-			consider(o)
+		if o.kind != opSend || o.orphan {
+			continue
+		}
+		if o.space.revoked() {
+			l.abort(o, o.space.group.interruption())
+		} else if err := o.space.hopeless(p.rank); err != nil {
+			l.abort(o, err)
 		}
 	}
 	for _, m := range inOrder(p.inbound) {
-		if o := m.receive; o != nil && o.call == nil && o.space.group.revoked && o.space.policy != plain {
-			l.abort(o, o.space.group.interruption())
+		if m.receive != nil && m.space.revoked() {
+			l.abandon(m)
 		}
 	}
 }
+
+func (s *Space) revoked() bool { return s.group.revoked && s.policy != plain }

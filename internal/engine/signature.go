@@ -178,7 +178,10 @@ func (g *Group) compare(p probe) bool {
 // expects reports whether a collective's message that no receive wants yet may still find one.
 func (g *Group) expects(m *Message) bool {
 	number := m.entry.Key.Tag
-	if number >= g.nextCall {
+	switch {
+	case g.freed:
+		return m.state == offered
+	case number >= g.nextCall:
 		return true
 	}
 	ours, open := g.labelOf(number)
@@ -193,6 +196,7 @@ func (l *Lane) onProbe(p *peer, h transport.Header) {
 	s, asked := l.space(p, h.A), probe{h.B, p.rank, headerLabel(h)}
 	switch {
 	case l.closed != nil: // the news of our leaving answers it
+	case s != nil && s.group != nil && s.group.collectiveObstacle(asked.call) != nil: // and so does the news of this
 	case s != nil && (s.group == nil || asked.call >= s.group.nextCall):
 		s.probes = append(s.probes, asked)
 	case s == nil || !s.group.compare(asked):
@@ -244,6 +248,9 @@ func (g *Group) collectiveObstacle(number uint64) error {
 	}
 	return nil
 }
+
+// spoilt reports whether the group's collectives have come to an end, of which every member is being told.
+func (g *Group) spoilt() bool { return g.collectiveObstacle(g.nextCall) != nil }
 
 func (g *Group) breakError(n notice) error {
 	first, second := g.RankOf(n.rank), g.RankOf(n.other)

@@ -103,12 +103,12 @@ func (w *Window) Free() {
 		return
 	}
 	w.freed = true
-	l.releasing++
+	// Without a region the allocation failed early, perhaps before others had made the latch, which may never open.
 	if w.region != nil {
+		l.releasing++
 		w.region.sweepNoteWaits()
-	}
-	w.latch.then = func() {
-		if l.releasing--; w.region != nil {
+		w.latch.then = func() {
+			l.releasing--
 			w.region.free()
 		}
 	}

@@ -1,0 +1,128 @@
+package armci
+
+import (
+	"context"
+
+	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+)
+
+// Real is the types that reductions work on.
+type Real interface {
+	~int | ~int32 | ~int64 | ~float32 | ~float64
+}
+
+// Addend is the types that accumulates work on.
+type Addend interface {
+	Real | ~complex64 | ~complex128
+}
+
+// Put copies src to dst, and returns once src may be reused.
+func Put[T Element](ctx context.Context, src []T, dst Ptr[T]) error {
+	if dst.part == nil || ctx.Err() != nil {
+		return refusal(ctx, "put to", dst.part)
+	}
+	return dst.part.Remote.Put(dst.offset, kernel.Bytes(src), 0).Finish(ctx)
+}
+
+// Get fills dst from src.
+func Get[T Element](ctx context.Context, src Ptr[T], dst []T) error {
+	if src.part == nil || ctx.Err() != nil {
+		return refusal(ctx, "get from", src.part)
+	}
+	return src.part.Remote.Get(src.offset, kernel.Bytes(dst), 0).Finish(ctx)
+}
+
+// Acc does dst[i] += scale * src[i], atomically per element against other accumulates of the type. It returns once src
+// may be reused.
+func Acc[T Addend](ctx context.Context, scale T, src []T, dst Ptr[T]) error {
+	if dst.part == nil || ctx.Err() != nil {
+		return refusal(ctx, "accumulate to", dst.part)
+	}
+	return startAcc(scale, src, dst, 0).Finish(ctx)
+}
+
+func startAcc[T Addend](scale T, src []T, dst Ptr[T], mode engine.Mode) engine.Request {
+	bytes := kernel.Bytes(src)
+	how := engine.Layout{Shape: kernel.Shape{Block: len(bytes)}, Element: armcicore.TypeOf[T](), Scale: kernel.ScalarOf(scale)}
+	return dst.part.Remote.Accumulate(dst.offset, bytes, &how, mode)
+}
+
+// NbPut starts a Put.
+func NbPut[T Element](src []T, dst Ptr[T], handle *Handle) error {
+	h := handle.core()
+	if err := admit(dst.part, h); err != nil {
+		return err
+	}
+	return h.Track(dst.part, dst.part.Remote.Put(dst.offset, kernel.Bytes(src), h.Mode()))
+}
+
+// NbGet starts a Get.
+func NbGet[T Element](src Ptr[T], dst []T, handle *Handle) error {
+	h := handle.core()
+	if err := admit(src.part, h); err != nil {
+		return err
+	}
+	return h.Track(src.part, src.part.Remote.Get(src.offset, kernel.Bytes(dst), h.Mode()))
+}
+
+// NbAcc starts an Acc.
+func NbAcc[T Addend](scale T, src []T, dst Ptr[T], handle *Handle) error {
+	h := handle.core()
+	if err := admit(dst.part, h); err != nil {
+		return err
+	}
+	return h.Track(dst.part, startAcc(scale, src, dst, h.Mode()))
+}
+
+// PutValue is Put for one value.
+func PutValue[T Element](ctx context.Context, value T, dst Ptr[T]) error {
+	if dst.part == nil || ctx.Err() != nil {
+		return refusal(ctx, "put to", dst.part)
+	}
+	return dst.part.StartPutValue(dst.offset, kernel.ScalarOf(value), sizeOf[T](), 0).Finish(ctx)
+}
+
+// NbPutValue starts a PutValue.
+func NbPutValue[T Element](value T, dst Ptr[T], handle *Handle) error {
+	h := handle.core()
+	if err := admit(dst.part, h); err != nil {
+		return err
+	}
+	return h.Track(dst.part, dst.part.StartPutValue(dst.offset, kernel.ScalarOf(value), sizeOf[T](), h.Mode()))
+}
+
+// GetValue is Get for one value.
+func GetValue[T Element](ctx context.Context, src Ptr[T]) (T, error) {
+	if src.part == nil || ctx.Err() != nil {
+		return 0, refusal(ctx, "get from", src.part)
+	}
+	value, err := src.part.GetValue(ctx, src.offset, sizeOf[T]())
+	return kernel.Slice[T](kernel.Bytes(value[:]))[0], err
+}
+
+// FetchAdd adds delta to a word, and returns its old value. It is atomic against FetchAdd, Swap and accumulates of the
+// same width, but not against puts, gets or the owner's own accesses.
+func FetchAdd[T yonder.Word](ctx context.Context, p Ptr[T], delta T) (T, error) {
+	old, err := rmw(ctx, engine.Add32, p.part, p.offset, sizeOf[T](), uint64(delta))
+	return T(old), err
+}
+
+// Swap stores value in a word, and returns its old value. It is atomic as FetchAdd is.
+func Swap[T yonder.Word](ctx context.Context, p Ptr[T], value T) (T, error) {
+	old, err := rmw(ctx, engine.Swap32, p.part, p.offset, sizeOf[T](), uint64(value))
+	return T(old), err
+}
+
+// rmw takes the 32-bit form of the operation, and widens it if need be.
+func rmw(ctx context.Context, op engine.AtomicOp, part *armcicore.Part, offset, width int, operand uint64) (uint64, error) {
+	if part == nil || ctx.Err() != nil {
+		return 0, refusal(ctx, "atomic on", part)
+	}
+	if width == 8 {
+		op += engine.Add64
+	}
+	return part.Rmw(ctx, op, offset, operand)
+}

@@ -1,0 +1,59 @@
+package armci
+
+import (
+	"context"
+
+	"github.com/yonder-hpc/yonder/internal/armcicore"
+)
+
+// A Handle stands for any number of nonblocking transfers, of any kinds and to any ranks. Its zero value is ready. It is
+// for one goroutine at a time, and must not be copied while in use.
+//
+// A nonblocking call returns the errors that it finds at once, and leaves the others to Wait. Given a nil handle, it
+// leaves them to Runtime.WaitProc and Runtime.WaitAll. Its local buffers must be left alone until then; its other
+// arguments may change as soon as it returns.
+type Handle struct{ state armcicore.Handle }
+
+func (h *Handle) core() *armcicore.Handle {
+	if h == nil {
+		return nil
+	}
+	return &h.state
+}
+
+var errNilHandle = armcicore.Invalid("the handle is nil; WaitProc and WaitAll wait for transfers that have none")
+
+// Wait returns once the sources of the handle's puts and accumulates may be reused and its gets have arrived, with the
+// first error among them. It cancels them when ctx ends. Either way the handle is then idle.
+func (h *Handle) Wait(ctx context.Context) error {
+	switch {
+	case h == nil:
+		return errNilHandle
+	case h.state.Idle():
+		return nil
+	}
+	return h.state.Wait(ctx)
+}
+
+// Test is Wait if that would return at once, and reports whether it would.
+func (h *Handle) Test() (done bool, err error) {
+	if h == nil {
+		return false, errNilHandle
+	}
+	return h.state.Test()
+}
+
+// SetAggregate has the handle's later transfers held back, where they cross a network, so that they leave together at
+// Wait or Test.
+func (h *Handle) SetAggregate() { h.state.Aggregate = true }
+
+// UnsetAggregate undoes SetAggregate.
+func (h *Handle) UnsetAggregate() { h.state.Aggregate = false }
+
+// admit says why a nonblocking call cannot start.
+func admit(part *armcicore.Part, h *armcicore.Handle) error {
+	if part == nil {
+		return armcicore.ErrNilAddress
+	}
+	return h.Admit(part)
+}

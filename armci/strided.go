@@ -1,0 +1,109 @@
+package armci
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+)
+
+// MaxStrideLevels is the most strides that a transfer may have on each side.
+const MaxStrideLevels = armcicore.MaxStrideLevels
+
+func putting() armcicore.Action { return armcicore.Action{Kind: armcicore.Put} }
+func getting() armcicore.Action { return armcicore.Action{Kind: armcicore.Get} }
+
+func adding[T Addend](scale T) armcicore.Action {
+	return armcicore.Action{Kind: armcicore.Accumulate, Element: armcicore.TypeOf[T](), Scale: kernel.ScalarOf(scale)}
+}
+
+func startStrided[T Element](action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int, mode engine.Mode) engine.Request {
+	var storage [MaxStrideLevels]kernel.Dim
+	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, dstStride, srcStride)
+	if err != nil {
+		return engine.Failed(fmt.Errorf("%v rank %d: %w", action.Kind, remote.part.Rank, err))
+	}
+	return remote.part.Start(&action, remote.offset, kernel.Bytes(local), shape, mode)
+}
+
+func blockingStrided[T Element](ctx context.Context, action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int) error {
+	if remote.part == nil || ctx.Err() != nil {
+		return refusal(ctx, action.Kind.String(), remote.part)
+	}
+	return startStrided(action, local, remote, srcStride, dstStride, count, 0).Finish(ctx)
+}
+
+func nonblockingStrided[T Element](action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int, handle *Handle) error {
+	h := handle.core()
+	if err := admit(remote.part, h); err != nil {
+		return err
+	}
+	return h.Track(remote.part, startStrided(action, local, remote, srcStride, dstStride, count, h.Mode()))
+}
+
+// PutS is Put for blocks that lie at regular steps. A block has count[0] elements. Level k repeats all below it count[k]
+// times, srcStride[k-1] elements apart in src and dstStride[k-1] in dst. So count is one longer than the strides, which
+// may be empty. A count of zero moves nothing.
+func PutS[T Element](ctx context.Context, src []T, srcStride []int, dst Ptr[T], dstStride, count []int) error {
+	return blockingStrided(ctx, putting(), src, dst, srcStride, dstStride, count)
+}
+
+// GetS is Get for blocks laid out as in PutS.
+func GetS[T Element](ctx context.Context, src Ptr[T], srcStride []int, dst []T, dstStride, count []int) error {
+	return blockingStrided(ctx, getting(), dst, src, srcStride, dstStride, count)
+}
+
+// AccS is Acc for blocks laid out as in PutS.
+func AccS[T Addend](ctx context.Context, scale T, src []T, srcStride []int, dst Ptr[T], dstStride, count []int) error {
+	return blockingStrided(ctx, adding(scale), src, dst, srcStride, dstStride, count)
+}
+
+// NbPutS starts a PutS.
+func NbPutS[T Element](src []T, srcStride []int, dst Ptr[T], dstStride, count []int, handle *Handle) error {
+	return nonblockingStrided(putting(), src, dst, srcStride, dstStride, count, handle)
+}
+
+// NbGetS starts a GetS.
+func NbGetS[T Element](src Ptr[T], srcStride []int, dst []T, dstStride, count []int, handle *Handle) error {
+	return nonblockingStrided(getting(), dst, src, srcStride, dstStride, count, handle)
+}
+
+// NbAccS starts an AccS.
+func NbAccS[T Addend](scale T, src []T, srcStride []int, dst Ptr[T], dstStride, count []int, handle *Handle) error {
+	return nonblockingStrided(adding(scale), src, dst, srcStride, dstStride, count, handle)
+}
+
+// PutSFlag is PutS, after which it atomically stores value in flag, on the same rank. Whoever sees that value, by an
+// atomic load or by FetchAdd, sees the data.
+func PutSFlag[T Element](ctx context.Context, src []T, srcStride []int, dst Ptr[T], dstStride, count []int, flag Ptr[int32], value int32) error {
+	if dst.part == nil || ctx.Err() != nil {
+		return refusal(ctx, "put to", dst.part)
+	}
+	var storage [MaxStrideLevels]kernel.Dim
+	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, dstStride, srcStride)
+	if err != nil {
+		return fmt.Errorf("put to rank %d: %w", dst.part.Rank, err)
+	}
+	return dst.part.PutFlag(ctx, dst.offset, kernel.Bytes(src), shape, armcicore.Segment{Part: flag.part, Offset: flag.offset}, value)
+}
+
+// WriteStrided packs the blocks of src, laid out as in PutS, into packed.
+func WriteStrided[T Element](src []T, stride, count []int, packed []T) error {
+	return repack(src, stride, count, packed, false)
+}
+
+// ReadStrided undoes WriteStrided.
+func ReadStrided[T Element](dst []T, stride, count []int, packed []T) error {
+	return repack(dst, stride, count, packed, true)
+}
+
+func repack[T Element](strided []T, stride, count []int, packed []T, unpack bool) error {
+	var storage [MaxStrideLevels]kernel.Dim
+	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, stride, stride)
+	if err != nil {
+		return err
+	}
+	return armcicore.Repack(kernel.Bytes(strided), shape, kernel.Bytes(packed), unpack)
+}

@@ -1,0 +1,193 @@
+package armcicore
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/yonder-hpc/yonder/internal/collective"
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/schedule"
+)
+
+// Real is the types that reductions work on.
+type Real interface {
+	~int | ~int32 | ~int64 | ~float32 | ~float64
+}
+
+var arithmeticTypes = [32]kernel.Type{
+	reflect.Int: kernel.Int64, reflect.Int32: kernel.Int32, reflect.Int64: kernel.Int64,
+	reflect.Float32: kernel.Float32, reflect.Float64: kernel.Float64,
+	reflect.Complex64: kernel.Complex64, reflect.Complex128: kernel.Complex128,
+}
+
+// TypeOf returns the type of a Real or a complex number, and otherwise zero.
+func TypeOf[T any]() kernel.Type { return arithmeticTypes[reflect.TypeFor[T]().Kind()%32] }
+
+// Reductions that first change their operands must not match those that don't.
+const (
+	forMagnitudes engine.Purpose = 14
+	forDifference engine.Purpose = 15
+)
+
+type operator struct {
+	name    string
+	op      kernel.Op
+	purpose engine.Purpose
+}
+
+// Each name comes before any that is a prefix of it.
+var operators = [...]operator{
+	{"+", kernel.Sum, 0}, {"-", kernel.Sum, forDifference}, {"*", kernel.Prod, 0},
+	{"min", kernel.Min, 0}, {"max", kernel.Max, 0},
+	{"absmin", kernel.Min, forMagnitudes}, {"absmax", kernel.Max, forMagnitudes}, {"abs", kernel.Sum, forMagnitudes},
+	{"&&", kernel.LogicalAnd, 0}, {"||", kernel.LogicalOr, 0}, {"&", kernel.And, 0}, {"|", kernel.Or, 0},
+	{"or", kernel.Or, 0}, {"land", kernel.LogicalAnd, 0}, {"lor", kernel.LogicalOr, 0},
+	{"band", kernel.And, 0}, {"bor", kernel.Or, 0},
+}
+
+// operatorOf matches by prefix, since Fortran's strings have no end mark.
+func operatorOf(name string) (operator, bool) {
+	for _, o := range &operators {
+		if strings.HasPrefix(name, o.name) {
+			return o, true
+		}
+	}
+	return operator{}, false
+}
+
+// Barrier returns once every member has called it. It is no fence.
+func (g *Group) Barrier(ctx context.Context) error {
+	if err := g.usable("barrier"); err != nil {
+		return err
+	}
+	return g.team.Barrier(ctx)
+}
+
+// member returns the number in the group of a collective's root.
+func (g *Group) member(verb string, root int) (int, error) {
+	if err := g.usable(verb); err != nil {
+		return 0, err
+	}
+	if root >= 0 {
+		if member := g.core.RankOf(root); member >= 0 {
+			return member, nil
+		}
+	}
+	return 0, Invalid("%s: the root, rank %d, is not in the group", verb, root)
+}
+
+// Broadcast copies the root's data to every other member's.
+func (g *Group) Broadcast(ctx context.Context, data []byte, root int) error {
+	member, err := g.member("broadcast", root)
+	if err != nil {
+		return err
+	}
+	return g.team.Run(ctx, &collective.Args{
+		Signature: engine.Signature{Kind: schedule.Broadcast, Element: engine.Number(kernel.Uint8), Root: member},
+		Elem:      1, Dst: data,
+	})
+}
+
+func share[T any](ctx context.Context, g *Group, mine T) ([]T, error) {
+	all, src := make([]T, len(g.members)), kernel.Bytes([]T{mine})
+	return all, g.team.Run(ctx, &collective.Args{
+		Signature: engine.Signature{Kind: schedule.Allgather, Element: engine.Opaque(len(src))},
+		Elem:      len(src), Dst: kernel.Bytes(all), Src: src,
+	})
+}
+
+// Allreduce combines the members' x, element by element, into every member's x.
+func Allreduce[T Real](ctx context.Context, g *Group, x []T, op string) error {
+	if err := g.usable("allreduce"); err != nil {
+		return err
+	}
+	return reduce(ctx, g, schedule.Allreduce, x, op, 0)
+}
+
+// Reduce is Allreduce, but changes only the root's x.
+func Reduce[T Real](ctx context.Context, g *Group, x []T, op string, root int) error {
+	member, err := g.member("reduce", root)
+	if err != nil {
+		return err
+	}
+	return reduce(ctx, g, schedule.Reduce, x, op, member)
+}
+
+func reduce[T Real](ctx context.Context, g *Group, kind schedule.Kind, x []T, name string, root int) error {
+	o, ok := operatorOf(name)
+	if !ok {
+		return Invalid("%v: there is no operator %q", kind, name)
+	}
+	src := x
+	if o.purpose != 0 && kind == schedule.Reduce && g.rank != root {
+		src = slices.Clone(x)
+	}
+	switch {
+	case o.purpose == forMagnitudes:
+		for i, v := range src {
+			src[i] = max(v, -v)
+		}
+	case o.purpose == forDifference && g.rank > 0:
+		for i, v := range src {
+			src[i] = -v
+		}
+	}
+	t := TypeOf[T]()
+	return g.team.Run(ctx, &collective.Args{
+		Signature: engine.Signature{Kind: kind, Purpose: o.purpose, Op: o.op, Element: engine.Number(t), Root: root},
+		Elem:      t.Size(), Dst: kernel.Bytes(x), Src: kernel.Bytes(src),
+	})
+}
+
+// Select gives every member the record with the "min" or "max" key among those that contribute, and returns its
+// owner. A record begins with its key, a K. The first member wins a tie. If none contributes, the records stay as they
+// are and the owner is -1.
+func Select[K Real](ctx context.Context, g *Group, record []byte, op string, contribute bool) (owner int, err error) {
+	if err := g.usable("select"); err != nil {
+		return -1, err
+	}
+	o, _ := operatorOf(op)
+	if o.name != "min" && o.name != "max" {
+		return -1, Invalid(`select: the operator is %q, but must be "min" or "max"`, op)
+	}
+	if len(record) < TypeOf[K]().Size() {
+		return -1, Invalid("select: a record of %d bytes has no room for its key", len(record))
+	}
+	// The members agree on the winner, which then sends its record.
+	type bid struct {
+		key    K
+		member int64
+	}
+	bids := make([]bid, 1)
+	copy(kernel.Bytes(bids)[:TypeOf[K]().Size()], record)
+	if bids[0].member = -1; contribute {
+		bids[0].member = int64(g.rank)
+	}
+	purpose := engine.Purpose(0)
+	if o.op == kernel.Max {
+		purpose = forDifference
+	}
+	bytes := kernel.Bytes(bids)
+	err = g.team.Run(ctx, &collective.Args{
+		Signature: engine.Signature{Kind: schedule.Allreduce, Purpose: purpose, Op: engine.UserOp, Element: engine.Number(TypeOf[K]())},
+		Elem:      len(bytes), Dst: bytes, Src: bytes,
+		User: func(dst, left, right []byte) {
+			var pair [2]bid
+			copy(kernel.Bytes(pair[:1]), left)
+			copy(kernel.Bytes(pair[1:]), right)
+			l, r := pair[0], pair[1]
+			if l.member < 0 || r.member >= 0 && (o.op == kernel.Min && r.key < l.key || o.op == kernel.Max && r.key > l.key) {
+				left = right
+			}
+			copy(dst, left)
+		},
+	})
+	if err != nil || bids[0].member < 0 {
+		return -1, err
+	}
+	owner = g.AbsoluteID(int(bids[0].member))
+	return owner, g.Broadcast(ctx, record, owner)
+}

@@ -1,0 +1,213 @@
+package armcicore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"math/bits"
+
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+)
+
+// MaxStrideLevels is the most strides that a transfer has on each side.
+const MaxStrideLevels = 8
+
+// A Kind is what a transfer does.
+type Kind uint8
+
+// The kinds.
+const (
+	Put Kind = iota
+	Get
+	Accumulate
+)
+
+func (k Kind) String() string { return [...]string{"put to", "get from", "accumulate to"}[k] }
+
+// An Action is a Kind with what an accumulate needs.
+type Action struct {
+	Kind    Kind
+	Element kernel.Type
+	Scale   kernel.Scalar
+}
+
+// Start begins a transfer, which the caller ends or gives to Handle.Track.
+func (p *Part) Start(action *Action, offset int, local []byte, shape kernel.Shape, mode engine.Mode) engine.Request {
+	switch contiguous := len(shape.Dims) == 0 && uint(shape.Block) <= uint(len(local)); {
+	case action.Kind == Accumulate:
+		return p.Remote.Accumulate(offset, local, &engine.Layout{Shape: shape, Element: action.Element, Scale: action.Scale}, mode)
+	case action.Kind == Put && contiguous:
+		return p.Remote.Put(offset, local[:shape.Block], mode)
+	case action.Kind == Put:
+		return p.Remote.PutStrided(offset, local, shape, mode)
+	case contiguous:
+		return p.Remote.Get(offset, local[:shape.Block], mode)
+	}
+	return p.Remote.GetStrided(offset, local, shape, mode)
+}
+
+// ShapeOf turns ARMCI's counts and strides, in units of so many bytes, into a shape that lies in storage.
+func ShapeOf[I int | int32](storage *[MaxStrideLevels]kernel.Dim, unit int, count, dstStride, srcStride []I) (kernel.Shape, error) {
+	levels := len(count) - 1
+	if levels < 0 || levels > MaxStrideLevels || len(dstStride) != levels || len(srcStride) != levels {
+		return kernel.Shape{}, Invalid("there are %d counts, %d source strides and %d destination strides, but must be "+
+			"0 to %d strides on each side and one count more", len(count), len(srcStride), len(dstStride), MaxStrideLevels)
+	}
+	for i := range levels {
+		storage[i] = kernel.Dim{Count: int(count[i+1]), Dst: Scaled(int(dstStride[i]), unit), Src: Scaled(int(srcStride[i]), unit)}
+	}
+	return kernel.Shape{Block: Scaled(int(count[0]), unit), Dims: storage[:levels]}, nil
+}
+
+// Scaled returns n times unit, but keeps a negative n and saturates, so that later checks find either.
+func Scaled(n, unit int) int {
+	if n < 0 {
+		return n
+	}
+	if high, low := bits.Mul64(uint64(n), uint64(unit)); high == 0 && low <= math.MaxInt {
+		return int(low)
+	}
+	return math.MaxInt
+}
+
+// Repack copies between memory laid out by the shape and packed, which has no gaps. Both of the shape's sides must
+// have the same strides.
+func Repack(strided []byte, shape kernel.Shape, packed []byte, unpack bool) error {
+	size, span, _, ok := shape.Measure()
+	switch {
+	case !ok:
+		return Invalid("a count or stride is negative, or they overflow")
+	case span > len(strided) || size > len(packed):
+		return Invalid("the strides reach %d bytes into a buffer of %d, and pack into %d bytes of %d", span, len(strided), size, len(packed))
+	case size == 0:
+	case unpack:
+		shape.Unpack(strided, packed[:size], 0)
+	default:
+		shape.Pack(packed[:size], strided, 0)
+	}
+	return nil
+}
+
+// PutFlag is a put after which a 32-bit flag on the same rank is set. Whoever sees the flag sees the data.
+func (p *Part) PutFlag(ctx context.Context, offset int, src []byte, shape kernel.Shape, flag Segment, value int32) error {
+	if err := flag.check(Put, 4, 4); err != nil {
+		return fmt.Errorf("flag: %w", err)
+	}
+	if flag.Part.Rank != p.Rank || flag.Part.rt != p.rt {
+		return Invalid("put to rank %d: the flag is on rank %d, or in another runtime", p.Rank, flag.Part.Rank)
+	}
+	if err := p.Start(&Action{Kind: Put}, offset, src, shape, engine.More).Finish(ctx); err != nil {
+		return err
+	}
+	_, r := flag.Part.Remote.Atomic(engine.Swap32, flag.Offset, uint64(uint32(value)), 0, engine.NoReply)
+	return r.Finish(ctx)
+}
+
+// Rmw changes a word and returns its old value.
+func (p *Part) Rmw(ctx context.Context, op engine.AtomicOp, offset int, operand uint64) (uint64, error) {
+	old, r := p.Remote.Atomic(op, offset, operand, 0, 0)
+	if r.Finished() {
+		return old, nil
+	}
+	st, err := r.Wait(ctx)
+	return st.Value, err
+}
+
+// StartPutValue begins a put of the first n bytes of value.
+func (p *Part) StartPutValue(offset int, value kernel.Scalar, n int, mode engine.Mode) engine.Request {
+	// Buffers escape to the heap. One that the engine still holds is left to the collector.
+	buffer := p.rt.scalars.Get().(*kernel.Scalar)
+	*buffer = value
+	r := p.Remote.Put(offset, kernel.Bytes(buffer[:])[:n], mode)
+	if r.Finished() {
+		p.rt.scalars.Put(buffer)
+	}
+	return r
+}
+
+// GetValue returns n bytes, which a scalar must have room for.
+func (p *Part) GetValue(ctx context.Context, offset, n int) (kernel.Scalar, error) {
+	buffer := p.rt.scalars.Get().(*kernel.Scalar)
+	*buffer = kernel.Scalar{}
+	err := p.Remote.Get(offset, kernel.Bytes(buffer[:])[:n], 0).Finish(ctx)
+	value := *buffer
+	p.rt.scalars.Put(buffer)
+	return value, err
+}
+
+// A Segment is one contiguous piece of a vector transfer.
+type Segment struct {
+	Part   *Part
+	Offset int
+	Local  []byte
+}
+
+// ErrNilAddress is the error of an address that lies in no part.
+var ErrNilAddress = Invalid("the remote address is nil")
+
+func (s Segment) check(kind Kind, n, alignment int) error {
+	switch p := s.Part; {
+	case p == nil:
+		return ErrNilAddress
+	case p.Allocation.Window.Closed():
+		return fmt.Errorf("%v rank %d: the allocation is %w", kind, p.Rank, fault.ErrClosed)
+	case s.Offset < 0 || n > p.Remote.Size()-s.Offset:
+		return fault.New(fault.ErrBounds, "%v rank %d: %d bytes at offset %d are outside its %d", kind, p.Rank, n, s.Offset, p.Remote.Size())
+	case (s.Offset|n)&(alignment-1) != 0:
+		return Invalid("%v rank %d: the offset and length must be multiples of %d", kind, p.Rank, alignment)
+	}
+	return nil
+}
+
+// StartVector begins a transfer of n segments, in order, for h, which may be nil. It checks all before it starts any.
+func StartVector(action *Action, n int, segment func(i int) Segment, h *Handle) (err error) {
+	alignment := 1
+	if t := action.Element; action.Kind == Accumulate {
+		if alignment = t.Size(); t == kernel.Complex64 || t == kernel.Complex128 {
+			alignment /= 2
+		}
+	}
+	var rt *Runtime
+	for i := range n {
+		s := segment(i)
+		if err = s.check(action.Kind, len(s.Local), alignment); err == nil {
+			if rt = cmp.Or(rt, s.Part.rt); rt != s.Part.rt {
+				return Invalid("segment %d: it lies in another runtime than the first", i)
+			}
+			err = h.Admit(s.Part)
+		}
+		if err != nil {
+			return fmt.Errorf("segment %d: %w", i, err)
+		}
+	}
+	framed := false
+	for i := 0; i < n && err == nil; i++ {
+		s := segment(i)
+		r := s.Part.Start(action, s.Offset, s.Local, kernel.Shape{Block: len(s.Local)}, engine.More)
+		framed = framed || !r.Finished() || s.Part.Remote.Mapped() == nil
+		err = h.Track(s.Part, r)
+	}
+	if framed && h.Mode() == 0 {
+		rt.lane.Push()
+	}
+	return err
+}
+
+// Vector is StartVector and Wait.
+func Vector(ctx context.Context, action *Action, n int, segment func(i int) Segment) error {
+	if err := ctx.Err(); err != nil || n == 0 {
+		return err
+	}
+	first := segment(0).Part
+	if first == nil {
+		return fmt.Errorf("segment 0: %w", ErrNilAddress)
+	}
+	h := first.rt.handles.Get().(*Handle)
+	err := StartVector(action, n, segment, h)
+	err = cmp.Or(err, h.Wait(ctx))
+	first.rt.handles.Put(h)
+	return err
+}

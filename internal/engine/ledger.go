@@ -1,0 +1,235 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/cpu"
+)
+
+// A Ledger takes over one-sided requests, so that they can be waited for by batch, by target or all at once, from any
+// goroutines. Its fields, and its batches', need the lane's lock.
+type Ledger struct {
+	lane     *Lane
+	open     atomic.Int64 // entries, and errors that await a report; read without the lock
+	accounts map[int]*account
+	active   []*account
+	serial   uint64
+	waits    []*ledgerWait
+}
+
+// A Batch is some of a ledger's requests. Its zero value has none.
+type Batch struct {
+	pending int
+	err     error
+}
+
+// An account is the requests to one rank, in the order started.
+type account struct {
+	rank    int
+	entries []ledgerEntry
+	first   int
+	active  bool
+	err     error // of a request in no batch
+}
+
+type ledgerEntry struct {
+	op     *op
+	batch  *Batch
+	serial uint64
+}
+
+// NewLedger returns an empty ledger for requests on l.
+func (l *Lane) NewLedger() *Ledger { return &Ledger{lane: l, accounts: map[int]*account{}} }
+
+// Add takes over a request to a world rank that is in flight. batch may be nil.
+func (d *Ledger) Add(rank int, r Request, batch *Batch) {
+	d.lane.lock()
+	defer d.lane.unlock()
+	a := d.accounts[rank]
+	if a == nil {
+		a = &account{rank: rank}
+		d.accounts[rank] = a
+	}
+	d.reap(a)
+	if !a.active {
+		a.active, d.active = true, append(d.active, a)
+	}
+	if batch != nil {
+		batch.pending++
+	}
+	d.serial++
+	d.open.Add(1)
+	a.entries = append(a.entries, ledgerEntry{r.op, batch, d.serial})
+}
+
+// reap ends the account's oldest requests, as far as they have completed.
+func (d *Ledger) reap(a *account) {
+	for ; a.first < len(a.entries); a.first++ {
+		if e := &a.entries[a.first]; e.op != nil {
+			if e.op.phase != done {
+				break
+			}
+			d.end(a, e)
+		}
+	}
+	if a.first > len(a.entries)/2 {
+		a.entries, a.first = a.entries[:copy(a.entries, a.entries[a.first:])], 0
+	}
+}
+
+func (d *Ledger) end(a *account, e *ledgerEntry) {
+	err := d.lane.end(e.op, nil)
+	if b := e.batch; b != nil {
+		b.pending, b.err = b.pending-1, cmp.Or(b.err, err)
+	} else if err != nil && a.err == nil {
+		a.err = err
+		d.open.Add(1)
+	}
+	e.op, e.batch = nil, nil
+	d.open.Add(-1)
+}
+
+// A ledgerWait picks the requests of a batch, or else those to a rank or AnyRank up to a serial number.
+type ledgerWait struct {
+	ledger *Ledger
+	batch  *Batch
+	rank   int
+	serial uint64
+}
+
+func (w *ledgerWait) concerns(a *account) bool { return w.rank == AnyRank || w.rank == a.rank }
+
+func (w *ledgerWait) Ready() bool {
+	d, ready := w.ledger, true
+	active := d.active[:0]
+	for _, a := range d.active {
+		d.reap(a)
+		pending := a.first < len(a.entries)
+		if pending && w.concerns(a) && a.entries[a.first].serial <= w.serial {
+			ready = false
+		}
+		if a.active = pending || a.err != nil; a.active {
+			active = append(active, a)
+		}
+	}
+	if d.active = active; w.batch != nil {
+		return w.batch.pending == 0
+	}
+	return ready
+}
+
+func (w *ledgerWait) String() string {
+	for _, a := range w.ledger.active {
+		for _, e := range a.entries[a.first:] {
+			if w.picks(a, e) {
+				return "wait for a " + e.op.describe()
+			}
+		}
+	}
+	return "wait for transfers"
+}
+
+func (w *ledgerWait) picks(a *account, e ledgerEntry) bool {
+	return e.op != nil && w.concerns(a) && e.serial <= w.serial && (w.batch == nil || w.batch == e.batch)
+}
+
+func (w *ledgerWait) cancel(cause error) {
+	d := w.ledger
+	for _, a := range d.active {
+		for i := a.first; i < len(a.entries); i++ {
+			if e := &a.entries[i]; w.picks(a, *e) {
+				d.lane.abort(e.op, cause)
+				d.end(a, e)
+			}
+		}
+	}
+	d.lane.checkWatches()
+}
+
+// report returns the first error that the wait is there to hear of, and forgets them.
+func (w *ledgerWait) report() (err error) {
+	if w.batch != nil {
+		err, w.batch.err = w.batch.err, nil
+		return err
+	}
+	for _, a := range w.ledger.active {
+		if a.err != nil && w.concerns(a) {
+			err, a.err = cmp.Or(err, a.err), nil
+			w.ledger.open.Add(-1)
+		}
+	}
+	return err
+}
+
+func (d *Ledger) wait(ctx context.Context, timeout time.Duration, batch *Batch, rank int) (over bool, err error) {
+	l := d.lane
+	l.lock()
+	defer l.unlock()
+	w := take(&d.waits)
+	if w == nil {
+		w = new(ledgerWait)
+	}
+	defer give(&d.waits, w)
+	*w = ledgerWait{d, batch, rank, d.serial}
+	over, err = l.watch(ctx, timeout, w, nil)
+	if !over {
+		if err == nil && timeout == 0 {
+			return false, nil
+		}
+		err = cmp.Or(err, ctx.Err())
+		cause := err
+		err = fmt.Errorf("%v: %w", w, cause)
+		w.cancel(cause)
+	}
+	return true, cmp.Or(w.report(), err)
+}
+
+// Wait ends a batch's requests, and returns the first error among them. It cancels them when ctx ends.
+func (d *Ledger) Wait(ctx context.Context, batch *Batch) error {
+	_, err := d.wait(ctx, Forever, batch, AnyRank)
+	return err
+}
+
+// Test polls once, and is Wait if that would return at once.
+func (d *Ledger) Test(batch *Batch) (over bool, err error) {
+	return d.wait(context.Background(), 0, batch, AnyRank)
+}
+
+// WaitRank is Wait for every request so far to a world rank, or AnyRank. A batch keeps its errors for Wait.
+func (d *Ledger) WaitRank(ctx context.Context, rank int) error {
+	if d.open.Load() == 0 {
+		return nil
+	}
+	_, err := d.wait(ctx, Forever, nil, rank)
+	return err
+}
+
+// Cancel ends every request now.
+func (d *Ledger) Cancel(cause error) {
+	d.lane.lock()
+	defer d.lane.unlock()
+	(&ledgerWait{d, nil, AnyRank, d.serial}).cancel(cause)
+}
+
+// FlushAll waits until every write started on this lane has landed. A rank that has failed is an error only if a write
+// to it may have been lost.
+func (l *Lane) FlushAll(ctx context.Context) error { return l.flushEach(ctx, true) }
+
+func (l *Lane) flushEach(ctx context.Context, failedToo bool) error {
+	var storage [16]Request
+	flushes := storage[:0]
+	for rank := range l.gates {
+		if gate := l.gates[rank].Load(); gate&^gateFailed != 0 && (failedToo || gate&gateFailed == 0) {
+			flushes = append(flushes, l.Flush(rank))
+		}
+	}
+	if len(flushes) == 0 {
+		cpu.Fence()
+		return nil
+	}
+	return WaitAll(ctx, len(flushes), func(i int) Request { return flushes[i] })
+}

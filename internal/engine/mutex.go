@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/layout"
+)
+
+// Mutexes are first-come locks that lie in the memory of a group's members, and need nothing of their hosts but
+// atomics. A mutex is held by a rank, so any of its goroutines may unlock it.
+//
+// One word names the holder, and each step of the protocol is one atomic, so whoever reads that word after a death
+// can tell what became of the mutex. A dead waiter loses its turn. A dead holder may have left the guarded data half
+// written, so Lock fails from then on, naming it.
+type Mutexes struct {
+	group *Group
+	state *Window // of layout.Mutex
+	// bells has a counter for each member, raised when it is offered a mutex. It is a window of its own because every
+	// atomic on a region wakes those who watch it.
+	bells *Window
+	turns sync.Map // by mutex, a channel that admits one of this rank's goroutines to its one ticket
+}
+
+// BellSize is the length of each part of the second window that NewMutexes takes.
+const BellSize = wordSize
+
+// NewMutexes takes over two new windows of one group. Package collective makes them.
+func NewMutexes(state, bells *Window) *Mutexes {
+	return &Mutexes{group: state.group, state: state, bells: bells}
+}
+
+// State returns the window that holds the mutexes, layout.MutexSize apart.
+func (s *Mutexes) State() *Window { return s.state }
+
+// Free ends this rank's use of the mutexes, and its waits for them.
+func (s *Mutexes) Free() {
+	s.state.Free()
+	s.bells.Free()
+	s.group.lane.Recheck()
+}
+
+type mutex struct {
+	set          *Mutexes
+	host         *Remote
+	index, start int
+}
+
+func (s *Mutexes) find(host, index int) (mutex, error) {
+	if uint(host) >= uint(s.group.Size()) {
+		return mutex{}, fault.New(fault.ErrInvalid, "the group has ranks 0 to %d", s.group.Size()-1)
+	}
+	part, size := &s.state.parts[host], layout.MutexSize(s.group.Size())
+	if uint(index) >= uint(part.size) || index*size >= part.size {
+		return mutex{}, fault.New(fault.ErrInvalid, "that rank has %d mutexes", part.size/size)
+	}
+	return mutex{s, part, index, index * size}, nil
+}
+
+// me is this rank as the state word names it.
+func (m mutex) me() uint64 { return uint64(m.set.group.rank + 1) }
+
+// Lock waits for one of a member's mutexes. If it fails, this rank neither holds the mutex nor waits for it.
+func (s *Mutexes) Lock(ctx context.Context, host, index int) error {
+	m, err := s.find(host, index)
+	if err == nil {
+		err = m.lock(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("lock mutex %d of rank %d: %w", index, host, err)
+	}
+	return nil
+}
+
+// Unlock releases a mutex once this rank's writes on the lane have landed. If ctx ends first, that goes on without the
+// caller.
+func (s *Mutexes) Unlock(ctx context.Context, host, index int) error {
+	m, err := s.find(host, index)
+	if err == nil {
+		err = m.unlock(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("unlock mutex %d of rank %d: %w", index, host, err)
+	}
+	return nil
+}
+
+func (m mutex) lock(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	state, r := m.host.Atomic(CompareSwap64, m.start, m.me(), 0, 0)
+	if !r.Finished() {
+		if !r.Await(ctx, Forever) {
+			go m.undoLock(r)
+			return ctx.Err()
+		}
+		st, err := r.End()
+		if err != nil {
+			return err
+		}
+		state = st.Value
+	}
+	if state == 0 {
+		return nil
+	}
+	return m.queue(ctx)
+}
+
+func (m mutex) undoLock(r Request) {
+	if state, err := outcome(0, r); err == nil && state == 0 {
+		m.unlockUnseen()
+	}
+}
+
+// unlockUnseen is unlock with nobody to tell. What makes it fail is the end of the host or of this rank, which the
+// waiters hear of by themselves.
+func (m mutex) unlockUnseen() { _ = m.unlock(context.Background()) }
+
+func (m mutex) unlock(ctx context.Context) error {
+	flushErr := m.host.lane.flushEach(ctx, false)
+	if flushErr != nil && ctx.Err() != nil {
+		go m.unlockUnseen()
+		return ctx.Err()
+	}
+	state, r := m.host.Atomic(CompareSwap64, m.start, 0, m.me(), 0)
+	if !r.Finished() && !r.Await(ctx, Forever) {
+		go m.finishUnlock(r)
+		return ctx.Err()
+	}
+	state, err := outcome(state, r)
+	switch {
+	case err != nil:
+		return err
+	case state == m.me():
+	case !m.heldHere(state):
+		return fault.New(fault.ErrInvalid, "this rank does not hold it")
+	default:
+		err = m.handOn(ctx, state)
+	}
+	if err == nil && !errors.Is(flushErr, fault.ErrRankFailed) {
+		return flushErr
+	}
+	return err
+}
+
+func (m mutex) handOn(ctx context.Context, state uint64) error {
+	_, err := m.step(ctx, func() (bool, error) { return false, m.pass(state) }, func(bool) {})
+	return err
+}
+
+func (m mutex) heldHere(state uint64) bool {
+	return state&(layout.MutexHolder|layout.MutexOffered) == m.me()
+}
+
+func (m mutex) finishUnlock(r Request) {
+	if state, err := outcome(0, r); err == nil && state != m.me() && m.heldHere(state) {
+		_ = m.pass(state) // as in unlockUnseen
+	}
+}
+
+// outcome waits for the old value of an atomic.
+func outcome(old uint64, r Request) (uint64, error) {
+	if r.Finished() {
+		return old, nil
+	}
+	st, err := r.Wait(context.Background())
+	return st.Value, err
+}
+
+// step runs some exchanges with the host, which must not be cut short. If ctx ends first they go on without the
+// caller, and then abandoned gets their result.
+func (m mutex) step(ctx context.Context, run func() (bool, error), abandoned func(bool)) (bool, error) {
+	if ctx.Done() == nil || m.direct() {
+		return run()
+	}
+	type result struct {
+		held bool
+		err  error
+	}
+	results := make(chan result)
+	go func() {
+		held, err := run()
+		select {
+		case results <- result{held, err}:
+		case <-ctx.Done():
+			abandoned(held)
+		}
+	}()
+	select {
+	case r := <-results:
+		return r.held, r.err
+	case <-ctx.Done():
+		return false, abandonedError{ctx.Err()}
+	}
+}
+
+func (m mutex) direct() bool { return m.host.header != nil && m.host.gate.Load() == 0 }
+
+// An abandonedError is the context's, from a step that is still running.
+type abandonedError struct{ error }
+
+func (e abandonedError) Unwrap() error { return e.error }

@@ -229,7 +229,7 @@ func rmw[T int32 | int64](r *rank) {
 	a := malloc[T](r, 3)
 	counter, cell := a.At(1), a.At(1).Add(1)
 	swapped, last := []T{0}, T(1)
-	for i := range T(rounds) {
+	for i := T(0); i < rounds; i++ {
 		old := must(armci.FetchAdd(r.ctx, counter, -1))
 		equal(old < last, true)
 		last = old - 2

@@ -134,6 +134,8 @@ func reduce[T Real](ctx context.Context, g *Group, kind schedule.Kind, x []T, na
 		for i, v := range src {
 			src[i] = -v
 		}
+	case len(g.members) == 1 && TypeOf[T]().Atomic() && (o.op == kernel.LogicalAnd || o.op == kernel.LogicalOr):
+		kernel.ReducerFor(TypeOf[T](), o.op)(kernel.Bytes(x), kernel.Bytes(x), kernel.Bytes(x))
 	}
 	t := TypeOf[T]()
 	return g.team.Run(ctx, &collective.Args{

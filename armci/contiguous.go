@@ -41,40 +41,35 @@ func Acc[T Addend](ctx context.Context, scale T, src []T, dst Ptr[T]) error {
 	if dst.part == nil || ctx.Err() != nil {
 		return refusal(ctx, "accumulate to", dst.part)
 	}
-	return startAcc(scale, src, dst, 0).Finish(ctx)
-}
-
-func startAcc[T Addend](scale T, src []T, dst Ptr[T], mode engine.Mode) engine.Request {
 	bytes := kernel.Bytes(src)
 	how := engine.Layout{Shape: kernel.Shape{Block: len(bytes)}, Element: armcicore.TypeOf[T](), Scale: kernel.ScalarOf(scale)}
-	return dst.part.Remote.Accumulate(dst.offset, bytes, &how, mode)
+	return dst.part.Remote.Accumulate(dst.offset, bytes, &how, 0).Finish(ctx)
 }
 
 // NbPut starts a Put.
 func NbPut[T Element](src []T, dst Ptr[T], handle *Handle) error {
-	h := handle.core()
-	if err := admit(dst.part, h); err != nil {
-		return err
+	if h := handle.core(); h.Plain(dst.part) {
+		return h.Track(dst.part, dst.part.Remote.Put(dst.offset, kernel.Bytes(src), 0))
 	}
-	return h.Track(dst.part, dst.part.Remote.Put(dst.offset, kernel.Bytes(src), h.Mode()))
+	return nonblocking(putting(), src, dst, handle)
 }
 
 // NbGet starts a Get.
 func NbGet[T Element](src Ptr[T], dst []T, handle *Handle) error {
-	h := handle.core()
-	if err := admit(src.part, h); err != nil {
-		return err
+	if h := handle.core(); h.Plain(src.part) {
+		return h.Track(src.part, src.part.Remote.Get(src.offset, kernel.Bytes(dst), 0))
 	}
-	return h.Track(src.part, src.part.Remote.Get(src.offset, kernel.Bytes(dst), h.Mode()))
+	return nonblocking(getting(), dst, src, handle)
 }
 
 // NbAcc starts an Acc.
 func NbAcc[T Addend](scale T, src []T, dst Ptr[T], handle *Handle) error {
-	h := handle.core()
-	if err := admit(dst.part, h); err != nil {
-		return err
-	}
-	return h.Track(dst.part, startAcc(scale, src, dst, h.Mode()))
+	return nonblocking(adding(scale), src, dst, handle)
+}
+
+func nonblocking[T Element](action armcicore.Action, local []T, remote Ptr[T], handle *Handle) error {
+	bytes := kernel.Bytes(local)
+	return handle.core().Start(remote.part, &action, remote.offset, bytes, kernel.Shape{Block: len(bytes)})
 }
 
 // PutValue is Put for one value.
@@ -82,16 +77,12 @@ func PutValue[T Element](ctx context.Context, value T, dst Ptr[T]) error {
 	if dst.part == nil || ctx.Err() != nil {
 		return refusal(ctx, "put to", dst.part)
 	}
-	return dst.part.StartPutValue(dst.offset, kernel.ScalarOf(value), sizeOf[T](), 0).Finish(ctx)
+	return dst.part.PutValue(ctx, dst.offset, kernel.ScalarOf(value), sizeOf[T]())
 }
 
 // NbPutValue starts a PutValue.
 func NbPutValue[T Element](value T, dst Ptr[T], handle *Handle) error {
-	h := handle.core()
-	if err := admit(dst.part, h); err != nil {
-		return err
-	}
-	return h.Track(dst.part, dst.part.StartPutValue(dst.offset, kernel.ScalarOf(value), sizeOf[T](), h.Mode()))
+	return handle.core().StartPutValue(dst.part, dst.offset, kernel.ScalarOf(value), sizeOf[T]())
 }
 
 // GetValue is Get for one value.

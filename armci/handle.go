@@ -44,16 +44,8 @@ func (h *Handle) Test() (done bool, err error) {
 }
 
 // SetAggregate has the handle's later transfers held back, where they cross a network, so that they leave together at
-// Wait or Test.
+// the next wait, test or fence that covers them.
 func (h *Handle) SetAggregate() { h.state.Aggregate = true }
 
 // UnsetAggregate undoes SetAggregate.
 func (h *Handle) UnsetAggregate() { h.state.Aggregate = false }
-
-// admit says why a nonblocking call cannot start.
-func admit(part *armcicore.Part, h *armcicore.Handle) error {
-	if part == nil {
-		return armcicore.ErrNilAddress
-	}
-	return h.Admit(part)
-}

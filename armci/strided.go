@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
-	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
@@ -19,28 +18,25 @@ func adding[T Addend](scale T) armcicore.Action {
 	return armcicore.Action{Kind: armcicore.Accumulate, Element: armcicore.TypeOf[T](), Scale: kernel.ScalarOf(scale)}
 }
 
-func startStrided[T Element](action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int, mode engine.Mode) engine.Request {
-	var storage [MaxStrideLevels]kernel.Dim
-	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, dstStride, srcStride)
-	if err != nil {
-		return engine.Failed(fmt.Errorf("%v rank %d: %w", action.Kind, remote.part.Rank, err))
-	}
-	return remote.part.Start(&action, remote.offset, kernel.Bytes(local), shape, mode)
-}
-
 func blockingStrided[T Element](ctx context.Context, action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int) error {
 	if remote.part == nil || ctx.Err() != nil {
 		return refusal(ctx, action.Kind.String(), remote.part)
 	}
-	return startStrided(action, local, remote, srcStride, dstStride, count, 0).Finish(ctx)
+	var storage [MaxStrideLevels]kernel.Dim
+	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, dstStride, srcStride)
+	if err != nil {
+		return fmt.Errorf("%v rank %d: %w", action.Kind, remote.Rank(), err)
+	}
+	return remote.part.Start(&action, remote.offset, kernel.Bytes(local), shape, 0).Finish(ctx)
 }
 
 func nonblockingStrided[T Element](action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int, handle *Handle) error {
-	h := handle.core()
-	if err := admit(remote.part, h); err != nil {
-		return err
+	var storage [MaxStrideLevels]kernel.Dim
+	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, dstStride, srcStride)
+	if err != nil {
+		return fmt.Errorf("%v rank %d: %w", action.Kind, remote.Rank(), err)
 	}
-	return h.Track(remote.part, startStrided(action, local, remote, srcStride, dstStride, count, h.Mode()))
+	return handle.core().Start(remote.part, &action, remote.offset, kernel.Bytes(local), shape)
 }
 
 // PutS is Put for blocks that lie at regular steps. A block has count[0] elements. Level k repeats all below it count[k]

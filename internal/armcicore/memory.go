@@ -133,6 +133,7 @@ func (g *Group) FreeAt(ctx context.Context, address uint64) (*Allocation, error)
 }
 
 func (g *Group) free(ctx context.Context, a *Allocation) (*Allocation, error) {
+	g.rt.sendHeld(nil, engine.AnyRank)
 	// The highest serial number that a member names, and the lowest, negated.
 	named := []int64{0, -1 << 62}
 	if a != nil {

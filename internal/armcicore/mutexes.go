@@ -63,6 +63,7 @@ func (rt *Runtime) Lock(ctx context.Context, mutex, rank int) error {
 // Unlock is AllFence, and then releases one of a rank's mutexes.
 func (rt *Runtime) Unlock(ctx context.Context, mutex, rank int) error {
 	if set := rt.mutexes.Load(); set != nil {
+		rt.sendHeld(nil, engine.AnyRank)
 		return set.Unlock(ctx, rank, mutex)
 	}
 	return rt.noMutexes("unlock")

@@ -21,6 +21,7 @@ type Runtime struct {
 	lane    *engine.Lane
 	world   *Group
 	ledger  *engine.Ledger
+	held    heldTransfers
 	peers   []engine.Remote // of no region, for fences
 	domains Domains
 	parts   engine.Directory[*Part]
@@ -93,6 +94,7 @@ func (rt *Runtime) Cleanup() {
 	for a := range allocations {
 		a.release()
 	}
+	rt.sendHeld(nil, engine.AnyRank) // which fail, so that their handles say why
 	for g := range groups {
 		g.core.Free()
 	}
@@ -118,6 +120,7 @@ func (rt *Runtime) Fence(ctx context.Context, rank int) error {
 	if uint(rank) >= uint(len(rt.peers)) || rt.closed.Load() {
 		return rt.refusal("fence to", rank)
 	}
+	rt.sendHeld(nil, rank)
 	return rt.peers[rank].Flush().Finish(ctx)
 }
 
@@ -126,6 +129,7 @@ func (rt *Runtime) AllFence(ctx context.Context) error {
 	if rt.closed.Load() {
 		return fmt.Errorf("fence: %w", ErrFinalized)
 	}
+	rt.sendHeld(nil, engine.AnyRank)
 	return rt.lane.FlushAll(ctx)
 }
 
@@ -141,6 +145,7 @@ func (rt *Runtime) WaitProc(ctx context.Context, rank int) error {
 	if err := rt.check("wait for", rank); err != nil {
 		return err
 	}
+	rt.sendHeld(nil, rank)
 	return rt.ledger.WaitRank(ctx, rank)
 }
 
@@ -149,6 +154,7 @@ func (rt *Runtime) WaitAll(ctx context.Context) error {
 	if rt.closed.Load() {
 		return fmt.Errorf("wait: %w", ErrFinalized)
 	}
+	rt.sendHeld(nil, engine.AnyRank)
 	return rt.ledger.WaitRank(ctx, engine.AnyRank)
 }
 

@@ -49,6 +49,26 @@ func (p *Part) Start(action *Action, offset int, local []byte, shape kernel.Shap
 	return p.Remote.GetStrided(offset, local, shape, mode)
 }
 
+// alignment is what an action's offsets, lengths and remote strides must be multiples of.
+func (a *Action) alignment() int {
+	switch {
+	case a.Kind != Accumulate:
+		return 1
+	case a.Element == kernel.Complex64 || a.Element == kernel.Complex128:
+		return a.Element.Size() / 2
+	}
+	return a.Element.Size()
+}
+
+// accepts reports whether a transfer lies within both its sides.
+func (p *Part) accepts(action *Action, offset int, local []byte, shape kernel.Shape) bool {
+	_, remoteSpan, localSpan, ok := shape.Measure()
+	if action.Kind == Get {
+		remoteSpan, localSpan = localSpan, remoteSpan
+	}
+	return ok && localSpan <= len(local) && (Segment{Part: p, Offset: offset}).check(action.Kind, remoteSpan, action.alignment()) == nil
+}
+
 // ShapeOf turns ARMCI's counts and strides, in units of so many bytes, into a shape that lies in storage.
 func ShapeOf[I int | int32](storage *[MaxStrideLevels]kernel.Dim, unit int, count, dstStride, srcStride []I) (kernel.Shape, error) {
 	levels := len(count) - 1
@@ -116,22 +136,31 @@ func (p *Part) Rmw(ctx context.Context, op engine.AtomicOp, offset int, operand 
 	return st.Value, err
 }
 
-// StartPutValue begins a put of the first n bytes of value.
-func (p *Part) StartPutValue(offset int, value kernel.Scalar, n int, mode engine.Mode) engine.Request {
-	// Buffers escape to the heap. One that the engine still holds is left to the collector.
-	buffer := p.rt.scalars.Get().(*kernel.Scalar)
+// scalar returns a copy of value to send from, since buffers escape to the heap.
+func (rt *Runtime) scalar(value kernel.Scalar) *kernel.Scalar {
+	buffer := rt.scalars.Get().(*kernel.Scalar)
 	*buffer = value
-	r := p.Remote.Put(offset, kernel.Bytes(buffer[:])[:n], mode)
-	if r.Finished() {
-		p.rt.scalars.Put(buffer)
+	return buffer
+}
+
+// recycle takes back the buffer of a request, if any. One that the engine still holds is left to the collector.
+func (rt *Runtime) recycle(buffer *kernel.Scalar, r engine.Request) {
+	if buffer != nil && r.Finished() {
+		rt.scalars.Put(buffer)
 	}
-	return r
+}
+
+// PutValue puts the first n bytes of value.
+func (p *Part) PutValue(ctx context.Context, offset int, value kernel.Scalar, n int) error {
+	buffer := p.rt.scalar(value)
+	err := p.Remote.Put(offset, kernel.Bytes(buffer[:])[:n], 0).Finish(ctx)
+	p.rt.scalars.Put(buffer)
+	return err
 }
 
 // GetValue returns n bytes, which a scalar must have room for.
 func (p *Part) GetValue(ctx context.Context, offset, n int) (kernel.Scalar, error) {
-	buffer := p.rt.scalars.Get().(*kernel.Scalar)
-	*buffer = kernel.Scalar{}
+	buffer := p.rt.scalar(kernel.Scalar{})
 	err := p.Remote.Get(offset, kernel.Bytes(buffer[:])[:n], 0).Finish(ctx)
 	value := *buffer
 	p.rt.scalars.Put(buffer)
@@ -164,34 +193,30 @@ func (s Segment) check(kind Kind, n, alignment int) error {
 
 // StartVector begins a transfer of n segments, in order, for h, which may be nil. It checks all before it starts any.
 func StartVector(action *Action, n int, segment func(i int) Segment, h *Handle) (err error) {
-	alignment := 1
-	if t := action.Element; action.Kind == Accumulate {
-		if alignment = t.Size(); t == kernel.Complex64 || t == kernel.Complex128 {
-			alignment /= 2
-		}
-	}
 	var rt *Runtime
 	for i := range n {
 		s := segment(i)
-		if err = s.check(action.Kind, len(s.Local), alignment); err == nil {
+		if err = s.check(action.Kind, len(s.Local), action.alignment()); err == nil {
 			if rt = cmp.Or(rt, s.Part.rt); rt != s.Part.rt {
 				return Invalid("segment %d: it lies in another runtime than the first", i)
 			}
-			err = h.Admit(s.Part)
+			err = h.admit(s.Part)
 		}
 		if err != nil {
 			return fmt.Errorf("segment %d: %w", i, err)
 		}
 	}
-	framed := false
+	var cork engine.Cork
+	var mode engine.Mode
 	for i := 0; i < n && err == nil; i++ {
 		s := segment(i)
-		r := s.Part.Start(action, s.Offset, s.Local, kernel.Shape{Block: len(s.Local)}, engine.More)
-		framed = framed || !r.Finished() || s.Part.Remote.Mapped() == nil
-		err = h.Track(s.Part, r)
+		if mode == 0 && s.Part.Remote.Mapped() == nil && !h.holds(s.Part) {
+			cork, mode = rt.lane.Cork(), engine.More
+		}
+		err = h.start(s.Part, action, s.Offset, s.Local, kernel.Shape{Block: len(s.Local)}, nil, mode)
 	}
-	if framed && h.Mode() == 0 {
-		rt.lane.Push()
+	if mode != 0 {
+		cork.Pull()
 	}
 	return err
 }

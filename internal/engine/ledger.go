@@ -10,8 +10,8 @@ import (
 	"github.com/yonder-hpc/yonder/internal/cpu"
 )
 
-// A Ledger takes over one-sided requests, so that they can be waited for by batch, by target or all at once, from any
-// goroutines. Its fields, and its batches', need the lane's lock.
+// A Ledger takes over one-sided requests, so that they can be waited for by bundle, by target or all at once, from any
+// goroutines. Its fields, and its bundles', need the lane's lock.
 type Ledger struct {
 	lane     *Lane
 	open     atomic.Int64 // entries, and errors that await a report; read without the lock
@@ -21,8 +21,8 @@ type Ledger struct {
 	waits    []*ledgerWait
 }
 
-// A Batch is some of a ledger's requests. Its zero value has none.
-type Batch struct {
+// A Bundle is some of a ledger's requests. Its zero value has none.
+type Bundle struct {
 	pending int
 	err     error
 }
@@ -33,22 +33,26 @@ type account struct {
 	entries []ledgerEntry
 	first   int
 	active  bool
-	err     error // of a request in no batch
+	err     error // of a request in no bundle
 }
 
 type ledgerEntry struct {
 	op     *op
-	batch  *Batch
+	bundle  *Bundle
 	serial uint64
 }
 
 // NewLedger returns an empty ledger for requests on l.
 func (l *Lane) NewLedger() *Ledger { return &Ledger{lane: l, accounts: map[int]*account{}} }
 
-// Add takes over a request to a world rank that is in flight. batch may be nil.
-func (d *Ledger) Add(rank int, r Request, batch *Batch) {
+// Add takes over a request to a world rank that has not Finished. bundle may be nil, unless the request could not start.
+func (d *Ledger) Add(rank int, r Request, bundle *Bundle) {
 	d.lane.lock()
 	defer d.lane.unlock()
+	if err := r.Err(); err != nil {
+		bundle.err = cmp.Or(bundle.err, err)
+		return
+	}
 	a := d.accounts[rank]
 	if a == nil {
 		a = &account{rank: rank}
@@ -58,12 +62,12 @@ func (d *Ledger) Add(rank int, r Request, batch *Batch) {
 	if !a.active {
 		a.active, d.active = true, append(d.active, a)
 	}
-	if batch != nil {
-		batch.pending++
+	if bundle != nil {
+		bundle.pending++
 	}
 	d.serial++
 	d.open.Add(1)
-	a.entries = append(a.entries, ledgerEntry{r.op, batch, d.serial})
+	a.entries = append(a.entries, ledgerEntry{r.op, bundle, d.serial})
 }
 
 // reap ends the account's oldest requests, as far as they have completed.
@@ -83,20 +87,20 @@ func (d *Ledger) reap(a *account) {
 
 func (d *Ledger) end(a *account, e *ledgerEntry) {
 	err := d.lane.end(e.op, nil)
-	if b := e.batch; b != nil {
+	if b := e.bundle; b != nil {
 		b.pending, b.err = b.pending-1, cmp.Or(b.err, err)
 	} else if err != nil && a.err == nil {
 		a.err = err
 		d.open.Add(1)
 	}
-	e.op, e.batch = nil, nil
+	e.op, e.bundle = nil, nil
 	d.open.Add(-1)
 }
 
-// A ledgerWait picks the requests of a batch, or else those to a rank or AnyRank up to a serial number.
+// A ledgerWait picks the requests of a bundle, or else those to a rank or AnyRank up to a serial number.
 type ledgerWait struct {
 	ledger *Ledger
-	batch  *Batch
+	bundle  *Bundle
 	rank   int
 	serial uint64
 }
@@ -116,8 +120,8 @@ func (w *ledgerWait) Ready() bool {
 			active = append(active, a)
 		}
 	}
-	if d.active = active; w.batch != nil {
-		return w.batch.pending == 0
+	if d.active = active; w.bundle != nil {
+		return w.bundle.pending == 0
 	}
 	return ready
 }
@@ -134,7 +138,7 @@ func (w *ledgerWait) String() string {
 }
 
 func (w *ledgerWait) picks(a *account, e ledgerEntry) bool {
-	return e.op != nil && w.concerns(a) && e.serial <= w.serial && (w.batch == nil || w.batch == e.batch)
+	return e.op != nil && w.concerns(a) && e.serial <= w.serial && (w.bundle == nil || w.bundle == e.bundle)
 }
 
 func (w *ledgerWait) cancel(cause error) {
@@ -152,8 +156,8 @@ func (w *ledgerWait) cancel(cause error) {
 
 // report returns the first error that the wait is there to hear of, and forgets them.
 func (w *ledgerWait) report() (err error) {
-	if w.batch != nil {
-		err, w.batch.err = w.batch.err, nil
+	if w.bundle != nil {
+		err, w.bundle.err = w.bundle.err, nil
 		return err
 	}
 	for _, a := range w.ledger.active {
@@ -165,7 +169,7 @@ func (w *ledgerWait) report() (err error) {
 	return err
 }
 
-func (d *Ledger) wait(ctx context.Context, timeout time.Duration, batch *Batch, rank int) (over bool, err error) {
+func (d *Ledger) wait(ctx context.Context, timeout time.Duration, bundle *Bundle, rank int) (over bool, err error) {
 	l := d.lane
 	l.lock()
 	defer l.unlock()
@@ -174,7 +178,7 @@ func (d *Ledger) wait(ctx context.Context, timeout time.Duration, batch *Batch, 
 		w = new(ledgerWait)
 	}
 	defer give(&d.waits, w)
-	*w = ledgerWait{d, batch, rank, d.serial}
+	*w = ledgerWait{d, bundle, rank, d.serial}
 	over, err = l.watch(ctx, timeout, w, nil)
 	if !over {
 		if err == nil && timeout == 0 {
@@ -188,18 +192,18 @@ func (d *Ledger) wait(ctx context.Context, timeout time.Duration, batch *Batch, 
 	return true, cmp.Or(w.report(), err)
 }
 
-// Wait ends a batch's requests, and returns the first error among them. It cancels them when ctx ends.
-func (d *Ledger) Wait(ctx context.Context, batch *Batch) error {
-	_, err := d.wait(ctx, Forever, batch, AnyRank)
+// Wait ends a bundle's requests, and returns the first error among them. It cancels them when ctx ends.
+func (d *Ledger) Wait(ctx context.Context, bundle *Bundle) error {
+	_, err := d.wait(ctx, Forever, bundle, AnyRank)
 	return err
 }
 
 // Test polls once, and is Wait if that would return at once.
-func (d *Ledger) Test(batch *Batch) (over bool, err error) {
-	return d.wait(context.Background(), 0, batch, AnyRank)
+func (d *Ledger) Test(bundle *Bundle) (over bool, err error) {
+	return d.wait(context.Background(), 0, bundle, AnyRank)
 }
 
-// WaitRank is Wait for every request so far to a world rank, or AnyRank. A batch keeps its errors for Wait.
+// WaitRank is Wait for every request so far to a world rank, or AnyRank. A bundle keeps its errors for Wait.
 func (d *Ledger) WaitRank(ctx context.Context, rank int) error {
 	if d.open.Load() == 0 {
 		return nil

@@ -1,0 +1,232 @@
+package gaspi
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/collective"
+	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/engine"
+)
+
+// A GroupID names a group on this rank. Members need not have the same id for it.
+type GroupID uint8
+
+// GroupAll is the group of all ranks, which needs no commit.
+const GroupAll GroupID = 0
+
+type group struct {
+	// These change under the session's mu, and only while the group is not committed.
+	members   []int
+	team      *collective.Team // nil until a commit begins
+	committed atomic.Bool
+
+	busy      uint32 // a goroutine is in a collective, and owns the fields below
+	pending   pending
+	job       collective.Job
+	creation  creation
+	reduction reduction
+}
+
+// pending is the collective that timed out, as far as a repeat must equal it.
+type pending struct {
+	kind      collectiveKind
+	signature engine.Signature
+	detail    int
+}
+
+type collectiveKind uint8
+
+const (
+	inBarrier collectiveKind = iota + 1
+	reducing
+	creating
+)
+
+var collectiveNames = [...]string{inBarrier: "barrier", reducing: "allreduce", creating: "creation of a segment"}
+
+func (g *group) acquire() error {
+	if !atomic.CompareAndSwapUint32(&g.busy, 0, 1) {
+		return ErrActiveCollective.errorf("another goroutine is in a collective on the group")
+	}
+	return nil
+}
+
+func (g *group) leave() { cpu.Publish32(&g.busy, 0) }
+
+// resumes reports whether the call is the repeat of one that timed out.
+func (g *group) resumes(call pending) (bool, error) {
+	if g.pending.kind == 0 {
+		return false, nil
+	}
+	if g.pending != call {
+		return false, ErrActiveCollective.errorf("the group's %s timed out, and must be repeated with the same arguments first",
+			collectiveNames[g.pending.kind])
+	}
+	return true, nil
+}
+
+func (s *session) group(id GroupID) (*group, error) {
+	g := s.groups[id].Load()
+	switch {
+	case g == nil:
+		return nil, ErrGroup.errorf("there is no group %d", id)
+	case id == GroupAll && s.config.BuildInfrastructure == TopologyNone:
+		return nil, ErrGroup.errorf("there is no GroupAll under TopologyNone")
+	}
+	return g, nil
+}
+
+// enter takes a committed group for a collective, until its leave.
+func (s *session) enter(id GroupID) (*group, error) {
+	g, err := s.group(id)
+	if err != nil {
+		return nil, err
+	}
+	if !g.committed.Load() {
+		return nil, ErrGroup.errorf("group %d has not been committed", id)
+	}
+	return g, g.acquire()
+}
+
+// editGroup runs f on a group, with the tables to itself.
+func (p *Proc) editGroup(operation string, id GroupID, f func(s *session, g *group) error) error {
+	return p.call(operation, func(s *session) error {
+		return s.edit(func() error {
+			g, err := s.group(id)
+			if err != nil {
+				return err
+			}
+			return f(s, g)
+		})
+	})
+}
+
+// GroupCreate makes an empty group, with the lowest free id.
+func (p *Proc) GroupCreate() (GroupID, error) {
+	return query(p, "create group", func(s *session) (id GroupID, err error) {
+		err = s.edit(func() error {
+			for id = range GroupID(s.config.GroupMax) {
+				if s.groups[id].CompareAndSwap(nil, new(group)) {
+					return nil
+				}
+			}
+			return ErrManyGroups.errorf("all %d groups are in use", s.config.GroupMax)
+		})
+		return id, err
+	})
+}
+
+// GroupDelete frees a group and its id. It is not collective, and the group's segments stay.
+func (p *Proc) GroupDelete(id GroupID) error {
+	return p.editGroup("delete group", id, func(s *session, _ *group) error {
+		if id == GroupAll {
+			return ErrGroup.errorf("GroupAll cannot be deleted")
+		}
+		s.removeGroup(id)
+		return nil
+	})
+}
+
+func (s *session) removeGroup(id GroupID) {
+	if g := s.groups[id].Swap(nil); g != nil && g.team != nil {
+		g.team.Group().Free()
+	}
+}
+
+// GroupAdd adds a rank to a group that has not been committed.
+func (p *Proc) GroupAdd(id GroupID, rank int) error {
+	if err := p.call("add to group", func(s *session) error { return s.checkRank(rank) }); err != nil {
+		return err
+	}
+	return p.editGroup("add to group", id, func(_ *session, g *group) error {
+		at, present := slices.BinarySearch(g.members, rank)
+		switch {
+		case present:
+			return ErrRank.errorf("rank %d is in group %d already", rank, id)
+		case g.team != nil:
+			return ErrGroup.errorf("group %d has been committed", id)
+		}
+		g.members = slices.Insert(g.members, at, rank)
+		return nil
+	})
+}
+
+// GroupCommit makes a group ready for collectives, once every member has called it. Members pair their groups by the
+// ranks in them and, among groups of the same ranks, by the order of committing.
+func (p *Proc) GroupCommit(id GroupID, timeout time.Duration) error {
+	return p.call("commit group", func(s *session) error {
+		g, err := s.group(id)
+		if err != nil {
+			return err
+		}
+		return s.commit(g, timeout)
+	})
+}
+
+func (s *session) commit(g *group, timeout time.Duration) error {
+	if g.committed.Load() {
+		return nil
+	}
+	if err := g.acquire(); err != nil {
+		return err
+	}
+	defer g.leave()
+	if err := s.edit(func() error { return s.form(g) }); err != nil {
+		return err
+	}
+	err := s.barrier(g, timeout)
+	switch CodeOf(err) {
+	case Success:
+		g.committed.Store(true)
+	case ErrTimeout:
+	default:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		g.team.Group().Free()
+		g.team = nil
+	}
+	return err
+}
+
+func (s *session) form(g *group) error {
+	if g.team != nil {
+		return nil
+	}
+	if !slices.Contains(g.members, s.rank) {
+		return ErrGroup.errorf("rank %d is not a member of the group", s.rank)
+	}
+	core, err := s.lane.NewGroup(s.proc.engine.Next(s.everyone.ID().WithRanks(g.members)), slices.Clone(g.members))
+	if err == nil {
+		g.team = collective.NewTeam(core)
+	}
+	return err
+}
+
+// GroupRanks returns a group's members, in ascending order.
+func (p *Proc) GroupRanks(id GroupID) (ranks []int, err error) {
+	err = p.editGroup("list group", id, func(_ *session, g *group) error {
+		ranks = slices.Clone(g.members)
+		return nil
+	})
+	return ranks, err
+}
+
+// GroupSize returns the number of a group's members.
+func (p *Proc) GroupSize(id GroupID) (int, error) {
+	ranks, err := p.GroupRanks(id)
+	return len(ranks), err
+}
+
+// GroupNum returns the number of groups, with GroupAll.
+func (p *Proc) GroupNum() (int, error) {
+	return query(p, "count groups", func(s *session) (n int, _ error) {
+		for id := range s.groups {
+			if s.groups[id].Load() != nil {
+				n++
+			}
+		}
+		return n, nil
+	})
+}

@@ -1,0 +1,94 @@
+package gaspi
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/fault"
+)
+
+// A cellRange is the notifications from begin up to end.
+type cellRange struct {
+	words      []uint32
+	begin, end int
+}
+
+// first returns the lowest that is set, or -1.
+func (c cellRange) first() int {
+	cells := c.words[c.begin:c.end]
+	for i := range cells {
+		if atomic.LoadUint32(&cells[i]) != 0 {
+			return c.begin + i
+		}
+	}
+	return -1
+}
+
+func (seg *segment) checkNotifications(begin, n int) error {
+	if count := seg.cells.Size() / cellSize; begin < 0 || n < 0 || n > count-begin {
+		return ErrNotificationID.errorf("%d notifications from %d on are outside the %d of segment %d", n, begin, count, seg.card.ID)
+	}
+	return nil
+}
+
+// ownCells finds this rank's segment, for n of its notifications.
+func (s *session) ownCells(id SegmentID, begin, n int) (*segment, error) {
+	if s == nil {
+		return nil, ErrNotInitialized
+	}
+	seg, err := s.find(id, s.rank, ErrSegmentSize)
+	if err != nil {
+		return nil, err
+	}
+	return seg, seg.checkNotifications(begin, n)
+}
+
+var errSegmentGone = fault.New(fault.ErrClosed, "the segment has been deleted, or the job is closed")
+
+// NotifyWaitsome waits until one of n notifications of this rank's segment, from begin on, is not 0, and returns the
+// lowest. It resets none. If n is 0 it returns -1 at once.
+//
+// Under Block it fails, rather than risk waiting for ever, while there is a death that StateVec has not shown.
+func (p *Proc) NotifyWaitsome(segment SegmentID, begin, n int, timeout time.Duration) (id int, err error) {
+	const operation = "wait for a notification"
+	s := p.live.Load()
+	seg, err := s.ownCells(segment, begin, n)
+	if err != nil || n == 0 {
+		return -1, in(operation, err)
+	}
+	pin, ok := seg.cells.Pin()
+	if !ok {
+		return -1, in(operation, errSegmentGone)
+	}
+	cells := cellRange{seg.words, begin, begin + n}
+	id = cells.first()
+	if pin.Release(); id >= 0 {
+		return id, nil
+	}
+	began := p.stopwatch()
+	id, err = s.keep(vigil{what: "waitsome", cells: cells, mourner: s.mournerFor(timeout)}, seg.cellRegion, &deadline{timeout: timeout})
+	if s.timed(CounterWaitsomeTime, began); err != nil {
+		return -1, in(operation, err)
+	}
+	return id, nil
+}
+
+// NotifyReset sets a notification of this rank's segment to 0, and returns what it held: of goroutines that race, one
+// gets the value. If that is not 0, the data written before it is visible.
+func (p *Proc) NotifyReset(segment SegmentID, id int) (value uint32, err error) {
+	const operation = "reset a notification"
+	seg, err := p.live.Load().ownCells(segment, id, 1)
+	if err != nil {
+		return 0, in(operation, err)
+	}
+	pin, ok := seg.cells.Pin()
+	if !ok {
+		return 0, in(operation, errSegmentGone)
+	}
+	// Programs poll with this, and a swap each time would take the line from under the notifier.
+	if cell := &seg.words[id]; atomic.LoadUint32(cell) != 0 {
+		value = atomic.SwapUint32(cell, 0)
+	}
+	pin.Release()
+	return value, nil
+}

@@ -1,0 +1,204 @@
+// Package gaspi is GASPI, the interface of GPI-2: one-sided writes and reads between numbered segments, posted to
+// queues and followed by notifications, with a timeout on every call that waits.
+//
+// A Proc joins a yonder.Job. Its methods are GASPI's calls, named without the prefix: gaspi_write_notify is
+// WriteNotify. Any number of goroutines may call them at once. Offsets and sizes count bytes.
+//
+// ErrTimeout is no failure. The same call again goes on with the same operation, and does nothing twice.
+package gaspi
+
+import (
+	"context"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/mirror"
+)
+
+// A Proc is one rank's GASPI. Ranks pair their Procs by the order of their calls to Init.
+type Proc struct {
+	live      atomic.Pointer[session] // nil outside Init to Term
+	config    atomic.Pointer[Config]
+	verbosity atomic.Int32
+
+	job      *join.Job
+	engine   *engine.Engine
+	settings mirror.Settings
+	printing sync.Mutex
+
+	lifecycle sync.Mutex
+	latest    *session // live, or still starting
+}
+
+// An Option changes a Proc.
+type Option mirror.Option
+
+// WithOutput has Printf write to w in place of standard output.
+func WithOutput(w io.Writer) Option { return Option(mirror.WithOutput(w)) }
+
+// New returns a Proc that is ready for ConfigSet and Init.
+func New(job *yonder.Job, opts ...Option) *Proc {
+	p := &Proc{job: (*join.Job)(job), settings: mirror.Settings{Output: os.Stdout}}
+	p.engine = p.job.Engine()
+	for _, o := range opts {
+		mirror.Option(o).Apply(&p.settings)
+	}
+	config := DefaultConfig()
+	p.config.Store(&config)
+	p.verbosity.Store(countEvents)
+	return p
+}
+
+// A session is all that lasts from one Init to its Term.
+type session struct {
+	proc       *Proc
+	config     Config
+	lane       *engine.Lane
+	rank, size int
+	// ctx ends with the session, and with it every wait.
+	ctx    context.Context
+	cancel func()
+
+	everyone         *engine.Group
+	control, passive *engine.Space
+	serving          sync.WaitGroup
+	deathsSeen       atomic.Int64 // how many StateVec has shown
+
+	// mu is for changing the tables below, which are read without it. It is taken before a queue's.
+	mu       sync.Mutex
+	segments [256]atomic.Pointer[holders]
+	groups   [256]atomic.Pointer[group]
+	queues   [QueueMax + 1]queue // the last stands for every id beyond
+	serials  uint64
+
+	suspended suspended
+	messages  messages
+	counts    [StatisticCounterMax]atomic.Uint64
+}
+
+// Init starts GASPI, and waits for the other ranks to do so unless the topology is TopologyNone. It works again after
+// Term.
+func (p *Proc) Init(timeout time.Duration) error {
+	p.lifecycle.Lock()
+	defer p.lifecycle.Unlock()
+	if p.Initialized() {
+		return in("init", ErrInitialized)
+	}
+	if p.latest == nil {
+		s, err := p.newSession()
+		if err != nil {
+			return in("init", err)
+		}
+		p.latest = s
+	}
+	s := p.latest
+	var err error
+	if s.config.BuildInfrastructure != TopologyNone {
+		err = s.commit(s.groups[GroupAll].Load(), timeout)
+	}
+	switch CodeOf(err) {
+	case Success:
+		p.live.Store(s)
+	case ErrTimeout:
+	default:
+		p.end()
+	}
+	return in("init", err)
+}
+
+const (
+	controlSpace = iota + 1
+	passiveSpace
+)
+
+func (p *Proc) newSession() (*session, error) {
+	world := p.engine.World()
+	everyone, err := world.Lane().NewGroup(p.engine.Next(engine.NameID("gaspi")), world.Members())
+	if err != nil {
+		return nil, err
+	}
+	s := &session{
+		proc: p, config: p.ConfigGet(), lane: world.Lane(), rank: world.Rank(), size: world.Size(),
+		everyone: everyone, control: everyone.Space(controlSpace), passive: everyone.Space(passiveSpace),
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.groups[GroupAll].Store(&group{members: world.Members()})
+	s.openQueues()
+	s.serving.Go(s.serve)
+	return s, nil
+}
+
+// Term waits for the queues, whose errors it ignores, and then frees every segment, group and queue. It is not
+// collective, and leaves the job open. Calls that are still waiting get ErrNotInitialized.
+func (p *Proc) Term(timeout time.Duration) error {
+	p.lifecycle.Lock()
+	defer p.lifecycle.Unlock()
+	if p.latest == nil {
+		return in("term", ErrNotInitialized)
+	}
+	limit := deadline{timeout: timeout}
+	for i := range p.latest.queues {
+		if CodeOf(p.latest.drain(&p.latest.queues[i], &limit)) == ErrTimeout {
+			return ErrTimeout
+		}
+	}
+	p.end()
+	return nil
+}
+
+func (p *Proc) end() {
+	s := p.latest
+	p.latest = nil
+	p.live.Store(nil)
+	s.cancel()
+	s.serving.Wait()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range s.queues {
+		s.closeQueue(&s.queues[i])
+	}
+	for id := range s.groups {
+		s.removeGroup(GroupID(id))
+	}
+	s.removeSegments()
+	s.suspended.cancel(func(operation) bool { return true })
+	s.everyone.Free()
+}
+
+// Initialized reports whether Init has succeeded and Term has not.
+func (p *Proc) Initialized() bool { return p.live.Load() != nil }
+
+// call runs f on the live session, for the calls that are in no hurry.
+func (p *Proc) call(operation string, f func(s *session) error) error {
+	s := p.live.Load()
+	if s == nil {
+		return in(operation, ErrNotInitialized)
+	}
+	return in(operation, f(s))
+}
+
+// query is call for a result.
+func query[T any](p *Proc, operation string, f func(s *session) (T, error)) (result T, err error) {
+	err = p.call(operation, func(s *session) (err error) {
+		result, err = f(s)
+		return err
+	})
+	return result, err
+}
+
+// edit runs f with the tables to itself, unless the session has ended.
+func (s *session) edit(f func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return ErrNotInitialized
+	}
+	return f()
+}

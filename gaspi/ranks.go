@@ -1,0 +1,130 @@
+package gaspi
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/fault"
+)
+
+// Rank returns this rank's number, which is that of the job's world.
+func (p *Proc) Rank() int { return p.engine.Rank() }
+
+// Num returns the number of ranks.
+func (p *Proc) Num() int { return p.engine.Size() }
+
+// LocalRank returns this rank's number among those on its machine.
+func (p *Proc) LocalRank() int { return p.neighboursBelow(p.Rank()) }
+
+// LocalNum returns the number of ranks on this machine.
+func (p *Proc) LocalNum() int { return p.neighboursBelow(p.Num()) }
+
+func (p *Proc) neighboursBelow(end int) (n int) {
+	for rank := range end {
+		if p.isNeighbour(rank) {
+			n++
+		}
+	}
+	return n
+}
+
+func (p *Proc) isNeighbour(rank int) bool { return p.engine.Node(rank) == p.engine.Node(p.Rank()) }
+
+func (s *session) checkRank(rank int) error {
+	if uint(rank) >= uint(s.size) {
+		return ErrRank.errorf("there is no rank %d: the job has ranks 0 to %d", rank, s.size-1)
+	}
+	return nil
+}
+
+func deathOf(rank int) error {
+	return &fault.RankError{Rank: rank, WorldRank: rank, Err: fault.ErrRankFailed}
+}
+
+// Ping returns once a rank has answered, which it does whatever its program is busy with. It fails if the rank is dead.
+func (p *Proc) Ping(rank int, timeout time.Duration) error {
+	return p.call("ping", func(s *session) error { return s.ping(rank, timeout) })
+}
+
+// Connect sets up the connection to a rank now. Otherwise the first operation does.
+func (p *Proc) Connect(rank int, timeout time.Duration) error {
+	return p.call("connect", func(s *session) error { return s.ping(rank, timeout) })
+}
+
+// Disconnect returns once a rank has taken in all that was posted to it, or is dead. The connection belongs to the job,
+// and stays.
+func (p *Proc) Disconnect(rank int, timeout time.Duration) error {
+	return p.call("disconnect", func(s *session) error {
+		if err := s.ping(rank, timeout); !errors.Is(err, fault.ErrRankFailed) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (s *session) ping(rank int, timeout time.Duration) error {
+	if err := s.checkRank(rank); err != nil {
+		return err
+	}
+	err := s.resume(operation{kind: pinging, rank: rank}, &deadline{timeout: timeout},
+		func() engine.Request { return s.lane.Ping(rank) })
+	if err == nil && s.proc.engine.HasFailed(rank) {
+		return deathOf(rank) // since it answered an earlier call
+	}
+	return err
+}
+
+// Kill makes another rank's process exit at once with status 255, and returns when it is dead. Under yondertest, the
+// rank fails as by yondertest.Kill.
+func (p *Proc) Kill(rank int, timeout time.Duration) error {
+	return p.call("kill", func(s *session) error {
+		if err := s.checkRank(rank); err != nil {
+			return err
+		}
+		if rank == s.rank {
+			return ErrRank.errorf("rank %d cannot kill itself", rank)
+		}
+		limit := deadline{timeout: timeout}
+		err := s.resume(operation{kind: killing, rank: rank}, &limit,
+			func() engine.Request { return s.control.StartSend(rank, orderKill, 0, nil, engine.Synchronous) })
+		if err != nil && !errors.Is(err, fault.ErrRankFailed) {
+			return err
+		}
+		return s.outcome(s.lane.Watch(s.ctx, limit.left(), death{p.engine, rank}, nil))
+	})
+}
+
+type death struct {
+	engine *engine.Engine
+	rank   int
+}
+
+func (d death) Ready() bool    { return d.engine.HasFailed(d.rank) }
+func (d death) String() string { return fmt.Sprintf("kill of rank %d", d.rank) }
+
+// A State is what this rank knows of another.
+type State int
+
+// The states. A rank is Corrupt from when its death is known here, for good. A slow or stopped one is Healthy.
+const (
+	Healthy State = iota
+	Corrupt
+)
+
+// StateVec returns the state of each rank. NotifyWaitsome and PassiveReceive no longer report the deaths that it has
+// shown.
+func (p *Proc) StateVec() ([]State, error) {
+	return query(p, "state vector", func(s *session) ([]State, error) {
+		states := make([]State, s.size)
+		return states, s.edit(func() error {
+			dead := s.everyone.Failed()
+			for _, rank := range dead {
+				states[rank] = Corrupt
+			}
+			s.deathsSeen.Store(int64(len(dead)))
+			return nil
+		})
+	})
+}

@@ -1,0 +1,292 @@
+package gaspi
+
+import (
+	"slices"
+
+	"github.com/yonder-hpc/yonder/internal/engine"
+)
+
+// A Transfer is one entry of a list.
+type Transfer struct {
+	Local        SegmentID
+	LocalOffset  int
+	Remote       SegmentID
+	RemoteOffset int
+	Size         int
+}
+
+// holds says that even no bytes need an offset inside the segment.
+func (seg *segment) holds(offset, size int) bool {
+	return seg != nil && uint(offset) < uint(seg.size) && uint(size) <= uint(seg.size-offset)
+}
+
+// locate finds the segment that holds a range. outside is the code for a bad offset.
+func (s *session) locate(id SegmentID, rank, offset, size int, outside Code) (*segment, error) {
+	seg, err := s.find(id, rank, outside)
+	switch {
+	case err != nil || seg.holds(offset, size):
+		return seg, err
+	case seg.holds(offset, 0):
+		outside = ErrTransferSize
+	}
+	return nil, outside.wrap(outOfBounds("%d bytes at offset %d are outside the %d of segment %d of rank %d",
+		size, offset, seg.size, id, rank))
+}
+
+// ends finds a transfer's segments, and checks all else that a post of it needs, in GPI-2's order. The caller holds the
+// queue's lock.
+func (s *session) ends(t *Transfer, rank int, queue QueueID) (local, remote *segment, err error) {
+	if local, err = s.locate(t.Local, s.rank, t.LocalOffset, t.Size, ErrLocalOffset); err != nil {
+		return nil, nil, err
+	}
+	if remote, err = s.locate(t.Remote, rank, t.RemoteOffset, t.Size, ErrRemoteOffset); err != nil {
+		return nil, nil, err
+	}
+	if err = s.queue(queue).check(queue); err == nil && t.Size > s.config.TransferSizeMax {
+		err = ErrTransferSize.errorf("%d bytes are more than TransferSizeMax, %d", t.Size, s.config.TransferSizeMax)
+	}
+	return local, remote, err
+}
+
+// Write posts a copy of size bytes from a segment of this rank to one of another, or of itself. It returns ErrQueueFull
+// if the queue has no slot. A post never waits for another rank; Wait says how it went.
+func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int, queue QueueID) error {
+	s := p.live.Load()
+	if s == nil {
+		return in("write", ErrNotInitialized)
+	}
+	q := s.queue(queue)
+	q.mu.Lock()
+	from, to := s.lookup(local, s.rank), s.lookup(remote, rank)
+	if !from.holds(localOffset, size) || !to.holds(remoteOffset, size) || !s.allows(size) || !q.take() {
+		q.mu.Unlock()
+		return s.post(&batch{rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
+	}
+	if r := to.data.Put(remoteOffset, from.bytes[localOffset:localOffset+size], 0); !r.Finished() || to.data.Unsettled() {
+		q.wrote(r, from, to.data, rank)
+	}
+	if p.counting() {
+		q.counts[CounterWrite]++
+		q.counts[CounterBytesWritten] += uint64(size)
+	}
+	q.mu.Unlock()
+	return nil
+}
+
+// allows reports whether size is from 1 to the limit.
+func (s *session) allows(size int) bool { return uint(size-1) < uint(s.config.TransferSizeMax) }
+
+// Read posts a copy of size bytes from a rank's segment to one of this rank's. The data is there after Wait.
+func (p *Proc) Read(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int, queue QueueID) error {
+	s := p.live.Load()
+	if s == nil {
+		return in("read", ErrNotInitialized)
+	}
+	q := s.queue(queue)
+	q.mu.Lock()
+	to, from := s.lookup(local, s.rank), s.lookup(remote, rank)
+	if !to.holds(localOffset, size) || !from.holds(remoteOffset, size) || !s.allows(size) || !q.take() {
+		q.mu.Unlock()
+		return s.post(&batch{reads: true, rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
+	}
+	if r := from.data.Get(remoteOffset, to.bytes[localOffset:localOffset+size], 0); !r.Finished() {
+		q.track(r, to)
+	}
+	if p.counting() {
+		q.counts[CounterRead]++
+		q.counts[CounterBytesRead] += uint64(size)
+	}
+	q.mu.Unlock()
+	return nil
+}
+
+// WriteNotify is Write and then Notify on the remote segment, in one slot.
+func (p *Proc) WriteNotify(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int,
+	id int, value uint32, queue QueueID,
+) error {
+	return p.live.Load().post(&batch{rank: rank, queue: queue, notifies: true, notified: remote, id: id, value: value},
+		[]Transfer{{local, localOffset, remote, remoteOffset, size}})
+}
+
+// ReadNotify is Read, and sets a notification of the local segment to 1 once the data has landed.
+func (p *Proc) ReadNotify(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int,
+	id int, queue QueueID,
+) error {
+	return p.live.Load().post(&batch{reads: true, rank: rank, queue: queue, notifies: true, notified: local, id: id, value: 1},
+		[]Transfer{{local, localOffset, remote, remoteOffset, size}})
+}
+
+// WriteList posts several writes to one rank, in one slot: all of them or, if it returns an error, none.
+func (p *Proc) WriteList(rank int, list []Transfer, queue QueueID) error {
+	return p.live.Load().post(&batch{isList: true, rank: rank, queue: queue}, list)
+}
+
+// ReadList is WriteList for reads.
+func (p *Proc) ReadList(rank int, list []Transfer, queue QueueID) error {
+	return p.live.Load().post(&batch{isList: true, reads: true, rank: rank, queue: queue}, list)
+}
+
+// WriteListNotify is WriteList and then Notify on one of the rank's segments, in one slot.
+func (p *Proc) WriteListNotify(rank int, list []Transfer, notified SegmentID, id int, value uint32, queue QueueID) error {
+	return p.live.Load().post(
+		&batch{isList: true, rank: rank, queue: queue, notifies: true, notified: notified, id: id, value: value}, list)
+}
+
+// ReadListNotify is ReadList, and sets a notification of one of this rank's segments to 1 once all the data has landed.
+func (p *Proc) ReadListNotify(rank int, list []Transfer, notified SegmentID, id int, queue QueueID) error {
+	return p.live.Load().post(
+		&batch{isList: true, reads: true, rank: rank, queue: queue, notifies: true, notified: notified, id: id, value: 1}, list)
+}
+
+// Notify posts a store of value, which is not 0, in a notification of a rank's segment. It never overtakes what was
+// posted earlier to that rank on the queue.
+func (p *Proc) Notify(remote SegmentID, rank, id int, value uint32, queue QueueID) error {
+	return p.live.Load().post(&batch{rank: rank, queue: queue, notifies: true, notified: remote, id: id, value: value}, nil)
+}
+
+// A batch describes any post, apart from its transfers.
+type batch struct {
+	reads, isList, notifies bool
+	queue                   QueueID
+	notified                SegmentID
+	value                   uint32
+	rank, id                int
+}
+
+func (b *batch) verb(list []Transfer) string {
+	switch {
+	case b.reads:
+		return "read"
+	case len(list) > 0 || b.isList:
+		return "write"
+	}
+	return "notify"
+}
+
+// post may be called on a nil session. Write and Read are short cuts through it.
+func (s *session) post(b *batch, list []Transfer) error {
+	if s == nil {
+		return in(b.verb(list), ErrNotInitialized)
+	}
+	q := s.queue(b.queue)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	// The segments that were checked are the ones used, even if the table changes meanwhile.
+	q.legs = q.legs[:0]
+	bytes, notified, err := s.checkBatch(q, b, list)
+	if err != nil {
+		return in(b.verb(list), err)
+	}
+	if (bytes > 0 || b.notifies && !b.reads) && !q.take() {
+		return ErrQueueFull
+	}
+	if b.reads {
+		s.startReads(q, b, list, notified)
+	} else {
+		s.startWrites(q, b, list, notified)
+	}
+	if len(list) > 0 && s.proc.counting() {
+		q.count(b, bytes)
+	}
+	return nil
+}
+
+// A leg is the two segments of a transfer.
+type leg struct{ local, remote *segment }
+
+func (s *session) checkBatch(q *queue, b *batch, list []Transfer) (bytes int, notified *segment, err error) {
+	if b.isList {
+		if b.notifies && b.value == 0 {
+			return 0, nil, ErrNotificationValue
+		}
+		if len(list) == 0 || len(list) > s.config.RWListElemMax {
+			return 0, nil, ErrCount.errorf("a list has 1 to %d entries, not %d", s.config.RWListElemMax, len(list))
+		}
+		if err := q.check(b.queue); err != nil {
+			return 0, nil, err
+		}
+	}
+	for i := range list {
+		local, remote, err := s.ends(&list[i], b.rank, b.queue)
+		if err != nil {
+			return 0, nil, err
+		}
+		q.legs, bytes = append(q.legs, leg{local, remote}), bytes+list[i].Size
+	}
+	if !b.notifies {
+		return bytes, nil, nil
+	}
+	if b.reads {
+		notified, err = s.find(b.notified, s.rank, ErrLocalOffset)
+	} else {
+		notified, err = s.find(b.notified, b.rank, ErrRemoteOffset)
+	}
+	switch {
+	case err != nil:
+	case q.depth() == 0:
+		err = noQueue(b.queue)
+	case b.value == 0:
+		err = ErrNotificationValue
+	default:
+		err = notified.checkNotifications(b.id, 1)
+	}
+	return bytes, notified, err
+}
+
+// modeOf holds back every transfer of a batch but what comes last.
+func modeOf(list []Transfer, i int) engine.Mode {
+	for _, t := range list[i+1:] {
+		if t.Size > 0 {
+			return engine.More
+		}
+	}
+	return 0
+}
+
+func (s *session) startWrites(q *queue, b *batch, list []Transfer, notified *segment) {
+	for i := range list {
+		t, l, mode := &list[i], q.legs[i], engine.More
+		if t.Size == 0 {
+			continue
+		}
+		if !b.notifies {
+			mode = modeOf(list, i)
+		}
+		r := l.remote.data.Put(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], mode)
+		if !q.wrote(r, l.local, l.remote.data, b.rank) {
+			return
+		}
+	}
+	if b.notifies {
+		_, r := notified.cells.Atomic(engine.Swap32, b.id*cellSize, uint64(b.value), 0, engine.NoReply)
+		q.wrote(r, nil, notified.cells, b.rank)
+	}
+}
+
+func (s *session) startReads(q *queue, b *batch, list []Transfer, notified *segment) {
+	first := len(q.flights)
+	for i := range list {
+		t, l := &list[i], q.legs[i]
+		if t.Size == 0 {
+			continue
+		}
+		r := l.remote.data.Get(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], modeOf(list, i))
+		if !q.track(r, l.local) {
+			return
+		}
+	}
+	if !b.notifies {
+		return
+	}
+	if len(q.flights) == first {
+		_, r := notified.cells.Atomic(engine.Swap32, b.id*cellSize, uint64(b.value), 0, engine.NoReply)
+		q.track(r, nil)
+		return
+	}
+	q.reads = q.reads[:0]
+	for _, f := range q.flights[first:] {
+		q.reads = append(q.reads, f.request)
+	}
+	// The signal looks at the reads, so it goes before them, to be ended first.
+	q.flights = slices.Insert(q.flights, first, flight{request: notified.cellRegion.SignalAfter(q.reads, b.id*cellSize, b.value)})
+}

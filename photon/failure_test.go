@@ -1,6 +1,7 @@
 package photon_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/yonder-hpc/yonder"
@@ -86,5 +87,24 @@ func TestRankThatLeavesWithoutFinalizing(t *testing.T) {
 		equal(must(r.WaitCompletion(r.ctx, 1, photon.ProbeAny)).ID, id(2))
 		equal(got[0], 41)
 		names(r.Finalize(r.ctx), yonder.ErrRankLeft, 1)
+	})
+}
+
+func TestCancelledFinalizeReleasesTheOthers(t *testing.T) {
+	run(t, 2, photon.Config{}, func(r rank) {
+		if r.Rank() == 0 {
+			ended, cancel := context.WithCancel(r.ctx)
+			cancel()
+			fails(r.Finalize(ended), context.Canceled, "finalize")
+		}
+		r.barrier()
+		if r.Rank() == 1 {
+			// Rank 0's half of the barrier may come before the news that it gave up.
+			if err := r.Finalize(r.ctx); err != nil {
+				fails(err, yonder.ErrClosed, "rank 0 cancelled")
+			}
+		}
+		equal(r.Initialized(), false)
+		r.barrier()
 	})
 }

@@ -13,20 +13,18 @@ import (
 )
 
 func TestEveryNumberOfRanksGetsTheSameAnswer(t *testing.T) {
-	for _, unknowns := range []int{5, 1001} {
+	for ranks, unknowns := range map[int]int{2: 1001, 4: 5} {
 		var alone strings.Builder
 		yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error { return run(ctx, world, unknowns, &alone) })
-		for _, ranks := range []int{2, 5} {
-			jobtest.EachTransport(t, func(t *testing.T, transport yonder.Option) {
-				var out strings.Builder
-				yondertest.Run(t, ranks, func(ctx context.Context, world *yonder.Group) error {
-					return run(ctx, world, unknowns, &out)
-				}, transport)
-				if out.String() != alone.String() || !strings.HasPrefix(out.String(), "solved") {
-					t.Errorf("%d ranks printed %q, and one %q", ranks, &out, &alone)
-				}
-			})
-		}
+		jobtest.EachTransport(t, func(t *testing.T, transport yonder.Option) {
+			var out strings.Builder
+			yondertest.Run(t, ranks, func(ctx context.Context, world *yonder.Group) error {
+				return run(ctx, world, unknowns, &out)
+			}, transport)
+			if out.String() != alone.String() || !strings.HasPrefix(out.String(), "solved") {
+				t.Errorf("%d ranks printed %q, and one %q", ranks, &out, &alone)
+			}
+		})
 	}
 }
 

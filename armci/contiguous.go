@@ -5,6 +5,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/kernel"
 )
@@ -20,7 +21,7 @@ type Addend interface {
 }
 
 // Put copies src to dst, and returns once src may be reused.
-func Put[T Element](ctx context.Context, src []T, dst Ptr[T]) error {
+func Put[T any](ctx context.Context, src []T, dst Ptr[T]) error {
 	if dst.part == nil || ctx.Err() != nil {
 		return refusal(ctx, "put to", dst.part)
 	}
@@ -28,7 +29,7 @@ func Put[T Element](ctx context.Context, src []T, dst Ptr[T]) error {
 }
 
 // Get fills dst from src.
-func Get[T Element](ctx context.Context, src Ptr[T], dst []T) error {
+func Get[T any](ctx context.Context, src Ptr[T], dst []T) error {
 	if src.part == nil || ctx.Err() != nil {
 		return refusal(ctx, "get from", src.part)
 	}
@@ -42,12 +43,12 @@ func Acc[T Addend](ctx context.Context, scale T, src []T, dst Ptr[T]) error {
 		return refusal(ctx, "accumulate to", dst.part)
 	}
 	bytes := kernel.Bytes(src)
-	how := engine.Layout{Shape: kernel.Shape{Block: len(bytes)}, Element: armcicore.TypeOf[T](), Scale: kernel.ScalarOf(scale)}
+	how := engine.Layout{Shape: kernel.Shape{Block: len(bytes)}, Element: collective.NumberOf[T](), Scale: kernel.ScalarOf(scale)}
 	return dst.part.Remote.Accumulate(dst.offset, bytes, &how, 0).Finish(ctx)
 }
 
 // NbPut starts a Put.
-func NbPut[T Element](src []T, dst Ptr[T], handle *Handle) error {
+func NbPut[T any](src []T, dst Ptr[T], handle *Handle) error {
 	if h := handle.core(); h.Plain(dst.part) {
 		return h.Track(dst.part, dst.part.Remote.Put(dst.offset, kernel.Bytes(src), 0))
 	}
@@ -55,7 +56,7 @@ func NbPut[T Element](src []T, dst Ptr[T], handle *Handle) error {
 }
 
 // NbGet starts a Get.
-func NbGet[T Element](src Ptr[T], dst []T, handle *Handle) error {
+func NbGet[T any](src Ptr[T], dst []T, handle *Handle) error {
 	if h := handle.core(); h.Plain(src.part) {
 		return h.Track(src.part, src.part.Remote.Get(src.offset, kernel.Bytes(dst), 0))
 	}
@@ -67,43 +68,43 @@ func NbAcc[T Addend](scale T, src []T, dst Ptr[T], handle *Handle) error {
 	return nonblocking(adding(scale), src, dst, handle)
 }
 
-func nonblocking[T Element](action armcicore.Action, local []T, remote Ptr[T], handle *Handle) error {
+func nonblocking[T any](action armcicore.Action, local []T, remote Ptr[T], handle *Handle) error {
 	bytes := kernel.Bytes(local)
 	return handle.core().Start(remote.part, &action, remote.offset, bytes, kernel.Shape{Block: len(bytes)})
 }
 
 // PutValue is Put for one value.
-func PutValue[T Element](ctx context.Context, value T, dst Ptr[T]) error {
+func PutValue[T yonder.Number](ctx context.Context, value T, dst Ptr[T]) error {
 	if dst.part == nil || ctx.Err() != nil {
 		return refusal(ctx, "put to", dst.part)
 	}
-	return dst.part.PutValue(ctx, dst.offset, kernel.ScalarOf(value), sizeOf[T]())
+	return dst.part.PutValue(ctx, dst.offset, kernel.ScalarOf(value), collective.SizeOf[T]())
 }
 
 // NbPutValue starts a PutValue.
-func NbPutValue[T Element](value T, dst Ptr[T], handle *Handle) error {
-	return handle.core().StartPutValue(dst.part, dst.offset, kernel.ScalarOf(value), sizeOf[T]())
+func NbPutValue[T yonder.Number](value T, dst Ptr[T], handle *Handle) error {
+	return handle.core().StartPutValue(dst.part, dst.offset, kernel.ScalarOf(value), collective.SizeOf[T]())
 }
 
 // GetValue is Get for one value.
-func GetValue[T Element](ctx context.Context, src Ptr[T]) (T, error) {
+func GetValue[T yonder.Number](ctx context.Context, src Ptr[T]) (T, error) {
 	if src.part == nil || ctx.Err() != nil {
 		return 0, refusal(ctx, "get from", src.part)
 	}
-	value, err := src.part.GetValue(ctx, src.offset, sizeOf[T]())
+	value, err := src.part.GetValue(ctx, src.offset, collective.SizeOf[T]())
 	return kernel.Slice[T](kernel.Bytes(value[:]))[0], err
 }
 
 // FetchAdd adds delta to a word, and returns its old value. It is atomic against FetchAdd, Swap and accumulates of the
 // same width, but not against puts, gets or the owner's own accesses.
 func FetchAdd[T yonder.Word](ctx context.Context, p Ptr[T], delta T) (T, error) {
-	old, err := rmw(ctx, engine.Add32, p.part, p.offset, sizeOf[T](), uint64(delta))
+	old, err := rmw(ctx, engine.Add32, p.part, p.offset, collective.SizeOf[T](), uint64(delta))
 	return T(old), err
 }
 
 // Swap stores value in a word, and returns its old value. It is atomic as FetchAdd is.
 func Swap[T yonder.Word](ctx context.Context, p Ptr[T], value T) (T, error) {
-	old, err := rmw(ctx, engine.Swap32, p.part, p.offset, sizeOf[T](), uint64(value))
+	old, err := rmw(ctx, engine.Swap32, p.part, p.offset, collective.SizeOf[T](), uint64(value))
 	return T(old), err
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
@@ -75,7 +76,10 @@ const (
 )
 
 // Bcast copies the data of root, a world rank, to every other member's.
-func Bcast[T Element](ctx context.Context, g *Group, data []T, root int) error {
+func Bcast[T any](ctx context.Context, g *Group, data []T, root int) error {
+	if _, err := collective.ElementOf[T]("broadcast"); err != nil {
+		return err
+	}
 	return g.core().Broadcast(ctx, kernel.Bytes(data), root)
 }
 
@@ -96,30 +100,31 @@ func Select[T Real](ctx context.Context, g *Group, record []T, op Op, contribute
 	return armcicore.Select[T](ctx, g.core(), kernel.Bytes(record), string(op), contribute)
 }
 
-func checkTag(tag int) error {
+func checkMessage[T any](tag int) error {
 	if uint(tag) > math.MaxInt32 {
 		return armcicore.Invalid("tag %d is outside 0 to %d", tag, math.MaxInt32)
 	}
-	return nil
+	_, err := collective.ElementOf[T]("message")
+	return err
 }
 
 // Send sends data to a rank, and returns once data may be reused, which may be only when it has been received. Messages
 // to one rank with one tag arrive in order. Tags run from 0 to 2^31-1.
-func Send[T Element](ctx context.Context, rt *Runtime, tag int, data []T, to int) error {
-	if err := checkTag(tag); err != nil {
+func Send[T any](ctx context.Context, rt *Runtime, tag int, data []T, to int) error {
+	if err := checkMessage[T](tag); err != nil {
 		return err
 	}
 	return rt.core().Send(ctx, to, uint32(tag), kernel.Bytes(data))
 }
 
 // Recv receives the oldest message with a tag from a rank, or yonder.AnyRank, and returns its length and sender.
-func Recv[T Element](ctx context.Context, rt *Runtime, tag int, into []T, from int) (n, sender int, err error) {
-	if err := checkTag(tag); err != nil {
+func Recv[T any](ctx context.Context, rt *Runtime, tag int, into []T, from int) (n, sender int, err error) {
+	if err := checkMessage[T](tag); err != nil {
 		return 0, 0, err
 	}
 	sender, size, err := rt.core().Receive(ctx, from, uint32(tag), kernel.Bytes(into))
-	if err == nil && size%sizeOf[T]() != 0 {
-		err = armcicore.Invalid("receive from rank %d, tag %d: %d bytes are not whole elements of %d", sender, tag, size, sizeOf[T]())
+	if err == nil && size%collective.SizeOf[T]() != 0 {
+		err = armcicore.Invalid("receive from rank %d, tag %d: %d bytes are not whole elements of %d", sender, tag, size, collective.SizeOf[T]())
 	}
-	return size / sizeOf[T](), sender, err
+	return size / collective.SizeOf[T](), sender, err
 }

@@ -54,7 +54,7 @@ func (r *rank) cancelled() context.Context {
 func (r *rank) tell(to int)   { ok(yonder.Send[byte](r.ctx, r.job, to, 0, nil)) }
 func (r *rank) hear(from int) { must(yonder.Recv[byte](r.ctx, r.job, from, 0, nil)) }
 
-func malloc[T armci.Element](r *rank, n int) *armci.Allocation[T] {
+func malloc[T any](r *rank, n int) *armci.Allocation[T] {
 	return must(armci.Malloc[T](r.ctx, r.World(), n))
 }
 

@@ -3,36 +3,28 @@ package armci
 import (
 	"context"
 	"fmt"
-	"unsafe"
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
-	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/kernel"
 	"github.com/yonder-hpc/yonder/internal/memory"
 )
 
-// Element is the types that remote memory holds. See Cast for an allocation that holds several.
-type Element = yonder.Number
-
-func sizeOf[T any]() int {
-	var t T
-	return int(unsafe.Sizeof(t))
-}
-
 // An Allocation has a part on every member of a group.
-type Allocation[T Element] struct{ core *armcicore.Allocation }
+type Allocation[T any] struct{ core *armcicore.Allocation }
 
 // Malloc is collective over g. Each member gives the length of its own part, which may be 0. The memory is zeroed.
-func Malloc[T Element](ctx context.Context, g *Group, n int) (*Allocation[T], error) {
+// T must hold no pointers.
+func Malloc[T any](ctx context.Context, g *Group, n int) (*Allocation[T], error) {
 	if n < 0 {
 		return nil, armcicore.Invalid("malloc: a part cannot have %d elements", n)
 	}
-	element := engine.Opaque(sizeOf[T]())
-	if t := armcicore.TypeOf[T](); t != 0 {
-		element = engine.Number(t)
+	element, err := collective.ElementOf[T]("malloc")
+	if err != nil {
+		return nil, err
 	}
-	core, err := g.core().Malloc(ctx, element, armcicore.Scaled(n, sizeOf[T]()))
+	core, err := g.core().Malloc(ctx, element, armcicore.Scaled(n, collective.SizeOf[T]()))
 	if err != nil {
 		return nil, err
 	}
@@ -41,11 +33,11 @@ func Malloc[T Element](ctx context.Context, g *Group, n int) (*Allocation[T], er
 
 // MallocLocal is make, with an error where the machine lacks the memory. Any slice serves as well in a transfer, and the
 // garbage collector frees it.
-func MallocLocal[T Element](n int) ([]T, error) {
+func MallocLocal[T yonder.Number](n int) ([]T, error) {
 	if n < 0 {
 		return nil, armcicore.Invalid("malloc: a slice cannot have %d elements", n)
 	}
-	if err := memory.Check(armcicore.Scaled(n, sizeOf[T]())); err != nil {
+	if err := memory.Check(armcicore.Scaled(n, collective.SizeOf[T]())); err != nil {
 		return nil, fmt.Errorf("malloc: %w", err)
 	}
 	return make([]T, n), nil
@@ -73,7 +65,7 @@ func (a *Allocation[T]) At(member int) Ptr[T] {
 
 // A Ptr is an address in one rank's part of an allocation. It may point outside the part, but every use is checked.
 // The zero Ptr is nil. Equal addresses compare equal. It means nothing to another rank: send an Offset instead.
-type Ptr[T Element] struct {
+type Ptr[T any] struct {
 	part   *armcicore.Part
 	offset int // in bytes
 }
@@ -86,7 +78,7 @@ func (p Ptr[T]) Add(n int) Ptr[T] {
 	if n <= -far || n >= far || p.offset <= -far || p.offset >= far {
 		return Ptr[T]{p.part, far}
 	}
-	return Ptr[T]{p.part, p.offset + n*sizeOf[T]()}
+	return Ptr[T]{p.part, p.offset + n*collective.SizeOf[T]()}
 }
 
 // Rank returns the rank that p points into, or -1 if p is nil.
@@ -98,18 +90,18 @@ func (p Ptr[T]) Rank() int {
 }
 
 // Offset returns the number of elements between the start of the part and p.
-func (p Ptr[T]) Offset() int { return p.offset / sizeOf[T]() }
+func (p Ptr[T]) Offset() int { return p.offset / collective.SizeOf[T]() }
 
 // Len returns the number of elements from p to the end of the part, or 0 if p is outside it.
 func (p Ptr[T]) Len() int {
 	if p.part == nil || p.offset < 0 {
 		return 0
 	}
-	return max(p.part.Remote.Size()-p.offset, 0) / sizeOf[T]()
+	return max(p.part.Remote.Size()-p.offset, 0) / collective.SizeOf[T]()
 }
 
-// Cast returns the same address, as that of another type.
-func Cast[To, From Element](p Ptr[From]) Ptr[To] { return Ptr[To](p) }
+// Cast returns the same address, as that of a number, for an allocation that holds several types.
+func Cast[To yonder.Number, From any](p Ptr[From]) Ptr[To] { return Ptr[To](p) }
 
 // refusal says why a blocking call cannot start: its address is nil, or else ctx has ended.
 func refusal(ctx context.Context, verb string, part *armcicore.Part) error {

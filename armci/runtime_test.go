@@ -85,6 +85,12 @@ func TestAllocations(t *testing.T) {
 		equal(p.Add(-9).Add(6), uneven.At(2))
 
 		fails(errorOf(armci.Malloc[byte](r.ctx, r.World(), -1)), yonder.ErrInvalid, "-1")
+		fails(errorOf(armci.Malloc[string](r.ctx, r.World(), 1)), yonder.ErrInvalid, "pointers")
+		fails(armci.Bcast(r.ctx, r.World(), []string{""}, 0), yonder.ErrInvalid, "pointers")
+		fails(armci.Send(r.ctx, r.Runtime, 0, []string{""}, 0), yonder.ErrInvalid, "pointers")
+		points := malloc[[3]float32](r, 2)
+		ok(armci.Put(r.ctx, [][3]float32{{1, 2, 3}}, points.At(r.next).Add(1)))
+		equal(must(armci.GetValue(r.ctx, armci.Cast[float32](points.At(r.next)).Add(4))), 2)
 		fails(errorOf(armci.Malloc[byte](r.ctx, nil, 1)), yonder.ErrInvalid, "nil")
 		fails(errorOf(armci.Malloc[int64](r.ctx, r.World(), r.me<<61)), yonder.ErrNoMemory, "")
 		fails([]*armci.Allocation[byte]{malloc[byte](r, 1), empty}[r.me%2].Free(r.ctx), yonder.ErrMismatch, "different allocations")

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
@@ -15,24 +17,24 @@ func putting() armcicore.Action { return armcicore.Action{Kind: armcicore.Put} }
 func getting() armcicore.Action { return armcicore.Action{Kind: armcicore.Get} }
 
 func adding[T Addend](scale T) armcicore.Action {
-	return armcicore.Action{Kind: armcicore.Accumulate, Element: armcicore.TypeOf[T](), Scale: kernel.ScalarOf(scale)}
+	return armcicore.Action{Kind: armcicore.Accumulate, Element: collective.NumberOf[T](), Scale: kernel.ScalarOf(scale)}
 }
 
-func blockingStrided[T Element](ctx context.Context, action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int) error {
+func blockingStrided[T any](ctx context.Context, action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int) error {
 	if remote.part == nil || ctx.Err() != nil {
 		return refusal(ctx, action.Kind.String(), remote.part)
 	}
 	var storage [MaxStrideLevels]kernel.Dim
-	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, dstStride, srcStride)
+	shape, err := armcicore.ShapeOf(&storage, collective.SizeOf[T](), count, dstStride, srcStride)
 	if err != nil {
 		return fmt.Errorf("%v rank %d: %w", action.Kind, remote.Rank(), err)
 	}
 	return remote.part.Start(&action, remote.offset, kernel.Bytes(local), shape, 0).Finish(ctx)
 }
 
-func nonblockingStrided[T Element](action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int, handle *Handle) error {
+func nonblockingStrided[T any](action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int, handle *Handle) error {
 	var storage [MaxStrideLevels]kernel.Dim
-	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, dstStride, srcStride)
+	shape, err := armcicore.ShapeOf(&storage, collective.SizeOf[T](), count, dstStride, srcStride)
 	if err != nil {
 		return fmt.Errorf("%v rank %d: %w", action.Kind, remote.Rank(), err)
 	}
@@ -42,12 +44,12 @@ func nonblockingStrided[T Element](action armcicore.Action, local []T, remote Pt
 // PutS is Put for blocks that lie at regular steps. A block has count[0] elements. Level k repeats all below it count[k]
 // times, srcStride[k-1] elements apart in src and dstStride[k-1] in dst. So count is one longer than the strides, which
 // may be empty. A count of zero moves nothing.
-func PutS[T Element](ctx context.Context, src []T, srcStride []int, dst Ptr[T], dstStride, count []int) error {
+func PutS[T any](ctx context.Context, src []T, srcStride []int, dst Ptr[T], dstStride, count []int) error {
 	return blockingStrided(ctx, putting(), src, dst, srcStride, dstStride, count)
 }
 
 // GetS is Get for blocks laid out as in PutS.
-func GetS[T Element](ctx context.Context, src Ptr[T], srcStride []int, dst []T, dstStride, count []int) error {
+func GetS[T any](ctx context.Context, src Ptr[T], srcStride []int, dst []T, dstStride, count []int) error {
 	return blockingStrided(ctx, getting(), dst, src, srcStride, dstStride, count)
 }
 
@@ -57,12 +59,12 @@ func AccS[T Addend](ctx context.Context, scale T, src []T, srcStride []int, dst 
 }
 
 // NbPutS starts a PutS.
-func NbPutS[T Element](src []T, srcStride []int, dst Ptr[T], dstStride, count []int, handle *Handle) error {
+func NbPutS[T any](src []T, srcStride []int, dst Ptr[T], dstStride, count []int, handle *Handle) error {
 	return nonblockingStrided(putting(), src, dst, srcStride, dstStride, count, handle)
 }
 
 // NbGetS starts a GetS.
-func NbGetS[T Element](src Ptr[T], srcStride []int, dst []T, dstStride, count []int, handle *Handle) error {
+func NbGetS[T any](src Ptr[T], srcStride []int, dst []T, dstStride, count []int, handle *Handle) error {
 	return nonblockingStrided(getting(), dst, src, srcStride, dstStride, count, handle)
 }
 
@@ -73,12 +75,12 @@ func NbAccS[T Addend](scale T, src []T, srcStride []int, dst Ptr[T], dstStride, 
 
 // PutSFlag is PutS, after which it atomically stores value in flag, on the same rank. Whoever sees that value, by an
 // atomic load or by FetchAdd, sees the data.
-func PutSFlag[T Element](ctx context.Context, src []T, srcStride []int, dst Ptr[T], dstStride, count []int, flag Ptr[int32], value int32) error {
+func PutSFlag[T any](ctx context.Context, src []T, srcStride []int, dst Ptr[T], dstStride, count []int, flag Ptr[int32], value int32) error {
 	if dst.part == nil || ctx.Err() != nil {
 		return refusal(ctx, "put to", dst.part)
 	}
 	var storage [MaxStrideLevels]kernel.Dim
-	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, dstStride, srcStride)
+	shape, err := armcicore.ShapeOf(&storage, collective.SizeOf[T](), count, dstStride, srcStride)
 	if err != nil {
 		return fmt.Errorf("put to rank %d: %w", dst.part.Rank, err)
 	}
@@ -86,18 +88,18 @@ func PutSFlag[T Element](ctx context.Context, src []T, srcStride []int, dst Ptr[
 }
 
 // WriteStrided packs the blocks of src, laid out as in PutS, into packed.
-func WriteStrided[T Element](src []T, stride, count []int, packed []T) error {
+func WriteStrided[T yonder.Number](src []T, stride, count []int, packed []T) error {
 	return repack(src, stride, count, packed, false)
 }
 
 // ReadStrided undoes WriteStrided.
-func ReadStrided[T Element](dst []T, stride, count []int, packed []T) error {
+func ReadStrided[T yonder.Number](dst []T, stride, count []int, packed []T) error {
 	return repack(dst, stride, count, packed, true)
 }
 
-func repack[T Element](strided []T, stride, count []int, packed []T, unpack bool) error {
+func repack[T yonder.Number](strided []T, stride, count []int, packed []T, unpack bool) error {
 	var storage [MaxStrideLevels]kernel.Dim
-	shape, err := armcicore.ShapeOf(&storage, sizeOf[T](), count, stride, stride)
+	shape, err := armcicore.ShapeOf(&storage, collective.SizeOf[T](), count, stride, stride)
 	if err != nil {
 		return err
 	}

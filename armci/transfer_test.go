@@ -43,7 +43,7 @@ func TestValues(t *testing.T) {
 	})
 }
 
-func values[T armci.Element](r *rank, v T) {
+func values[T yonder.Number](r *rank, v T) {
 	a := malloc[T](r, 4)
 	p := a.At(r.next)
 	var h armci.Handle

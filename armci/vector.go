@@ -10,7 +10,7 @@ import (
 // A Segment is one contiguous piece of a vector transfer, of len(Local) elements. The segments of a transfer may differ
 // in length, allocation and rank. They are all checked before any moves, and those with one rank take effect in order:
 // where destinations repeat, every accumulate counts and the last put wins.
-type Segment[T Element] struct {
+type Segment[T any] struct {
 	Local  []T
 	Remote Ptr[T]
 }
@@ -19,21 +19,21 @@ func (s *Segment[T]) core() armcicore.Segment {
 	return armcicore.Segment{Part: s.Remote.part, Offset: s.Remote.offset, Local: kernel.Bytes(s.Local)}
 }
 
-func blockingVector[T Element](ctx context.Context, action armcicore.Action, segments []Segment[T]) error {
+func blockingVector[T any](ctx context.Context, action armcicore.Action, segments []Segment[T]) error {
 	return armcicore.Vector(ctx, &action, len(segments), func(i int) armcicore.Segment { return segments[i].core() })
 }
 
-func nonblockingVector[T Element](action armcicore.Action, segments []Segment[T], handle *Handle) error {
+func nonblockingVector[T any](action armcicore.Action, segments []Segment[T], handle *Handle) error {
 	return armcicore.StartVector(&action, len(segments), func(i int) armcicore.Segment { return segments[i].core() }, handle.core())
 }
 
 // PutV is Put for each segment.
-func PutV[T Element](ctx context.Context, segments []Segment[T]) error {
+func PutV[T any](ctx context.Context, segments []Segment[T]) error {
 	return blockingVector(ctx, putting(), segments)
 }
 
 // GetV is Get for each segment.
-func GetV[T Element](ctx context.Context, segments []Segment[T]) error {
+func GetV[T any](ctx context.Context, segments []Segment[T]) error {
 	return blockingVector(ctx, getting(), segments)
 }
 
@@ -43,12 +43,12 @@ func AccV[T Addend](ctx context.Context, scale T, segments []Segment[T]) error {
 }
 
 // NbPutV starts a PutV.
-func NbPutV[T Element](segments []Segment[T], handle *Handle) error {
+func NbPutV[T any](segments []Segment[T], handle *Handle) error {
 	return nonblockingVector(putting(), segments, handle)
 }
 
 // NbGetV starts a GetV.
-func NbGetV[T Element](segments []Segment[T], handle *Handle) error {
+func NbGetV[T any](segments []Segment[T], handle *Handle) error {
 	return nonblockingVector(getting(), segments, handle)
 }
 

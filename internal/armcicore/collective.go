@@ -2,7 +2,6 @@ package armcicore
 
 import (
 	"context"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -16,15 +15,6 @@ import (
 type Real interface {
 	~int | ~int32 | ~int64 | ~float32 | ~float64
 }
-
-var arithmeticTypes = [32]kernel.Type{
-	reflect.Int: kernel.Int64, reflect.Int32: kernel.Int32, reflect.Int64: kernel.Int64,
-	reflect.Float32: kernel.Float32, reflect.Float64: kernel.Float64,
-	reflect.Complex64: kernel.Complex64, reflect.Complex128: kernel.Complex128,
-}
-
-// TypeOf returns the type of a Real or a complex number, and otherwise zero.
-func TypeOf[T any]() kernel.Type { return arithmeticTypes[reflect.TypeFor[T]().Kind()%32] }
 
 // Reductions that first change their operands must not match those that don't.
 const (
@@ -134,10 +124,10 @@ func reduce[T Real](ctx context.Context, g *Group, kind schedule.Kind, x []T, na
 		for i, v := range src {
 			src[i] = -v
 		}
-	case len(g.members) == 1 && TypeOf[T]().Atomic() && (o.op == kernel.LogicalAnd || o.op == kernel.LogicalOr):
-		kernel.ReducerFor(TypeOf[T](), o.op)(kernel.Bytes(x), kernel.Bytes(x), kernel.Bytes(x))
+	case len(g.members) == 1 && collective.NumberOf[T]().Atomic() && (o.op == kernel.LogicalAnd || o.op == kernel.LogicalOr):
+		kernel.ReducerFor(collective.NumberOf[T](), o.op)(kernel.Bytes(x), kernel.Bytes(x), kernel.Bytes(x))
 	}
-	t := TypeOf[T]()
+	t := collective.NumberOf[T]()
 	return g.team.Run(ctx, &collective.Args{
 		Signature: engine.Signature{Kind: kind, Purpose: o.purpose, Op: o.op, Element: engine.Number(t), Root: root},
 		Elem:      t.Size(), Dst: kernel.Bytes(x), Src: kernel.Bytes(src),
@@ -155,7 +145,7 @@ func Select[K Real](ctx context.Context, g *Group, record []byte, op string, con
 	if o.name != "min" && o.name != "max" {
 		return -1, Invalid(`select: the operator is %q, but must be "min" or "max"`, op)
 	}
-	if len(record) < TypeOf[K]().Size() {
+	if len(record) < collective.NumberOf[K]().Size() {
 		return -1, Invalid("select: a record of %d bytes has no room for its key", len(record))
 	}
 	// The members agree on the winner, which then sends its record.
@@ -164,7 +154,7 @@ func Select[K Real](ctx context.Context, g *Group, record []byte, op string, con
 		member int64
 	}
 	bids := make([]bid, 1)
-	copy(kernel.Bytes(bids)[:TypeOf[K]().Size()], record)
+	copy(kernel.Bytes(bids)[:collective.NumberOf[K]().Size()], record)
 	if bids[0].member = -1; contribute {
 		bids[0].member = int64(g.rank)
 	}
@@ -174,7 +164,7 @@ func Select[K Real](ctx context.Context, g *Group, record []byte, op string, con
 	}
 	bytes := kernel.Bytes(bids)
 	err = g.team.Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: schedule.Allreduce, Purpose: purpose, Op: engine.UserOp, Element: engine.Number(TypeOf[K]())},
+		Signature: engine.Signature{Kind: schedule.Allreduce, Purpose: purpose, Op: engine.UserOp, Element: engine.Number(collective.NumberOf[K]())},
 		Elem:      len(bytes), Dst: bytes, Src: bytes,
 		User: func(dst, left, right []byte) {
 			var pair [2]bid

@@ -22,3 +22,48 @@ type Lender interface {
 type Immediate interface {
 	Immediate()
 }
+
+// A Mover is a Link that reads and writes a peer's memory by RDMA. Transfers are in no order, among themselves or with
+// frames. Any may fail and any key may lapse, harmlessly: the engine then moves the data in frames, and no part of a
+// failed transfer lands after a later frame. Dropping a peer or closing the port ends its transfers and its keys.
+// The sink may call all of this from Deliver.
+type Mover interface {
+	// Expose opens memory to those peers of the port that are given its key. It returns nil if it cannot.
+	Expose(memory []byte, writable bool) Exposure
+	// Share returns the key of an exposure that has not lapsed, for a frame to carry to this link's peer.
+	Share(e Exposure) Key
+	// Honours reports whether a key from this link's peer has not lapsed, as far as this rank has heard.
+	Honours(key Key) bool
+	// Start writes local, which is not empty, to the peer's memory, or reads it from there. It returns nil if it cannot.
+	Start(write bool, local []byte, key Key, offset uint64) Transfer
+}
+
+// A Key lets a peer reach exposed memory. The zero Key reaches none.
+type Key struct {
+	Epoch, Secret, Address uint64
+}
+
+// An Exposure is memory that peers can reach.
+type Exposure interface {
+	// Lapsed reports whether they no longer can.
+	Lapsed() bool
+	// Withdraw ends it. The memory is not touched afterwards. That is dear unless the caller knows it to be unused.
+	Withdraw(unused bool)
+}
+
+// A Transfer is an RDMA operation. Poll reports, and Arm covers, a change of its outcome.
+type Transfer interface {
+	Outcome() Outcome
+	// Recall fails the transfer, and perhaps others, if it is pending. It waits for no peer, but it is dear.
+	Recall()
+}
+
+// An Outcome is how far a Transfer is. Unless it is Pending, the local memory is no longer touched.
+type Outcome uint8
+
+// Outcomes.
+const (
+	Pending Outcome = iota
+	Delivered
+	Failed
+)

@@ -1,0 +1,45 @@
+// Package ofi carries frames and RDMA over libfabric, which it loads at run time.
+//
+// A lane sends its frames, packed into numbered packets, through one reliable-datagram endpoint. Providers neither
+// authenticate peers nor reliably report their death, so each pair of ranks also keeps a quiet TCP connection. It
+// carries endpoints' addresses, the tokens that prove a packet's sender, and by its end the news of a death.
+//
+// RDMA has a second endpoint, opened on first use. Closing an endpoint is the only way to take operations back from a
+// provider, and that one can be closed without losing a frame.
+package ofi
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/yonder-hpc/yonder/internal/transport/tcp"
+)
+
+// Config describes one rank of a job.
+type Config struct {
+	// Config is for the TCP connections. It also picks the address for providers that run over IP sockets.
+	tcp.Config
+	// Provider is a name such as "verbs;ofi_rxm", or its part before the semicolon. Empty picks the best.
+	Provider string
+	// HardwareOnly refuses providers that drive no RDMA device.
+	HardwareOnly bool
+}
+
+// HardwarePresent reports whether this machine has a working RDMA device. It loads nothing.
+func HardwarePresent() bool { return hardwareIn("/sys/class") }
+
+func hardwareIn(classes string) bool {
+	if slingshot, _ := os.ReadDir(filepath.Join(classes, "cxi")); len(slingshot) > 0 {
+		return true
+	}
+	ports, _ := filepath.Glob(filepath.Join(classes, "infiniband/*/ports/*/state"))
+	for _, port := range ports {
+		state, _ := os.ReadFile(port)
+		device, err := filepath.EvalSymlinks(port)
+		if err == nil && strings.HasSuffix(strings.TrimSpace(string(state)), ": ACTIVE") && !strings.Contains(device, "/devices/virtual/") {
+			return true
+		}
+	}
+	return false
+}

@@ -85,6 +85,7 @@ func (l *Lane) register(r *Region) (*Region, error) {
 		r.life = l.newLifetime()
 	}
 	l.regions[r.key] = r
+	atomic.StoreUint32(&r.header.Live, 1)
 	return r, nil
 }
 
@@ -118,6 +119,7 @@ func (r *Region) free() {
 		}
 	}
 	delete(l.regions, r.key)
+	atomic.StoreUint32(&r.header.Live, 0)
 	if r.block.Bytes != nil {
 		l.engine.cfg.Memory.Free(r.block)
 	}

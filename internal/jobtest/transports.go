@@ -10,6 +10,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
@@ -29,6 +30,14 @@ func EachTransport(t *testing.T, test func(t *testing.T, transport yonder.Option
 			s.Transport, s.Machine = "auto", func(rank int) string { return strconv.Itoa(rank / 2) }
 		}))
 	})
+	t.Run("ofi", func(t *testing.T) { test(t, Fabric(t)) })
+}
+
+// Fabric is the option for libfabric. Its provider stays on loopback, unless YONDER_PROVIDER names another.
+func Fabric(t testing.TB) yonder.Option {
+	t.Helper()
+	provider := ofitest.Provider(t)
+	return Setting(func(s *join.Settings) { s.Transport, s.Provider = "ofi", provider })
 }
 
 // Run is yondertest.Run over each transport.

@@ -19,11 +19,12 @@ type card struct {
 	transport string
 	credit    string
 	cores     string // a bit for each that the rank may run on
+	hardware  string // not empty if the machine has an RDMA device
 	address   string
 }
 
 func (c *card) fields() []*string {
-	return []*string{&c.problem, &c.host, &c.machine, &c.transport, &c.credit, &c.cores, &c.address}
+	return []*string{&c.problem, &c.host, &c.machine, &c.transport, &c.credit, &c.cores, &c.hardware, &c.address}
 }
 
 func (c *card) encode() []byte {

@@ -14,6 +14,7 @@ import (
 type Settings struct {
 	Transport      string        // YONDER_TRANSPORT
 	Interface      string        // YONDER_INTERFACE
+	Provider       string        // YONDER_PROVIDER
 	NetworkTimeout time.Duration // YONDER_NETWORK_TIMEOUT
 	RingSize       int           // YONDER_RING_SIZE
 	EagerLimit     int           // YONDER_EAGER_LIMIT
@@ -22,6 +23,8 @@ type Settings struct {
 
 	// Machine pretends that a rank is on the machine of that name, so that tests can mix transports on one.
 	Machine func(rank int) string
+	// Hardware pretends that a rank has an RDMA device, or has none.
+	Hardware func(rank int) bool
 }
 
 // An Option changes Settings. yonder.Option is this type under another name.
@@ -45,6 +48,7 @@ const minCredit = 4096
 func (s *Settings) complete() error {
 	s.Transport = cmp.Or(s.Transport, os.Getenv("YONDER_TRANSPORT"), auto)
 	s.Interface = cmp.Or(s.Interface, os.Getenv("YONDER_INTERFACE"))
+	s.Provider = cmp.Or(s.Provider, os.Getenv("YONDER_PROVIDER"))
 	if _, network := networks[s.Transport]; !network && s.Transport != auto && s.Transport != sharedMemory {
 		return fault.New(fault.ErrInvalid, "the transport %q is none of %s", s.Transport, transportNames())
 	}

@@ -58,6 +58,7 @@ func (w *wiring) connect(ctx context.Context) (*engine.Engine, error) {
 func (w *wiring) introduce(ctx context.Context) (err error) {
 	s := &w.settings
 	mine := card{host: hostIdentity(), transport: s.Transport, credit: strconv.Itoa(s.Credit), cores: allowedCores()}
+	mine.hardware = w.hardware()
 	if s.Machine != nil {
 		mine.machine = s.Machine(w.session.Rank())
 	}
@@ -110,13 +111,9 @@ func (w *wiring) exchange(ctx context.Context, mine *card) ([]card, error) {
 	return cards, nil
 }
 
-func (w *wiring) openNetwork(ctx context.Context) (err error) {
-	open, named := networks[w.settings.Transport]
-	if !named {
-		open = networks[w.autoNetwork()]
-	}
+func (w *wiring) open(ctx context.Context, name string) (err error) {
 	var mine card
-	if w.far, err = open(w); err != nil {
+	if w.far, err = networks[name](w); err != nil {
 		mine.problem = err.Error()
 	} else {
 		mine.address = string(w.far.Card())

@@ -1,58 +1,51 @@
 //go:build cgo && linux
 
-package ofi
+package ofi_test
 
 import (
-	"cmp"
 	"os"
-	"slices"
+	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/yonder-hpc/yonder/internal/testenv"
 	"github.com/yonder-hpc/yonder/internal/transport"
+	"github.com/yonder-hpc/yonder/internal/transport/ofi"
+	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 	"github.com/yonder-hpc/yonder/internal/transport/transporttest"
 )
 
-// provider is the one under test. Tests run themselves again in a new process to try another.
-var provider = cmp.Or(os.Getenv("YONDER_PROVIDER"), "tcp;ofi_rxm")
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func needProvider(t testing.TB) {
-	t.Helper()
-	_, names, err := Providers()
-	if err != nil {
-		testenv.Missing(t, "%v", err)
-	}
-	if !slices.Contains(names, provider) {
-		testenv.Missing(t, "libfabric has no provider %s, only %v", provider, names)
-	}
-}
-
-// startJob makes n ranks on this machine.
-func startJob(t testing.TB, n int, cfg Config) []transport.Transport {
-	t.Helper()
-	needProvider(t)
-	ranks, cards := make([]transport.Transport, n), make([][]byte, n)
-	for rank := range ranks {
-		cfg.Rank, cfg.Size, cfg.Loopback, cfg.Secret, cfg.Provider = rank, n, true, []byte("the job's secret"), provider
-		tr, err := Listen(cfg)
-		must(t, err)
-		t.Cleanup(func() { must(t, tr.Close()) })
-		ranks[rank], cards[rank] = tr, tr.Card()
-	}
-	for _, tr := range ranks {
-		must(t, tr.(*Transport).Start(cards))
-	}
-	return ranks
-}
-
 func TestConformance(t *testing.T) {
-	needProvider(t)
-	transporttest.Run(t, func(t *testing.T, n int) []transport.Transport { return startJob(t, n, Config{}) })
+	provider := ofitest.Provider(t)
+	transporttest.Run(t, func(t *testing.T, n int) []transport.Transport {
+		if testing.Short() && strings.HasSuffix(t.Name(), "ThousandLanes") {
+			t.Skip("a provider takes some 10 ms to open each endpoint")
+		}
+		return ofi.StartJob(t, n, provider, 0)
+	})
+}
+
+// A process has one libfabric, so the others are tried in new processes.
+func TestOtherFabrics(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the same code runs in TestConformance")
+	}
+	ofitest.Provider(t)
+	second := os.Getenv("YONDER_TEST_LIBFABRIC2")
+	for _, c := range []struct{ name, library, provider string }{
+		{"shm", "libfabric.so.1", "shm"},
+		{"libfabric2", second, "tcp"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			if c.library == "" {
+				testenv.Missing(t, "YONDER_TEST_LIBFABRIC2 does not give the path of a libfabric 2")
+			}
+			t.Parallel()
+			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^Test(Conformance|RDMA)", "-test.timeout=5m")
+			cmd.Env = append(os.Environ(), "CI=true", "YONDER_LIBFABRIC="+c.library, "YONDER_PROVIDER="+c.provider)
+			if output, err := cmd.CombinedOutput(); err != nil {
+				t.Fatalf("%v\n%s", err, output)
+			}
+		})
+	}
 }

@@ -209,7 +209,7 @@ func (l *link) hear(n note) {
 		}
 		address, err := l.port.packets.resolve(n.name)
 		if err != nil {
-			l.lose(fmt.Errorf("ofi: %w", err))
+			l.suspect(err)
 			return
 		}
 		l.greeted, l.address, l.theirToken = true, address, n.token
@@ -224,7 +224,7 @@ func (l *link) hear(n note) {
 	}
 }
 
-// suspect records that a packet was lost. That is no verdict: the peer may just have closed its port.
+// suspect records that a packet was lost, or cannot be sent. That is no verdict: the peer may just have closed its port.
 func (l *link) suspect(err error) {
 	if l.lastError = err; !l.failed {
 		l.failed, l.answers = true, 0
@@ -234,7 +234,7 @@ func (l *link) suspect(err error) {
 // check finds a fabric that has failed while TCP still works. A peer that answers probes and yet confirms nothing is
 // out of reach. One that does neither is stopped, and is waited for.
 func (l *link) check() {
-	waiting := l.greeted && !l.discarding && (l.arrived != l.sent || l.mayPost())
+	waiting := (l.greeted || l.failed) && !l.discarding && (l.arrived != l.sent || l.mayPost())
 	stuck := waiting && l.waited && l.arrived == l.checked
 	l.waited, l.checked = waiting, l.arrived
 	patience := int(l.port.t.cfg.Timeout / checkEvery)

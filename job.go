@@ -64,10 +64,12 @@ func Main(body func(ctx context.Context, world *Group) error, opts ...Option) {
 	world := job.World()
 	defer func() {
 		if cause := recover(); cause != nil {
+			(*join.Job)(job).Report()
 			exit(2, "rank %d: panic: %v\n\n%s", world.Rank(), cause, debug.Stack())
 		}
 	}()
 	if err := body(ctx, world); err != nil {
+		(*join.Job)(job).Report()
 		exit(1, "rank %d: %v\n", world.Rank(), err)
 	}
 	if err := (*join.Job)(job).CloseIfOpen(ctx); err != nil {

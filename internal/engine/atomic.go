@@ -75,6 +75,9 @@ func (r *Remote) Atomic(a AtomicOp, offset int, operand, compare uint64, mode Mo
 		}
 		return old, Request{}
 	}
+	if r.observed() {
+		return r.observeAtomic(a, offset, operand, compare, mode)
+	}
 	return 0, r.atomicByFrames(a, offset, operand, compare, mode)
 }
 

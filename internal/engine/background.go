@@ -165,11 +165,11 @@ func (l *Lane) tickOn() time.Duration {
 
 // keepTime does what has fallen due, and returns the time until the next thing does.
 func (l *Lane) keepTime() time.Duration {
-	if l.calls == 0 && len(l.losses.ranks) == 0 {
+	if l.calls == 0 && !l.newsPending() {
 		return Forever
 	}
 	now := l.engine.now()
-	return sooner(l.probeStalled(now), l.reportLosses(now))
+	return sooner(l.probeStalled(now), l.keepNewsTime(now))
 }
 
 func sooner(a, b time.Duration) time.Duration {

@@ -42,6 +42,7 @@ type Call struct {
 
 	stalledAt int
 	probeDue  time.Duration
+	observedCall
 }
 
 type callState uint8
@@ -155,6 +156,9 @@ func (g *Group) start(c *Call, cancelled error) {
 		if c.err = c.obstacle(); c.err != nil {
 			return
 		}
+		if l.observer != nil {
+			l.observer.beginCall(c)
+		}
 	}
 	g.history[c.number%uint64(len(g.history))] = c.label
 	g.nextCall++
@@ -263,6 +267,9 @@ func (c *Call) end() {
 		}
 	}
 	c.state = callEnded
+	if l.observer != nil {
+		l.observer.endCall(c)
+	}
 	if c.err != nil {
 		c.abandon()
 	}

@@ -102,6 +102,9 @@ func (r *Remote) notify(id uint16, offset int) Request {
 		if err := r.obstacle(); err != nil {
 			return r.failure(opNotify, err)
 		}
+		if l.observer != nil {
+			l.observer.notifying(r, id)
+		}
 	}
 	p := l.peer(r.world)
 	h := transport.Header{Meta: frameNotify, A: r.key, B: uint64(id), C: uint64(offset)}

@@ -28,7 +28,7 @@ type Lane struct {
 
 	activity  uint64 // users' turns at the lock
 	unsettled bool   // frames may be waiting that nobody is about to send
-	troubled  bool   // some rank or group has ended badly or early
+	troubled  bool   // some rank or group has ended badly or early, or the lane is observed
 	stalled   bool   // a frame was left with its port, to be tried again
 	closed    error
 
@@ -59,6 +59,7 @@ type Lane struct {
 	waiting
 	background
 	pools
+	observedLane
 }
 
 func (e *Engine) newLane(id ID) (*Lane, error) {
@@ -80,6 +81,7 @@ func (e *Engine) newLane(id ID) (*Lane, error) {
 	l.kicks = make(chan struct{}, 1)
 	l.life = l.newLifetime()
 	l.hasNews.Store(true)
+	l.inheritObserver()
 
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -48,6 +48,9 @@ func (r *Region) WaitNotify(ctx context.Context, id uint16) (err error) {
 	counted := int(id) < len(r.notes) && r.notes[id] > 0
 	if l.troubled || r.life.closed.Load() {
 		err = r.noteObstacle(counted)
+		if l.observer != nil && counted && err == nil {
+			l.observer.notified(r, uint64(id))
+		}
 	}
 	switch {
 	case err != nil:

@@ -106,6 +106,7 @@ type rareOp struct {
 	part    int // the buffer of its call that a receive may grow
 	loan    transport.Loan
 
+	observedOp
 	rdmaOp
 	header  transport.Header
 	compare uint64
@@ -173,6 +174,9 @@ func (l *Lane) complete(o *op) {
 }
 
 func (l *Lane) completeRare(o *op) {
+	if o.observedAt != 0 {
+		l.observer.completed(o)
+	}
 	if o.signal != nil {
 		close(o.signal)
 		l.selecting--

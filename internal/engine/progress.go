@@ -14,7 +14,7 @@ func (s *Space) Listen(listener Listener) {
 	if s.listener == nil {
 		l.listening = append(l.listening, s)
 	}
-	s.listener = listener
+	s.listener = l.observeListener(listener)
 }
 
 // HasWork reports whether Progress has a completer or a listener to call. It is for use in Condition.Ready only.

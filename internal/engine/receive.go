@@ -62,6 +62,9 @@ func (s *Space) meet(o *op) bool {
 	l := s.lane
 	troubled := l.troubled || s.freed
 	if troubled {
+		if l.observer != nil {
+			l.observer.posted(o)
+		}
 		if err := s.shut(); err != nil {
 			l.fail(o, err)
 			return true

@@ -151,7 +151,7 @@ func (l *Lane) region(p *peer, key uint64) *Region {
 // detached, and costs little enough to be made for each operation.
 func (l *Lane) Refer(rank int, h Handle) Remote {
 	return Remote{
-		life: l.life, gate: &l.gates[rank], guards: l.engine.guards,
+		life: l.life, gate: &l.shownGates[rank], guards: l.engine.guards,
 		lane: l, size: int(min(h.Size, maxRegion)), key: h.Key, world: rank, rank: rank,
 	}
 }

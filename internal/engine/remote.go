@@ -35,6 +35,8 @@ const (
 	gateFailed = 1 << iota
 	// gateWrites says that writes sent in frames may not have landed, so that a direct one would overtake them.
 	gateWrites
+	// gateObserved sends them to where they are counted.
+	gateObserved
 )
 
 // Size returns the region's length.
@@ -100,6 +102,9 @@ func (r *Remote) Put(offset int, src []byte, mode Mode) Request {
 		g.leave()
 		return Request{}
 	}
+	if r.observed() {
+		return r.observePut(offset, src, mode)
+	}
 	return r.byFrames(opPut, offset, src, &Layout{Shape: kernel.Shape{Block: len(src)}}, len(src), 0, mode)
 }
 
@@ -112,6 +117,9 @@ func (r *Remote) Get(offset int, dst []byte, mode Mode) Request {
 		kernel.Copy(dst, r.mem[offset:offset+len(dst)])
 		g.leave()
 		return Request{}
+	}
+	if r.observed() {
+		return r.observeGet(offset, dst, mode)
 	}
 	return r.byFrames(opGet, offset, dst, &Layout{Shape: kernel.Shape{Block: len(dst)}}, len(dst), 0, mode)
 }
@@ -175,6 +183,9 @@ func (r *Remote) transfer(kind opKind, offset int, local []byte, how Layout, mod
 		}
 		mode &^= NoQueue
 	}
+	if r.observed() {
+		return r.observeTransfer(kind, offset, local, how, size, mode)
+	}
 	return r.byFrames(kind, offset, local[:localSpan], &how, size, moved, mode)
 }
 
@@ -196,6 +207,9 @@ func (r *Remote) Flush() Request {
 	if r.gate.Load() == 0 && !r.life.closed.Load() {
 		cpu.Fence()
 		return Request{}
+	}
+	if r.observed() {
+		return r.observeFlush()
 	}
 	return r.flushByFrames()
 }

@@ -69,7 +69,15 @@ func (s *Space) startSend(to int, tag, value uint64, data []byte, mode Mode) Req
 		if err := s.obstacle(rank); err != nil {
 			return Failed(fmt.Errorf("%s: %w", s.describe("send to", rank, tag), err))
 		}
+		if l.observer != nil {
+			return l.observer.send(s, rank, tag, value, data, mode)
+		}
 	}
+	return s.sendTo(rank, tag, value, data, mode)
+}
+
+func (s *Space) sendTo(rank int, tag, value uint64, data []byte, mode Mode) Request {
+	l := s.lane
 	p := l.peer(rank)
 	if mode&Synchronous == 0 && p.sendEager(s.header(frameEager|mode.flags(), tag, label{word: value}), data) {
 		return Request{}

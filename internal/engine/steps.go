@@ -111,6 +111,9 @@ func (c *Call) send(to int, data []byte) {
 		if c.err = s.hopeless(p.rank); c.err != nil {
 			return
 		}
+		if l.observer != nil {
+			l.observer.callSends(c, p.rank, len(data))
+		}
 	}
 	if p.sendEager(s.header(frameEager, c.number, c.label), data) {
 		return

@@ -55,6 +55,9 @@ func (l *Lane) await(ctx context.Context, o *op, timeout time.Duration) bool {
 	if l.engine.cfg.Suspend != nil {
 		return l.awaitSimulated(ctx, o, timeout)
 	}
+	if l.observer != nil {
+		defer l.observer.endWait(o, l.observer.beginWait(o))
+	}
 	limit := timeLimit{timeout: timeout}
 	tired := false
 	if !l.polling {

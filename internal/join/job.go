@@ -27,6 +27,7 @@ type Job struct {
 	world           *Group
 	closed, crashed atomic.Bool
 	onCrash         atomic.Pointer[func()]
+	observation
 }
 
 // A Group is an engine's group with what runs its collectives.
@@ -79,6 +80,7 @@ func Over(ctx context.Context, session bootstrap.Session, s Settings, process *P
 		return nil, errors.Join(fmt.Errorf("rank %d cannot join: %w", session.Rank(), err), w.undo(), session.Close())
 	}
 	j := &Job{engine: e, session: session}
+	j.observe(s.Observing)
 	j.world = j.NewGroup(e.World())
 	return j, nil
 }
@@ -94,7 +96,7 @@ func (j *Job) Close(ctx context.Context) error {
 	if j.closed.Swap(true) {
 		return fmt.Errorf("close: the job is already %w", fault.ErrClosed)
 	}
-	return errors.Join(j.engine.Close(ctx), j.session.Close())
+	return errors.Join(j.reportAround(func() error { return j.engine.Close(ctx) }), j.session.Close())
 }
 
 // CloseIfOpen is for callers that ran a user's function, which may have closed the job itself.

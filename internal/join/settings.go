@@ -25,6 +25,8 @@ type Settings struct {
 	Machine func(rank int) string
 	// Hardware pretends that a rank has an RDMA device, or has none.
 	Hardware func(rank int) bool
+
+	Observing
 }
 
 // An Option changes Settings. yonder.Option is this type under another name.
@@ -58,6 +60,7 @@ func (s *Settings) complete() error {
 		fromEnv(&s.EagerLimit, "YONDER_EAGER_LIMIT", strconv.Atoi, 1, "a number of bytes"),
 		fromEnv(&s.Credit, "YONDER_CREDIT", strconv.Atoi, minCredit, "a number of bytes from 4096 up"),
 		s.singleCopyFromEnv(),
+		s.completeObserving(),
 	)
 }
 

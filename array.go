@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/fault"
 	"github.com/yonder-hpc/yonder/internal/kernel"
@@ -31,14 +32,14 @@ type array struct {
 
 // Alloc is collective. Each rank gives the length of its own part, which may be 0. The memory is zeroed.
 func Alloc[T any](ctx context.Context, g *Group, n int) (*Array[T], error) {
-	element, err := elementOf[T]("alloc")
+	element, err := collective.ElementOf[T]("alloc")
 	if err != nil {
 		return nil, err
 	}
 	if n < 0 {
 		return nil, invalid("alloc: a part cannot have %d elements", n)
 	}
-	elem := sizeOf[T]()
+	elem := collective.SizeOf[T]()
 	w, err := g.team().Alloc(ctx, element, min(n, math.MaxInt/elem)*elem)
 	if err != nil {
 		return nil, err
@@ -102,7 +103,7 @@ func (a *Array[T]) Put(ctx context.Context, rank, index int, src []T) error {
 	if !a.holds(rank, index, len(src)) || ctx.Err() != nil {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
-	part, offset, bytes := &a.parts[rank], index*sizeOf[T](), kernel.Bytes(src)
+	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
 	if len(bytes) == 8 && part.PutWord(offset, (*[8]byte)(bytes)) {
 		return nil
 	}
@@ -114,7 +115,7 @@ func (a *Array[T]) Get(ctx context.Context, rank, index int, dst []T) error {
 	if !a.holds(rank, index, len(dst)) || ctx.Err() != nil {
 		return a.refusal(ctx, "get from", rank, index, len(dst))
 	}
-	part, offset, bytes := &a.parts[rank], index*sizeOf[T](), kernel.Bytes(dst)
+	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(dst)
 	if len(bytes) == 8 && part.GetWord(offset, (*[8]byte)(bytes)) {
 		return nil
 	}
@@ -126,7 +127,7 @@ func (a *Array[T]) StartPut(rank, index int, src []T) Request {
 	if !a.holds(rank, index, len(src)) {
 		return failed(a.refusal(context.Background(), "put to", rank, index, len(src)))
 	}
-	return Request{core: a.parts[rank].Put(index*sizeOf[T](), kernel.Bytes(src), 0)}
+	return Request{core: a.parts[rank].Put(index*collective.SizeOf[T](), kernel.Bytes(src), 0)}
 }
 
 // StartGet starts a Get. dst must be left alone until the request has been waited for.
@@ -134,7 +135,7 @@ func (a *Array[T]) StartGet(rank, index int, dst []T) Request {
 	if !a.holds(rank, index, len(dst)) {
 		return failed(a.refusal(context.Background(), "get from", rank, index, len(dst)))
 	}
-	return Request{core: a.parts[rank].Get(index*sizeOf[T](), kernel.Bytes(dst), 0)}
+	return Request{core: a.parts[rank].Get(index*collective.SizeOf[T](), kernel.Bytes(dst), 0)}
 }
 
 // Flush waits until the puts and accumulates to a rank's part that have returned, or been waited for, on any goroutine
@@ -170,7 +171,7 @@ func (a *Array[T]) PutNotify(ctx context.Context, rank, index int, src []T, id i
 	if !a.holds(rank, index, len(src)) || ctx.Err() != nil {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
-	part, offset, bytes := &a.parts[rank], index*sizeOf[T](), kernel.Bytes(src)
+	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
 	if len(bytes) != 8 || !part.PutWord(offset, (*[8]byte)(bytes)) {
 		if err := part.Put(offset, bytes, engine.More).Finish(ctx); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/kernel"
 )
@@ -21,7 +22,7 @@ func checkSend[T any](to, tag int) error {
 	if uint(tag) > maxTag {
 		return badTag("send to", to, tag)
 	}
-	_, err := elementOf[T]("send")
+	_, err := collective.ElementOf[T]("send")
 	return err
 }
 
@@ -29,12 +30,12 @@ func checkReceive[T any](from, tag int) error {
 	if uint(tag) > maxTag && tag != AnyTag {
 		return badTag("receive from", from, tag)
 	}
-	_, err := elementOf[T]("receive")
+	_, err := collective.ElementOf[T]("receive")
 	return err
 }
 
 // usual reports whether a message's tag and type need no further check.
-func usual[T any](tag int) bool { return uint(tag) <= maxTag && known[T]() != 0 }
+func usual[T any](tag int) bool { return uint(tag) <= maxTag && collective.Known[T]() != 0 }
 
 func badTag(verb string, rank, tag int) error {
 	return invalid("%s rank %d: tag %d is outside 0 to %d", verb, rank, tag, maxTag)
@@ -78,10 +79,10 @@ func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status
 	}
 	var st engine.Status
 	err := g.messages().Receive(ctx, from, uint64(tag), kernel.Bytes(into), 0, &st)
-	if count := st.Size / sizeOf[T](); err == nil && count*sizeOf[T]() == st.Size {
+	if count := st.Size / collective.SizeOf[T](); err == nil && count*collective.SizeOf[T]() == st.Size {
 		return Status{Rank: st.Rank, Tag: int(st.Tag), Count: count}, nil
 	}
-	return statusOf(&st, sizeOf[T](), err)
+	return statusOf(&st, collective.SizeOf[T](), err)
 }
 
 // RecvAlloc is Recv into a new slice of the message's length.
@@ -96,7 +97,7 @@ func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status
 	}
 	var st engine.Status
 	err := g.messages().Receive(ctx, from, uint64(tag), nil, engine.Grow, &st)
-	status, err := statusOf(&st, sizeOf[T](), err)
+	status, err := statusOf(&st, collective.SizeOf[T](), err)
 	if err != nil {
 		return nil, status, err
 	}
@@ -120,5 +121,5 @@ func StartRecv[T any](g *Group, from, tag int, into []T) Request {
 			return failed(err)
 		}
 	}
-	return Request{core: g.messages().StartReceive(from, uint64(tag), kernel.Bytes(into), 0), elem: sizeOf[T]()}
+	return Request{core: g.messages().StartReceive(from, uint64(tag), kernel.Bytes(into), 0), elem: collective.SizeOf[T]()}
 }

@@ -417,4 +417,3 @@ func TestProgressWhileComputing(t *testing.T) {
 		return err
 	})
 }
-

@@ -1,8 +1,9 @@
 package collective
 
 import (
+	"cmp"
 	"reflect"
-	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/yonder-hpc/yonder/internal/engine"
@@ -26,30 +27,49 @@ var numberTypes = [32]kernel.Type{
 // The table above takes int for 64 bits, as offsets past 4 GiB do.
 const _ = uint(unsafe.Sizeof(int(0)) - 8)
 
-// NumberOf returns zero if T is not a number.
-func NumberOf[T any]() kernel.Type { return numberTypes[reflect.TypeFor[T]().Kind()%32] }
+// checked remembers the types that have passed ElementOf, since asking package reflect takes as long as sending a
+// message. An entry is the type's identity above its Element.
+var checked [256]atomic.Uint64
+
+// identity is the address of the descriptor of *T, which is the first word of an interface that holds one.
+func identity[T any]() uint64 {
+	var boxed any = (*T)(nil)
+	return uint64(*(*uintptr)(unsafe.Pointer(&boxed)))
+}
+
+// Known returns T's element if T has been checked, or zero.
+func Known[T any]() engine.Element {
+	id := identity[T]()
+	if entry := checked[uint8(id>>5)].Load(); entry>>16 == id {
+		return engine.Element(entry)
+	}
+	return 0
+}
 
 // ElementOf checks that values of T mean the same in another process.
 func ElementOf[T any](operation string) (engine.Element, error) {
-	if t := NumberOf[T](); t != 0 {
-		return engine.Number(t), nil
+	if element := Known[T](); element != 0 {
+		return element, nil
 	}
-	return otherElement(operation, reflect.TypeFor[T]())
+	return checkType(operation, reflect.TypeFor[T](), identity[T]())
 }
 
-var plainTypes sync.Map // of reflect.Type
+// NumberOf returns zero if T is not a number.
+func NumberOf[T any]() kernel.Type {
+	element, _ := ElementOf[T]("")
+	return element.Number()
+}
 
-func otherElement(operation string, t reflect.Type) (engine.Element, error) {
-	if _, known := plainTypes.Load(t); !known {
-		switch {
-		case holdsPointers(t):
-			return 0, fault.New(fault.ErrInvalid, "%s: %v holds pointers, which mean nothing to another rank", operation, t)
-		case t.Size() == 0:
-			return 0, fault.New(fault.ErrInvalid, "%s: %v has no size, so its elements cannot be counted", operation, t)
-		}
-		plainTypes.Store(t, nil)
+func checkType(operation string, t reflect.Type, id uint64) (engine.Element, error) {
+	switch {
+	case holdsPointers(t):
+		return 0, fault.New(fault.ErrInvalid, "%s: %v holds pointers, which mean nothing to another rank", operation, t)
+	case t.Size() == 0:
+		return 0, fault.New(fault.ErrInvalid, "%s: %v has no size, so its elements cannot be counted", operation, t)
 	}
-	return engine.Opaque(int(t.Size())), nil
+	element := cmp.Or(engine.Number(numberTypes[t.Kind()]), engine.Opaque(int(t.Size())))
+	checked[uint8(id>>5)].Store(id<<16 | uint64(element))
+	return element, nil
 }
 
 func holdsPointers(t reflect.Type) bool {
@@ -57,8 +77,8 @@ func holdsPointers(t reflect.Type) bool {
 	case reflect.Array:
 		return t.Len() > 0 && holdsPointers(t.Elem())
 	case reflect.Struct:
-		for field := range t.Fields() {
-			if holdsPointers(field.Type) {
+		for i := range t.NumField() {
+			if holdsPointers(t.Field(i).Type) {
 				return true
 			}
 		}

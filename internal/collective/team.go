@@ -101,7 +101,7 @@ func (t *Team) run(ctx context.Context, a *Args) error {
 			j.form = asked
 		}
 	}
-	err := t.group.Sprint(ctx, &j.Call)
+	err := t.group.Run(ctx, &j.Call)
 	j.forget()
 	return err
 }

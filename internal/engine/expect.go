@@ -57,20 +57,6 @@ func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, 
 	return err
 }
 
-// Sprint is Run, for a caller that has nothing else to do meanwhile.
-func (g *Group) Sprint(ctx context.Context, c *Call) error {
-	l := g.lane
-	l.lock()
-	l.sprinting = true
-	g.start(c, ctx.Err())
-	l.sprinting = false
-	if c.state != callEnded && !c.await(ctx, Forever) {
-		c.cancel(ctx.Err())
-	}
-	l.unlock()
-	return c.result()
-}
-
 // expect takes a receive step at once if it can. It must be the last before the call would wait anyway.
 func (c *Call) expect(step *schedule.Step) bool {
 	g := c.group

@@ -98,7 +98,7 @@ func (l *Lane) deliver(rank int, h transport.Header, payload []byte) bool {
 }
 
 func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
-	switch kind := uint8(h.Meta); kind {
+	switch uint8(h.Meta) {
 	case frameBegin:
 		l.onBegin(p, h, payload)
 	case frameAnnounce:
@@ -137,7 +137,7 @@ func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
 	case frameRelease:
 		l.onRelease(h)
 	default:
-		l.violation(p, "a frame of unknown kind %d", kind)
+		l.dispatchRDMA(p, h, payload)
 	}
 }
 

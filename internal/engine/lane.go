@@ -55,7 +55,6 @@ type Lane struct {
 	losses        losses
 	gossip        *gossip // lane 0 only
 
-	rdmaLane
 	waiting
 	background
 	pools

@@ -38,7 +38,7 @@ type account struct {
 
 type ledgerEntry struct {
 	op     *op
-	bundle  *Bundle
+	bundle *Bundle
 	serial uint64
 }
 
@@ -100,7 +100,7 @@ func (d *Ledger) end(a *account, e *ledgerEntry) {
 // A ledgerWait picks the requests of a bundle, or else those to a rank or AnyRank up to a serial number.
 type ledgerWait struct {
 	ledger *Ledger
-	bundle  *Bundle
+	bundle *Bundle
 	rank   int
 	serial uint64
 }

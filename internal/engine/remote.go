@@ -27,7 +27,6 @@ type Remote struct {
 	key         uint64
 	world, rank int // rank is for errors
 	attached    bool
-	rdmaRemote
 }
 
 // Any bit in a rank's gate sends operations on it through the lane.
@@ -54,7 +53,8 @@ func (r *Remote) enter() *guard {
 	if !g.try(r.life.id) {
 		g = r.guards.enter(r.life.id)
 	}
-	if r.life.closed.Load() || r.gate.Load() != 0 {
+	// A region that its owner has freed reads as zeros here. Frames get an error from the owner instead.
+	if r.life.closed.Load() || r.gate.Load() != 0 || atomic.LoadUint32(&r.header.Live) == 0 {
 		g.leave()
 		return nil
 	}

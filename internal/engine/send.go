@@ -162,6 +162,7 @@ func (l *Lane) announce(p *peer, o *op) bool {
 			l.scratch = appendWords(l.scratch, o.loan.Ticket, o.loan.Address)
 		}
 	}
+	l.scratch = p.offerRead(o, l.scratch)
 	if !p.send(o.space.header(frameAnnounce, o.tag, o.label), l.scratch) {
 		p.reclaim(o)
 		return false
@@ -177,6 +178,7 @@ func (l *Lane) announce(p *peer, o *op) bool {
 
 // reclaim ends o's loan, if it has one, and reports whether the receiver had not taken it.
 func (p *peer) reclaim(o *op) bool {
+	o.endOffer()
 	loan := o.loan
 	o.loan = transport.Loan{}
 	return loan.Ticket == 0 || p.lender.Reclaim(loan)

@@ -27,7 +27,7 @@ type Fact struct{ Name, Finding string }
 // Machine looks at this machine. It sends nothing over the network.
 func Machine() []Section {
 	return []Section{
-		{"Transports", append(sharedMemory(), Fact{"tcp", finding(interfaces())})},
+		{"Transports", append(sharedMemory(), Fact{"tcp", finding(interfaces())}, fabric())},
 		{"Launchers", []Fact{
 			{"started by", cmp.Or(bootstrap.Launcher(), "none: a program started from here has one rank")},
 			{"PMI-1", "built in, for yonder run, mpiexec.hydra and srun --mpi=pmi2"},

@@ -47,6 +47,10 @@ type Ring struct {
 	WantsRoom uint32
 	_         [124]byte
 
+	// Boxes carry frames in both directions, in the ring of the pair's lower rank, who has both at first. A box
+	// belongs to whoever last took a frame from it, who may send its next frame there in place of a slot.
+	Boxes [2]Box
+
 	// Loans say who got each buffer that the sender offered for reading: see LoanTaken.
 	Loans [64]uint64
 }
@@ -60,10 +64,16 @@ const LoanTaken = 1 << 63
 // A Slot is one frame in one cache line. A payload longer than Inline lies in the data area, at the next multiple
 // of 64, or at the start if it would not fit there.
 type Slot struct {
-	Stamp  uint32 // the frame's number, counted from 1 and written last
+	Stamp  uint32 // written last: twice the frame's number, counted from 1, plus 1 from the pair's lower rank
 	Length uint32
 	Header [4]uint64
 	Inline [24]byte
+}
+
+// A Box is a slot with a pair of lines to itself.
+type Box struct {
+	Slot
+	_ [64]byte
 }
 
 // SlotSize is the distance between slots.

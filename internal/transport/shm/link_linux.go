@@ -18,11 +18,15 @@ const (
 	chunk = 8 << 10
 	// slotsAhead is how early the sender starts to take a slot's line back from the receiver's cache.
 	slotsAhead = 4
+	// declineEvery is how many frames a caller may take through Expect before it must poll.
+	declineEvery = 128
 )
 
 // A link is the sender's side of a ring, which it makes for its first frame.
 type link struct {
 	ring
+	stamp                uint32 // of the next frame
+	boxes                boxes
 	written, dataWritten uint64
 	// How far the sender may go, by what the receiver last reported.
 	slotLimit, dataLimit uint64
@@ -46,10 +50,7 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 	if k.written >= k.slotLimit && !k.makeRoom(0) {
 		return k.dead
 	}
-	slot := k.slot(k.written)
-	if len(payload) <= inlineSize {
-		cpu.Copy(slot.Inline[:], payload)
-	} else {
+	if len(payload) > inlineSize {
 		offset, next := k.place(k.dataWritten, len(payload))
 		if next > k.dataLimit && !k.makeRoom(next) {
 			return k.dead
@@ -57,10 +58,20 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 		copy(k.data[offset:], payload)
 		k.dataWritten = next
 	}
+	var slot *layout.Slot
+	if k.boxes.nOurs > 0 && k.stamp/2%slotEvery != 0 {
+		slot = k.boxes.give()
+	} else {
+		slot = k.slot(k.written)
+		k.written++
+		cpu.PrefetchForWrite(&k.slot(k.written + slotsAhead).Inline[0])
+	}
+	if len(payload) <= inlineSize {
+		cpu.Copy(slot.Inline[:], payload)
+	}
 	slot.Length, slot.Header[0], slot.Header[1], slot.Header[2], slot.Header[3] = uint32(len(payload)), h.Meta, h.A, h.B, h.C
-	k.written++
-	cpu.Publish32(&slot.Stamp, uint32(k.written))
-	cpu.PrefetchForWrite(&k.slot(k.written + slotsAhead).Inline[0])
+	cpu.Publish32(&slot.Stamp, k.stamp)
+	k.stamp += 2
 	// Without the fence the flag could be read before the frame is seen, and a receiver that parks between the two
 	// would sleep on it.
 	cpu.Fence()
@@ -147,7 +158,9 @@ func (k *link) offerRing(dataSize int) error {
 		unmap(mapping)
 		return err
 	}
-	k.ring = r
+	if k.ring = r; k.port.t.cfg.Rank < k.peer.rank {
+		k.boxes.open(r.header, true)
+	}
 	return nil
 }
 
@@ -172,12 +185,12 @@ func (k *link) ringBell() {
 
 func (k *link) Expect(meta, a, b uint64, spins int) (c uint64, payload []byte, ok bool) {
 	r := k.in
-	if r == nil || r.broken {
+	if r == nil || r.broken || r.stamp/2%declineEvery == 0 {
 		return 0, nil, false
 	}
-	slot, stamp := r.slot(r.read), uint32(r.read+1)
-	for ; atomic.LoadUint32(&slot.Stamp) != stamp; spins-- {
-		if spins <= 0 {
+	slot := r.peek()
+	for ; slot == nil; slot = r.peek() {
+		if spins--; spins < 0 {
 			return 0, nil, false
 		}
 		cpu.Pause()
@@ -192,10 +205,9 @@ func (k *link) Expect(meta, a, b uint64, spins int) (c uint64, payload []byte, o
 	} else {
 		payload, dataRead, ok = r.payload(slot)
 	}
-	if !ok || r.reportDue(r.read+1, dataRead) {
+	if !ok || (slot == r.next || dataRead != r.dataRead) && r.reportDue(r.read+1, dataRead) {
 		return 0, nil, false
 	}
-	r.read++
-	r.dataRead = dataRead
+	r.consume(slot, dataRead)
 	return slot.Header[3], payload, true
 }

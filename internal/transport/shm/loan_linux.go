@@ -49,10 +49,6 @@ func (k *link) Read(loan transport.Loan, offset int, dst []byte) bool {
 }
 
 func (k *link) Take(loan transport.Loan) bool {
-	for _, r := range k.port.rings {
-		if r.peer == k.peer {
-			return atomic.CompareAndSwapUint64(&r.header.Loans[loan.Ticket%loans], loan.Ticket, loan.Ticket|layout.LoanTaken)
-		}
-	}
-	return false
+	return k.in != nil &&
+		atomic.CompareAndSwapUint64(&k.in.header.Loans[loan.Ticket%loans], loan.Ticket, loan.Ticket|layout.LoanTaken)
 }

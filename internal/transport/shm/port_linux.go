@@ -56,20 +56,20 @@ func (p *port) post(m mail) {
 }
 
 func (p *port) Link(rank int) transport.Link {
+	p.t.mu.Lock()
+	defer p.t.mu.Unlock()
+	k := p.link(rank)
+	p.t.connect(k.peer)
+	return k
+}
+
+// link needs the transport's lock.
+func (p *port) link(rank int) *link {
 	k := p.links[rank]
 	if k == nil {
-		t := p.t
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		k = &link{port: p, peer: t.peers[rank]}
+		k = &link{port: p, peer: p.t.peers[rank], stamp: firstStamp(p.t.cfg.Rank, rank)}
 		k.dead = k.peer.lost || p.dropped[rank]
 		p.links[rank] = k
-		for _, r := range p.rings {
-			if r.rank == rank {
-				k.in = r
-			}
-		}
-		t.connect(k.peer)
 	}
 	return k
 }
@@ -79,9 +79,9 @@ func (p *port) Poll() (worked bool) {
 		p.answerBell()
 	}
 	for _, r := range p.hot {
-		if !r.ready() {
+		if slot := r.peek(); slot == nil || r.broken {
 			r.busy = false
-		} else if r.deliver(p) {
+		} else if r.deliver(p, slot) {
 			worked = true
 		}
 	}
@@ -112,24 +112,29 @@ func (p *port) answerBell() {
 		switch {
 		case m.lost != nil:
 			p.lose(m.lost)
-		case p.dropped[m.ring.rank]:
+		case p.dropped[m.ring.rank] || p.link(m.ring.rank).in != nil:
 			m.ring.close(p.t)
 		default:
-			r, bit := m.ring, uint32(len(p.rings)%layout.BellBits)
-			r.header.Bell, r.header.Bit = p.index, bit
-			p.rings, p.byBit[bit] = append(p.rings, r), append(p.byBit[bit], r)
-			p.heat(r)
-			if k := p.links[r.rank]; k != nil {
-				k.in = r
-			}
+			p.adopt(m.ring)
 		}
 	}
 	p.mail = nil
 }
 
+func (p *port) adopt(r *inRing) {
+	k, me, bit := p.link(r.rank), p.t.cfg.Rank, uint32(len(p.rings)%layout.BellBits)
+	k.in, r.boxes, r.stamp = r, &k.boxes, firstStamp(r.rank, me)
+	if r.rank < me {
+		k.boxes.open(r.header, false)
+	}
+	r.header.Bell, r.header.Bit = p.index, bit
+	p.rings, p.byBit[bit] = append(p.rings, r), append(p.byBit[bit], r)
+	p.heat(r)
+}
+
 func (p *port) heat(r *inRing) {
 	if !r.hot && !r.broken {
-		r.hot, r.swept = true, ^uint64(0)
+		r.hot, r.swept = true, r.stamp+1
 		p.hot = append(p.hot, r)
 	}
 }
@@ -143,8 +148,8 @@ func (p *port) sweep() {
 		return
 	}
 	p.hot = slices.DeleteFunc(p.hot, func(r *inRing) bool {
-		r.hot = r.swept != r.read || !r.park()
-		r.swept = r.read
+		r.hot = r.swept != r.stamp || !r.park()
+		r.swept = r.stamp
 		return !r.hot
 	})
 }

@@ -57,13 +57,17 @@ func (r *ring) place(position uint64, n int) (offset int, next uint64) {
 // An inRing is the receiver's side.
 type inRing struct {
 	ring
+	next           *layout.Slot // the slot of the next frame, unless that is in a box
+	stamp          uint32       // of the next frame
+	boxes          *boxes
 	read, dataRead uint64
 	busy           bool // the last look found a frame
 	hot, broken    bool
 	rank           int
 	// What the sender has been told, and what the last sweep saw.
-	told, dataTold, swept uint64
-	peer                  *peer
+	told, dataTold uint64
+	swept          uint32
+	peer           *peer
 }
 
 func openRing(p *peer, file *memory.File) (*inRing, error) {
@@ -77,21 +81,40 @@ func openRing(p *peer, file *memory.File) (*inRing, error) {
 			if err != nil {
 				return nil, fmt.Errorf("mapping its ring: %w", err)
 			}
-			return &inRing{ring: viewRing(mapping, slots), peer: p, rank: p.rank}, nil
+			r := &inRing{ring: viewRing(mapping, slots), peer: p, rank: p.rank}
+			r.next = r.slot(0)
+			return r, nil
 		}
 	}
 	return nil, fmt.Errorf("it sent a ring of %d bytes, which no ring has", size)
 }
 
-func (r *inRing) ready() bool {
-	return atomic.LoadUint32(&r.slot(r.read).Stamp) == uint32(r.read+1) && !r.broken
+// peek returns the next frame, or nil.
+func (r *inRing) peek() *layout.Slot {
+	if atomic.LoadUint32(&r.next.Stamp) == r.stamp {
+		return r.next
+	}
+	return r.boxes.find(r.stamp)
+}
+
+func (r *inRing) ready() bool { return !r.broken && r.peek() != nil }
+
+// consume moves past a frame that peek returned.
+func (r *inRing) consume(slot *layout.Slot, dataRead uint64) {
+	r.stamp += 2
+	r.dataRead = dataRead
+	if slot == r.next {
+		r.read++
+		r.next = r.slot(r.read)
+	} else {
+		r.boxes.take(slot)
+	}
 }
 
 // deliver hands over the ring's first frame, and those behind it if frames have been coming fast. A lone frame is
 // probably being waited for, and a look at the next slot would cost its waiter a cache miss.
-func (r *inRing) deliver(p *port) (worked bool) {
+func (r *inRing) deliver(p *port, slot *layout.Slot) (worked bool) {
 	for n := 1; ; n++ {
-		slot := r.slot(r.read)
 		payload, dataRead, ok := r.payload(slot)
 		if !ok {
 			r.broken = true
@@ -102,13 +125,16 @@ func (r *inRing) deliver(p *port) (worked bool) {
 		if !p.sink.Deliver(r.rank, h, payload) {
 			return worked
 		}
-		r.read++
-		r.dataRead, worked = dataRead, true
+		r.consume(slot, dataRead)
+		worked = true
 		if r.reportDue(r.read, dataRead) {
 			r.report(p.t)
 		}
-		if !r.busy || n == framesPerPoll || !r.ready() {
+		if !r.busy || n == framesPerPoll {
 			r.busy = true
+			return true
+		}
+		if slot = r.peek(); slot == nil {
 			return true
 		}
 	}

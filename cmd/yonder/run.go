@@ -44,6 +44,8 @@ func newRunCommand() *cobra.Command {
 	flags.BoolVar(&f.config.Survive, "survive", false, "a dead rank does not end the others")
 	flags.DurationVar(&f.config.Timeout, "timeout", 0, "end the job after this long, saying what each rank was waiting for")
 	flags.BoolVar(&f.config.Label, "label", false, "prefix each output line with its rank")
+	flags.BoolVar(&f.config.Stats, "stats", false, "end with a table of each rank's operations, bytes and time waiting")
+	flags.StringVar(&f.config.Trace, "trace", "", "write a timeline of all ranks to `FILE`, for Perfetto")
 	flags.StringVarP(&f.hostFile, "hostfile", "m", "", "run over ssh on the machines that `FILE` lists")
 	flags.StringVar(&f.ssh, "ssh", os.Getenv("YONDER_SSH"), "the ssh `COMMAND`, with any options (default $YONDER_SSH, or ssh)")
 	flags.StringArrayVarP(&f.env, "env", "x", nil, "give every rank a variable: `NAME`=VALUE, or NAME for its value here")
@@ -56,6 +58,8 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) (err error) {
 	switch given := cmd.Flags().Changed; {
 	case given("ranks") && config.Ranks < 1:
 		return fmt.Errorf("-n is %d, but must be at least 1", config.Ranks)
+	case given("trace") && config.Trace == "":
+		return errors.New("--trace needs the name of a file")
 	case given("hostfile"):
 		if config.Hosts, err = launch.ReadHostFile(f.hostFile); err != nil {
 			return err

@@ -59,11 +59,7 @@ func (e *extended) leave() error {
 // then exits too, it is not taken for the cause, though news of its exit may arrive first. It waits for no answer, and
 // does nothing after the first call or under another launcher.
 func Witness(s Session, failed int) {
-	ours, ok := s.(*session)
-	if !ok || failed == ours.rank {
-		return
-	}
-	if e, ok := ours.via.(*extended); ok {
+	if e := underYonderRun(s); e != nil && failed != s.Rank() {
 		e.witness.Do(func() {
 			_ = e.link.send(pmi.Message{Command: pmi.Witness, Fields: pmi.Fields{pmi.RankField: strconv.Itoa(failed)}}) // only a hint
 		})

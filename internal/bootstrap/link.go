@@ -18,6 +18,8 @@ type link struct {
 	hooks  Hooks
 	onLoss func() // may be nil
 
+	reporter atomic.Pointer[func()]
+
 	replies chan pmi.Message
 	ended   chan struct{}
 	cause   error       // why reading ended; set before ended is closed
@@ -42,6 +44,8 @@ func (l *link) read(in *pmi.Reader) {
 			return
 		case m.Command == pmi.Waits:
 			go l.tellWaits(m) // a hook that blocks must not hide the launcher's death
+		case m.Command == pmi.Report:
+			go l.report()
 		default:
 			select {
 			case l.replies <- m:
@@ -52,6 +56,7 @@ func (l *link) read(in *pmi.Reader) {
 }
 
 func (l *link) tellWaits(question pmi.Message) {
+	l.report() // the launcher may end the job once it has the answer
 	if l.hooks.Waits != nil {
 		question.Payload = pmi.PackWaits(l.hooks.Waits())
 	}

@@ -29,6 +29,7 @@ type coordinator struct {
 	spaceName string
 	inquiry   *inquiry // the one under way
 	inquiries int
+	reports   *reports // nil unless wanted
 
 	verdict
 }
@@ -56,9 +57,9 @@ const (
 	jobDropped // its socket closed without a goodbye
 )
 
-func newCoordinator(config Config, places []Place, out *output) *coordinator {
+func newCoordinator(config Config, places []Place, out *output, reports *reports) *coordinator {
 	c := &coordinator{
-		config: config, out: out, spaceName: newSpaceName(),
+		config: config, out: out, reports: reports, spaceName: newSpaceName(),
 		work: make(chan func(), 64), done: make(chan struct{}), inputTaken: make(chan struct{}, 1),
 		hosts: map[string]*hostState{}, meetings: map[int]*meeting{}, store: map[string]string{},
 	}
@@ -81,6 +82,9 @@ func (c *coordinator) run(ctx context.Context, programs []program) error {
 	if c.config.Timeout > 0 {
 		defer c.after(c.config.Timeout, c.timeOut).Stop()
 	}
+	if c.reports != nil {
+		c.keepAskingForReports()
+	}
 	for cancelled := ctx.Done(); len(c.hosts) > 0; {
 		select {
 		case do := <-c.work:
@@ -95,9 +99,15 @@ func (c *coordinator) run(ctx context.Context, programs []program) error {
 			c.passOn(s)
 		}
 	}
+	err := c.outcome()
+	if traceErr := c.publishReports(); err == nil {
+		err = traceErr
+	} else if traceErr != nil {
+		c.notes.push(traceErr.Error())
+	}
 	c.notes.close()
 	<-c.notes.drained
-	return c.outcome()
+	return err
 }
 
 // do runs f on the coordinator's goroutine, unless the job is over.
@@ -205,6 +215,9 @@ func (c *coordinator) planFor(places []Place) plan {
 	if c.config.Transport != "" {
 		p.Env = append(p.Env, "YONDER_TRANSPORT="+c.config.Transport)
 	}
+	if c.reports != nil {
+		p.Env = append(p.Env, c.reports.variable())
+	}
 	for _, place := range places {
 		rank := rankPlan{Rank: place.Rank}
 		if place.Rank == 0 && c.config.RootCommand != nil {
@@ -274,6 +287,18 @@ func (c *coordinator) send(m pmi.Message, to ...channel) {
 	for host, channels := range byHost {
 		host.obey(order{Kind: orderSend, To: channels, Data: data})
 	}
+}
+
+// openChannels returns those of the jobs that living ranks are in.
+func (c *coordinator) openChannels() (open []channel) {
+	for _, rank := range c.ranks {
+		for job, state := range rank.jobs {
+			if state == jobOpen && !rank.ended {
+				open = append(open, channel{rank.Rank, job})
+			}
+		}
+	}
+	return open
 }
 
 func (c *coordinator) signalAll(s syscall.Signal) {

@@ -25,14 +25,12 @@ func (c *coordinator) inquire() {
 	c.inquiries++
 	q := &inquiry{id: strconv.Itoa(c.inquiries), pending: map[channel]bool{}, waits: map[int][]stuck.Wait{}}
 	c.inquiry = q
-	var asked []channel
 	for _, rank := range c.ranks {
 		q.waits[rank.Rank] = c.knownWaits(rank)
-		for job, state := range rank.jobs {
-			if ch := (channel{rank.Rank, job}); state == jobOpen && !rank.ended {
-				q.pending[ch], asked = true, append(asked, ch)
-			}
-		}
+	}
+	asked := c.openChannels()
+	for _, ch := range asked {
+		q.pending[ch] = true
 	}
 	c.send(pmi.Message{Command: pmi.Waits, Fields: pmi.Fields{"id": q.id}}, asked...)
 	if len(asked) == 0 {

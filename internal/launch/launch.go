@@ -40,6 +40,9 @@ type Config struct {
 	Timeout time.Duration // 0 means none
 	Label   bool          // each output line begins with its rank
 
+	Stats bool   // end with a table of what each rank did
+	Trace string // the file for a timeline, if any
+
 	Stdin          io.Reader // for rank 0; nil is empty
 	Stdout, Stderr io.Writer // nil discards
 
@@ -91,6 +94,10 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	out := newOutput(config.Stdout, config.Stderr, config.Label)
+	reports, err := newReports(config, len(places))
+	if err != nil {
+		return err
+	}
 
 	commands := [][]string{config.Command}
 	if config.RootCommand != nil {
@@ -106,7 +113,7 @@ func Run(ctx context.Context, config Config) error {
 		}
 		programs = append(programs, p)
 	}
-	return newCoordinator(config, places, out).run(ctx, programs)
+	return newCoordinator(config, places, out, reports).run(ctx, programs)
 }
 
 func (c Config) check() error {

@@ -32,6 +32,8 @@ func (c *coordinator) serve(from channel, m pmi.Message) {
 		}
 	case pmi.Waits:
 		c.takeWaits(from, m)
+	case pmi.Report:
+		c.takeReport(from, m)
 	case pmi.Witness:
 		if rank, err := m.Int(pmi.RankField); err == nil && rank >= 0 && rank < len(c.ranks) {
 			c.ranks[from.Rank].mourns = &c.ranks[rank]

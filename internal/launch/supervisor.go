@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // lingerTime is how long the children of a rank that has ended may go on writing to its output.
@@ -101,7 +103,9 @@ func (s *supervisor) environment(local int, cpus []int) []string {
 // startsAnotherJob reports whether a variable of ours would lead a rank to the launcher that started us.
 func startsAnotherJob(pair string) bool {
 	name, _, _ := strings.Cut(pair, "=")
-	return slices.Contains([]string{"YONDER_RANK", "YONDER_SIZE", "YONDER_ROOT", "PMI_PORT", "PMIX_NAMESPACE", "PMIX_RANK"}, name)
+	return slices.Contains([]string{
+		"YONDER_RANK", "YONDER_SIZE", "YONDER_ROOT", "PMI_PORT", "PMIX_NAMESPACE", "PMIX_RANK", observe.ReportVariable,
+	}, name)
 }
 
 func (s *supervisor) startOne(rank int, cmd *exec.Cmd, cpus []int, stdin *os.File) (err error) {

@@ -47,6 +47,7 @@ func (c *coordinator) rankEnded(rank *rankState, how ending) {
 	if c.config.Survive {
 		c.notes.push(rank.obituary() + "; the others go on")
 	} else if len(c.failed) == 1 {
+		c.askForReports()
 		c.after(settleTime, c.settle)
 	}
 }

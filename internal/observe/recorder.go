@@ -169,7 +169,9 @@ func (r *Recorder) Counters() Report {
 
 func (r *Recorder) counters() Report {
 	now := r.now()
-	report := Report{Rank: r.rank, Machine: r.machine, Start: r.start, Elapsed: now, Waiting: r.waited}
+	report := Report{
+		Rank: r.rank, Machine: r.machine, Start: time.Duration(r.start.UnixNano()), Elapsed: now, Waiting: r.waited,
+	}
 	if r.waiters > 0 {
 		report.Waiting += now - r.waitingSince
 	} else if r.stopped != 0 {

@@ -100,8 +100,8 @@ type Event struct {
 // A Report is what a rank has recorded so far.
 type Report struct {
 	Rank    int
-	Machine int       // equal for ranks that share a clock
-	Start   time.Time // by that clock
+	Machine int           // equal for ranks that share a clock
+	Start   time.Duration // by that clock, since 1970
 	Elapsed time.Duration
 	// Waiting is the part of Elapsed in which at least one goroutine waited.
 	Waiting  time.Duration
@@ -112,4 +112,5 @@ type Report struct {
 	Unfinished []Event // waits and calls still open, with Elapsed as their end
 	Dropped    int64
 	FullSince  time.Duration // when the first was dropped
+	refused    int64         // dropped by a Collection
 }

@@ -29,6 +29,8 @@ const (
 	Waits = "yonder_waits"
 	// Witness says that the rank in RankField has failed, before the sender acts on that. It has no reply.
 	Witness = "yonder_witness"
+	// Report goes from the launcher to the rank, to ask for what it has recorded. The rank may also send that unasked.
+	Report = "yonder_report"
 	// Leave ends a rank's part in a job.
 	Leave = "yonder_leave"
 )

@@ -153,8 +153,8 @@ func (g *gossip) onBallot(p *peer, payload []byte) {
 		l.violation(p, "a ballot that cannot be")
 		return
 	}
-	notices, ok := l.publishAll(p, payload[ballotWords*wordSize:])
-	if ok && l.closed == nil {
+	var notices []notice
+	if l.publishAll(p, payload[ballotWords*wordSize:], &notices) && l.closed == nil {
 		g.agreement(ID(word(payload, 1))).hear(p.rank, step(word(payload, 0)>>8), ID(word(payload, 2)), notices)
 	}
 }

@@ -117,8 +117,11 @@ func (e *Engine) part(ctx context.Context) error {
 	// Peers that miss the last frames take this rank for dead, which ends their wait as well, only later.
 	l.lock()
 	defer l.unlock()
+	if l.gossip.holding {
+		l.gossip.spread()
+	}
 	_, _ = l.watch(ctx, linger, &until{"close", func() bool {
-		return !l.hasNews.Load() && len(l.backlogged) == 0 && l.flushPorts()
+		return !l.hasNews.Load() && !l.gossip.holding && len(l.backlogged) == 0 && l.flushPorts()
 	}}, nil)
 	return nil
 }

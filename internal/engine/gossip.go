@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"slices"
+	"time"
+
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
@@ -11,6 +14,9 @@ type gossip struct {
 	lane       *Lane
 	neighbours []neighbour
 	agreements map[ID]*agreement
+
+	holding    bool // there are departures to tell of
+	quietUntil time.Duration
 }
 
 type neighbour struct {
@@ -39,10 +45,29 @@ func (g *gossip) befriend(rank int) {
 	g.neighbours = append(g.neighbours, neighbour{peer: g.lane.peer(rank)})
 }
 
+// departurePause spaces the frames that tell only of departures. When a job ends raggedly every rank has one, and a
+// frame for each would cost the square of the job's size.
+const departurePause = 4 * time.Millisecond
+
+// relay passes fresh news on, at once unless it can wait for more of its kind.
+func (g *gossip) relay(fresh []notice) {
+	e := g.lane.engine
+	urgent := slices.ContainsFunc(fresh, func(n notice) bool {
+		return n.kind == noticeLeft && n.rank == e.Rank() || n.kind != noticeLeft && n.before&left == 0
+	})
+	if urgent || e.now() >= g.quietUntil {
+		g.spread()
+	} else if !g.holding {
+		g.holding = true
+		g.lane.kick()
+	}
+}
+
 // spread tells each neighbour what it has not had from this rank.
 func (g *gossip) spread() {
 	l := g.lane
 	me, n := l.engine.Rank(), l.engine.Size()
+	g.holding, g.quietUntil = false, l.engine.now()+departurePause
 	for _, step := range [...]int{1, n - 1} {
 		for rank := (me + step) % n; rank != me; rank = (rank + step) % n {
 			if l.fates[rank]&failed == 0 {
@@ -98,22 +123,25 @@ func (l *Lane) onNews(p *peer, payload []byte) {
 		l.gossip.onBallot(p, payload)
 	default:
 		l.gossip.befriend(p.rank) // it may have adopted this rank in place of a dead one
-		l.publishAll(p, payload)
+		l.publishAll(p, payload, nil)
 	}
 }
 
-func (l *Lane) publishAll(p *peer, payload []byte) (notices []notice, ok bool) {
+// publishAll also appends the notices to keep, unless that is nil.
+func (l *Lane) publishAll(p *peer, payload []byte, keep *[]notice) (ok bool) {
 	e := l.engine
 	for len(payload) > 0 {
 		var n notice
 		if n, payload, ok = decodeNotice(payload, e.Size()); !ok {
 			l.violation(p, "a notice that cannot be")
-			return nil, false
+			return false
 		}
 		if n.kind > noticeLeft || n.rank != e.Rank() {
 			e.publish(n)
 		}
-		notices = append(notices, n)
+		if keep != nil {
+			*keep = append(*keep, n)
+		}
 	}
-	return notices, true
+	return true
 }

@@ -51,6 +51,9 @@ type newsLog struct {
 
 // publish adds a notice to the log, unless it says nothing new. Each lane acts on it at its next poll.
 func (e *Engine) publish(n notice) {
+	if n.kind <= noticeLeft && fate(e.fates[n.rank].Load())&n.kind.fate() != 0 {
+		return
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	log := &e.news
@@ -135,10 +138,19 @@ func (l *Lane) lost(rank int, cause error) {
 	}
 }
 
-// newsPending reports whether reportLosses has something to do in time.
-func (l *Lane) newsPending() bool { return len(l.losses.ranks) > 0 }
+// newsPending reports whether keepNewsTime has something to do in time.
+func (l *Lane) newsPending() bool { return len(l.losses.ranks) > 0 || l.gossip != nil && l.gossip.holding }
 
-func (l *Lane) keepNewsTime(now time.Duration) time.Duration { return l.reportLosses(now) }
+func (l *Lane) keepNewsTime(now time.Duration) time.Duration {
+	next := l.reportLosses(now)
+	if g := l.gossip; g != nil && g.holding {
+		if now < g.quietUntil {
+			return sooner(next, g.quietUntil-now)
+		}
+		g.spread()
+	}
+	return next
+}
 
 func (l *Lane) reportLosses(now time.Duration) time.Duration {
 	switch {
@@ -202,7 +214,7 @@ func (l *Lane) applyNews() {
 	}
 	l.sweep()
 	if l.gossip != nil {
-		l.gossip.spread()
+		l.gossip.relay(fresh)
 		for _, a := range inOrder(l.gossip.agreements) {
 			a.advance()
 		}

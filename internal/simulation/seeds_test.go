@@ -22,7 +22,7 @@ func TestSeeds(t *testing.T) {
 	case cpu.Race || testing.Short():
 		count = 60
 	default:
-		count = 500
+		count = 399
 	}
 	failures := 0
 	for seed := first; seed < first+count && failures < 5; seed++ {

@@ -16,12 +16,6 @@ type Real interface {
 	~int | ~int32 | ~int64 | ~float32 | ~float64
 }
 
-// Reductions that first change their operands must not match those that don't.
-const (
-	forMagnitudes engine.Purpose = 14
-	forDifference engine.Purpose = 15
-)
-
 type operator struct {
 	name    string
 	op      kernel.Op
@@ -30,9 +24,9 @@ type operator struct {
 
 // Each name comes before any that is a prefix of it.
 var operators = [...]operator{
-	{"+", kernel.Sum, 0}, {"-", kernel.Sum, forDifference}, {"*", kernel.Prod, 0},
+	{"+", kernel.Sum, 0}, {"-", kernel.Sum, engine.ForDifference}, {"*", kernel.Prod, 0},
 	{"min", kernel.Min, 0}, {"max", kernel.Max, 0},
-	{"absmin", kernel.Min, forMagnitudes}, {"absmax", kernel.Max, forMagnitudes}, {"abs", kernel.Sum, forMagnitudes},
+	{"absmin", kernel.Min, engine.ForMagnitudes}, {"absmax", kernel.Max, engine.ForMagnitudes}, {"abs", kernel.Sum, engine.ForMagnitudes},
 	{"&&", kernel.LogicalAnd, 0}, {"||", kernel.LogicalOr, 0}, {"&", kernel.And, 0}, {"|", kernel.Or, 0},
 	{"or", kernel.Or, 0}, {"land", kernel.LogicalAnd, 0}, {"lor", kernel.LogicalOr, 0},
 	{"band", kernel.And, 0}, {"bor", kernel.Or, 0},
@@ -116,11 +110,11 @@ func reduce[T Real](ctx context.Context, g *Group, kind schedule.Kind, x []T, na
 		src = slices.Clone(x)
 	}
 	switch {
-	case o.purpose == forMagnitudes:
+	case o.purpose == engine.ForMagnitudes:
 		for i, v := range src {
 			src[i] = max(v, -v)
 		}
-	case o.purpose == forDifference && g.rank > 0:
+	case o.purpose == engine.ForDifference && g.rank > 0:
 		for i, v := range src {
 			src[i] = -v
 		}
@@ -160,7 +154,7 @@ func Select[K Real](ctx context.Context, g *Group, record []byte, op string, con
 	}
 	purpose := engine.Purpose(0)
 	if o.op == kernel.Max {
-		purpose = forDifference
+		purpose = engine.ForDifference
 	}
 	bytes := kernel.Bytes(bids)
 	err = g.team.Run(ctx, &collective.Args{

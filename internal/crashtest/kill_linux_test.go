@@ -85,6 +85,11 @@ func survive(ctx context.Context, args []string) error {
 		return nil
 	}
 	w := worker{world: job.World(), group: job.World(), victims: args[1:], added: make([]float64, killRanks)}
+	if args[0] == "shrink" { // The first to begin must not interrupt the others' Alloc.
+		if w.group, err = w.world.Split(ctx, 0, 0); err != nil {
+			return err
+		}
+	}
 	if w.sums, err = yonder.Alloc[float64](ctx, w.world, 1<<16); err == nil {
 		fmt.Println("ready")
 	}

@@ -37,7 +37,9 @@ func (e *Engine) Abort(cause error) {
 
 // abortSoon is Abort for a caller that holds a lane's lock.
 func (e *Engine) abortSoon(cause error) {
-	e.ending.Go(func() { e.Abort(cause) })
+	if !e.doomed.Swap(true) {
+		e.ending.Go(func() { e.Abort(cause) })
+	}
 }
 
 func (e *Engine) shut(cause error) (first bool) {

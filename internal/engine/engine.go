@@ -60,6 +60,7 @@ type Engine struct {
 	closed  bool // Close has been called
 
 	parting  *latch
+	doomed   atomic.Bool   // Abort is on its way
 	stopped  chan struct{} // closed once the transports are
 	stopOnce sync.Once
 	ending   sync.WaitGroup

@@ -139,7 +139,9 @@ func (l *Lane) lost(rank int, cause error) {
 }
 
 // newsPending reports whether keepNewsTime has something to do in time.
-func (l *Lane) newsPending() bool { return len(l.losses.ranks) > 0 || l.gossip != nil && l.gossip.holding }
+func (l *Lane) newsPending() bool {
+	return len(l.losses.ranks) > 0 || l.gossip != nil && l.gossip.holding
+}
 
 func (l *Lane) keepNewsTime(now time.Duration) time.Duration {
 	next := l.reportLosses(now)
@@ -196,6 +198,9 @@ func (l *Lane) applyNews() {
 			l.hearLastWords()
 			break
 		}
+	}
+	if l.engine.doomed.Load() {
+		return // Peers are hanging up on this rank, and its calls must not blame them.
 	}
 	l.troubled = true
 	l.newsApplied += len(fresh)

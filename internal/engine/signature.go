@@ -35,6 +35,10 @@ const (
 	ForSplit Purpose = iota + 1
 	ForAlloc
 	ForSync
+
+	// These mark a reduction whose caller transforms the data, so that it does not pass for a plain one.
+	ForMagnitudes Purpose = 14
+	ForDifference Purpose = 15
 )
 
 // An Element is a type as far as ranks can compare them: a kind of number, or else a size.
@@ -94,6 +98,12 @@ func (lb label) String() string {
 		text += ", user operator"
 	} else if op != 0 {
 		text += fmt.Sprintf(", %v", op)
+	}
+	switch Purpose(lb.word >> 16 & 15) {
+	case ForMagnitudes:
+		text += ", of magnitudes"
+	case ForDifference:
+		text += ", negated"
 	}
 	if kind == schedule.Broadcast || kind == schedule.Reduce || kind == schedule.Gather || kind == schedule.Scatter {
 		text += fmt.Sprintf(", root %d", lb.extra>>16)

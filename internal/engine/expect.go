@@ -15,18 +15,20 @@ import (
 // expectSpins bounds that wait, during which nothing else is served.
 const expectSpins = 48
 
-// expect returns p's next frame if it has this kind, A and B.
-func (l *Lane) expect(p *peer, meta, a, b uint64) (c uint64, payload []byte, ok bool) {
+// mayExpect reports whether nothing else needs the lane's attention first.
+func (l *Lane) mayExpect() bool {
 	// The race detector's tokens are passed on the usual way.
-	if cpu.Race || p == nil || p.inlet == nil || l.troubled || p.cut || l.polling || len(l.backlogged) > 0 {
-		return 0, nil, false
-	}
-	spins := min(l.spin, expectSpins)
-	if l.pollCost > 1 || l.roused > 0 {
-		spins = 0
-	}
-	return p.inlet.Expect(meta, a, b, spins)
+	return !cpu.Race && !l.troubled && !l.polling && len(l.backlogged) == 0
 }
+
+func (l *Lane) expectSpins() int {
+	if l.pollCost > 1 || l.roused > 0 {
+		return 0
+	}
+	return min(l.spin, expectSpins)
+}
+
+func (p *peer) hasInlet() bool { return p != nil && p.inlet != nil && !p.cut }
 
 // idle reports whether the next message to arrive is the next to be received.
 func (s *Space) idle() bool { return s.posted.Len()|s.unmatched.Len() == 0 && !s.freed }
@@ -35,9 +37,10 @@ func (s *Space) idle() bool { return s.posted.Len()|s.unmatched.Len() == 0 && !s
 func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, mode Mode, st *Status) (err error) {
 	l := s.lane
 	l.lock()
-	if members := s.group.members; uint(from) < uint(len(members)) && mode == 0 && s.idle() {
+	if members := s.group.members; uint(from) < uint(len(members)) && mode == 0 && s.idle() && l.mayExpect() &&
+		l.peers[members[from]].hasInlet() {
 		p := l.peers[members[from]]
-		if value, payload, ok := l.expect(p, frameEager, s.id, tag); ok {
+		if value, payload, ok := p.inlet.Expect(frameEager, s.id, tag, l.expectSpins(), nil); ok {
 			if p.run = nil; len(payload) <= len(into) {
 				cpu.Copy(into, payload)
 				st.Rank, st.Size, st.Tag, st.Value, st.Data = from, len(payload), tag, value, into[:len(payload)]
@@ -57,28 +60,68 @@ func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, 
 	return err
 }
 
-// expect takes a receive step at once if it can. It must be the last before the call would wait anyway.
-func (c *Call) expect(step *schedule.Step) bool {
-	g := c.group
+// sprint takes a call's steps for as long as each can be finished at once, and returns how many it took. The lock is
+// held throughout and nothing is polled, so a call that gets to its end this way need never have been open.
+func (g *Group) sprint(c *Call) (taken int) {
 	l, s := g.lane, g.collectives
-	if steps := c.Plan.Steps; !l.sprinting || c.outstanding > 0 || !s.idle() || step.Action == schedule.ReceivePart ||
-		c.next+1 < len(steps) && steps[c.next+1].Action != schedule.Wait {
-		return false
+	if !l.mayExpect() || !s.idle() || len(s.probes) > 0 {
+		return 0
 	}
+	lb, steps := c.Signature.label(), c.Plan.Steps
+	h := s.header(frameEager, g.nextCall, lb)
+	for ; taken < len(steps); taken++ {
+		switch step := &steps[taken]; step.Action {
+		case schedule.Send:
+			if p := l.peers[g.members[step.Peer]]; p == nil || !p.sendEager(h, c.span(step.Left)) {
+				return taken
+			}
+		case schedule.Receive, schedule.ReceiveLeft, schedule.ReceiveRight:
+			// Waiting must not hold up a send that the plan starts first.
+			if next := taken + 1; next < len(steps) && steps[next].Action == schedule.Send || !g.expectStep(c, step, h) {
+				return taken
+			}
+		case schedule.Wait:
+		case schedule.Copy:
+			if step.Out.Length > sprintBytes {
+				return taken
+			}
+			copy(c.span(step.Out), c.span(step.Left))
+		case schedule.Combine:
+			if step.Out.Length > sprintBytes || c.Signature.Op == UserOp {
+				return taken
+			}
+			c.Reduce(c.span(step.Out), c.span(step.Left), c.span(step.Right))
+		default:
+			return taken
+		}
+	}
+	g.history[g.nextCall%uint64(len(g.history))] = lb
+	g.nextCall++
+	return sprinted
+}
+
+const (
+	// sprinted is what sprint returns for a call that it has finished.
+	sprinted = -1
+	// sprintBytes is the most that it copies or combines in one step.
+	sprintBytes = 16 << 10
+)
+
+func (g *Group) expectStep(c *Call, step *schedule.Step, h transport.Header) bool {
+	l := g.lane
 	p := l.peers[g.members[step.Peer]]
-	if p == nil || step.Out.Length > p.chunk {
+	if !p.hasInlet() || step.Out.Length > p.short {
 		return false
 	}
-	meta := frameEager | c.label.extra<<extraShift
-	word, payload, ok := l.expect(p, meta, s.id, c.number)
+	word, payload, ok := p.inlet.Expect(h.Meta, h.A, h.B, l.expectSpins(), nil)
 	if !ok {
 		return false
 	}
-	if word != c.label.word || len(payload) != step.Out.Length {
-		l.onEager(p, transport.Header{Meta: meta, A: s.id, B: c.number, C: word}, payload)
+	if word != h.C || len(payload) != step.Out.Length {
+		h.C = word
+		l.onEager(p, h, payload)
 		return false
 	}
-	p.run = nil
 	switch {
 	case len(payload) == 0:
 	case step.Action == schedule.ReceiveLeft:
@@ -88,6 +131,28 @@ func (c *Call) expect(step *schedule.Step) bool {
 	default:
 		cpu.Copy(c.span(step.Out), payload)
 	}
-	l.refund(p, s.pool(), len(payload))
+	p.run = nil
+	l.refund(p, h.A&1, len(payload))
 	return true
+}
+
+// expectNote waits on the link of the peer that notified last. It keeps fetching the place that was written then, so
+// that if it is written again its line comes together with the notification, and not after it.
+func (r *Region) expectNote(id uint16) bool {
+	l := r.lane
+	if r.noteWaits.Len() > 0 || !l.mayExpect() || !l.notifier.hasInlet() {
+		return false
+	}
+	offset, _, ok := l.notifier.inlet.Expect(frameNotify, r.key, uint64(id), l.expectSpins(), l.notifiedAt(r))
+	if ok {
+		r.prefetch(offset)
+	}
+	return ok
+}
+
+func (l *Lane) notifiedAt(r *Region) *byte {
+	if l.notifiedOffset < uint64(len(r.bytes)) {
+		return &r.bytes[l.notifiedOffset]
+	}
+	return nil
 }

@@ -32,13 +32,14 @@ type Lane struct {
 	stalled   bool   // a frame was left with its port, to be tried again
 	closed    error
 
-	backlogged []*peer
-	runnable   list.List[Call]
-	pulls      list.List[Message]
-	watches    list.List[op]
-	finished   list.List[op] // for Progress to pass to their completers
-	listening  []*Space
-	notifier   *peer // the last to send a notification
+	backlogged     []*peer
+	runnable       list.List[Call]
+	pulls          list.List[Message]
+	watches        list.List[op]
+	finished       list.List[op] // for Progress to pass to their completers
+	listening      []*Space
+	notifiedOffset uint64 // where its put began
+	notifier       *peer  // the last to send a notification
 
 	spaces  map[uint64]*Space
 	retired map[uint64]struct{} // freed spaces, whose late messages are refused

@@ -68,21 +68,8 @@ func (r *Region) WaitNotify(ctx context.Context, id uint16) (err error) {
 	return err
 }
 
-// expectNote waits a moment on the link of the peer that notified last.
-func (r *Region) expectNote(id uint16) bool {
-	l := r.lane
-	if r.noteWaits.Len() > 0 {
-		return false
-	}
-	offset, _, ok := l.expect(l.notifier, frameNotify, r.key, uint64(id))
-	if ok {
-		r.prefetch(offset)
-	}
-	return ok
-}
-
 func (r *Region) prefetch(offset uint64) {
-	if offset < uint64(len(r.bytes)) {
+	if r.lane.notifiedOffset = offset; offset < uint64(len(r.bytes)) {
 		cpu.Prefetch(&r.bytes[offset])
 	}
 }

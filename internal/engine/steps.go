@@ -66,9 +66,7 @@ func (c *Call) advance() {
 				return
 			}
 		default:
-			if !c.expect(step) {
-				c.receive(step)
-			}
+			c.receive(step)
 		}
 	}
 	if c.blocked = c.err == nil && c.outstanding > 0; !c.blocked {

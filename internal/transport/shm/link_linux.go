@@ -183,7 +183,7 @@ func (k *link) ringBell() {
 	}
 }
 
-func (k *link) Expect(meta, a, b uint64, spins int) (c uint64, payload []byte, ok bool) {
+func (k *link) Expect(meta, a, b uint64, spins int, warm *byte) (c uint64, payload []byte, ok bool) {
 	r := k.in
 	if r == nil || r.broken || r.stamp/2%declineEvery == 0 {
 		return 0, nil, false
@@ -192,6 +192,9 @@ func (k *link) Expect(meta, a, b uint64, spins int) (c uint64, payload []byte, o
 	for ; slot == nil; slot = r.peek() {
 		if spins--; spins < 0 {
 			return 0, nil, false
+		}
+		if warm != nil {
+			cpu.Prefetch(warm)
 		}
 		cpu.Pause()
 	}

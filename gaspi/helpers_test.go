@@ -11,6 +11,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/gaspi"
 	"github.com/yonder-hpc/yonder/internal/jobtest"
+	"github.com/yonder-hpc/yonder/internal/join"
 )
 
 const (
@@ -136,5 +137,12 @@ func poll(call func() error) error {
 		if err := call(); !errors.Is(err, gaspi.ErrTimeout) {
 			return err
 		}
+	}
+}
+
+// asleep returns once n goroutines of this rank have given up polling.
+func (r rank) asleep(n int) {
+	for e := (*join.Job)(r.world.Job()).Engine(); len(e.Waits()) < n; {
+		time.Sleep(time.Millisecond)
 	}
 }

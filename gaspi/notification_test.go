@@ -1,0 +1,120 @@
+package gaspi_test
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/gaspi"
+)
+
+func TestNotificationsAreCells(t *testing.T) {
+	const last = 1<<17 - 1
+	run(t, 2, func(r rank) {
+		words := r.words(0, 1)
+		fails(failure(r.NotifyWaitsome(0, 0, last+1, gaspi.Test)), gaspi.ErrTimeout)
+		fails(failure(r.NotifyWaitsome(0, 0, 1, -time.Second)), gaspi.ErrTimeout)
+		began := time.Now()
+		fails(failure(r.NotifyWaitsome(0, 0, 1, brief)), gaspi.ErrTimeout)
+		equal(time.Since(began) >= brief, true)
+		equal(get(r.NotifyWaitsome(0, 0, 0, block)), -1)
+		r.meet()
+
+		must(r.Notify(0, r.right, 9, 1, 0))
+		must(r.Notify(0, r.right, 9, 2, 0))
+		must(r.Notify(0, r.right, 4, 3, 0))
+		must(r.Notify(0, r.right, last, 4, 0))
+		equal(get(r.NotifyWaitsome(0, 10, last-9, time.Hour)), last)
+		equal(get(r.NotifyWaitsome(0, 0, last+1, gaspi.Test)), 4)
+		equal(get(r.NotifyWaitsome(0, 0, last+1, gaspi.Test)), 4)
+		equal(get(r.NotifyWaitsome(0, 5, 5, gaspi.Test)), 9)
+		fails(failure(r.NotifyWaitsome(0, 5, 4, gaspi.Test)), gaspi.ErrTimeout)
+		equal(get(r.NotifyReset(0, 9)), 2)
+		equal(get(r.NotifyReset(0, 9)), 0)
+		equal(words[0], 0)
+
+		fails(r.Notify(0, r.right, 0, 0, 0), gaspi.ErrNotificationValue)
+		fails(r.Notify(0, r.right, last+1, 1, 0), gaspi.ErrNotificationID)
+		fails(r.Notify(0, 2, 0, 1, 0), gaspi.ErrRank)
+		fails(r.Notify(1, r.right, 0, 1, 0), gaspi.ErrNullPointer)
+		fails(failure(r.NotifyWaitsome(0, last, 2, block)), gaspi.ErrNotificationID)
+		fails(failure(r.NotifyWaitsome(0, 3, -1, block)), gaspi.ErrNotificationID)
+		fails(failure(r.NotifyWaitsome(255, 0, 1, block)), gaspi.ErrSegment)
+		fails(failure(r.NotifyReset(0, -1)), gaspi.ErrNotificationID)
+		fails(failure(r.NotifyReset(1, 0)), gaspi.ErrNullPointer)
+	}, func(c *gaspi.Config) { c.NotificationNum = last + 1 })
+}
+
+func TestSegmentsMayHaveNoNotifications(t *testing.T) {
+	run(t, 2, func(r rank) {
+		r.words(0, 1)
+		fails(r.Notify(0, r.right, 0, 1, 0), gaspi.ErrNotificationID)
+		equal(get(r.NotifyWaitsome(0, 0, 0, block)), -1)
+	}, func(c *gaspi.Config) { c.NotificationNum = 0 })
+}
+
+func TestSleepersAllWakeAndOneResets(t *testing.T) {
+	const sleepers = 3
+	run(t, 2, func(r rank) {
+		r.words(0, 1)
+		for id, notifier := range []int{1, 0} {
+			if r.me == 1 {
+				must(failure(yonder.Recv(r.ctx, r.world, 0, 0, []byte{})))
+				if notifier == 1 {
+					must(r.Notify(0, 0, id, 7, 0))
+				}
+				continue
+			}
+			var woken, values atomic.Uint32
+			var waking, resetting sync.WaitGroup
+			waking.Add(sleepers)
+			for range sleepers {
+				resetting.Go(func() {
+					if got, err := r.NotifyWaitsome(0, id, 1, block); err == nil && got == id {
+						woken.Add(1)
+					}
+					waking.Done()
+					waking.Wait()
+					value, _ := r.NotifyReset(0, id)
+					values.Add(value)
+				})
+			}
+			r.asleep(sleepers)
+			must(yonder.Send(r.ctx, r.world, 1, 0, []byte{}))
+			if notifier == 0 {
+				r.asleep(sleepers)
+				must(r.Notify(0, 0, id, 7, 0))
+			}
+			resetting.Wait()
+			equal([]uint32{woken.Load(), values.Load()}, []uint32{sleepers, 7})
+		}
+	})
+}
+
+func TestDeleteAndTermEndWaits(t *testing.T) {
+	runBare(t, 2, func(r rank) {
+		r.start()
+		r.words(0, 1)
+		r.words(1, 1)
+		r.inTurn(func() {
+			errs := make(chan error)
+			go func() { errs <- failure(r.NotifyWaitsome(0, 0, 1, block)) }()
+			go func() { errs <- failure(r.PassiveReceive(0, 0, 8, block)) }()
+			r.asleep(2)
+			must(r.SegmentDelete(0))
+			fails(<-errs, gaspi.ErrFailed, yonder.ErrClosed)
+			fails(<-errs, gaspi.ErrFailed, yonder.ErrClosed)
+
+			go func() { errs <- failure(r.NotifyWaitsome(1, 0, 1, block)) }()
+			go func() { errs <- r.PassiveSend(1, 0, 1, 8, block) }()
+			go func() { errs <- r.Barrier(all, block) }()
+			r.asleep(3)
+			must(r.Term(block))
+			for range 3 {
+				fails(<-errs, gaspi.ErrNotInitialized)
+			}
+		})
+	})
+}

@@ -136,6 +136,8 @@ func TestPeersSegmentsOutliveOwn(t *testing.T) {
 		must(r.ReadNotify(0, 0, 0, 1, 0, 8, 1, 0))
 		fails(r.Wait(0, block), gaspi.ErrFailed, yonder.ErrClosed)
 		equal(get(r.NotifyReset(0, 1)), 0)
+		must(r.Read(0, 0, 0, 0, 0, 8, 0))
+		fails(r.Wait(0, block), gaspi.ErrFailed, yonder.ErrClosed)
 		must(r.Write(0, 0, 0, 1, 0, 8, 0))
 		fails(r.Wait(0, block), gaspi.ErrFailed, yonder.ErrClosed)
 		must(r.Wait(0, block))

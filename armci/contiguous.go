@@ -25,7 +25,10 @@ func Put[T any](ctx context.Context, src []T, dst Ptr[T]) error {
 	if dst.part == nil || ctx.Err() != nil {
 		return refusal(ctx, "put to", dst.part)
 	}
-	return dst.part.Remote.Put(dst.offset, kernel.Bytes(src), 0).Finish(ctx)
+	if r := dst.part.Remote.Put(dst.offset, kernel.Bytes(src), 0); !r.Finished() {
+		return r.Finish(ctx)
+	}
+	return nil
 }
 
 // Get fills dst from src.
@@ -33,7 +36,10 @@ func Get[T any](ctx context.Context, src Ptr[T], dst []T) error {
 	if src.part == nil || ctx.Err() != nil {
 		return refusal(ctx, "get from", src.part)
 	}
-	return src.part.Remote.Get(src.offset, kernel.Bytes(dst), 0).Finish(ctx)
+	if r := src.part.Remote.Get(src.offset, kernel.Bytes(dst), 0); !r.Finished() {
+		return r.Finish(ctx)
+	}
+	return nil
 }
 
 // Acc does dst[i] += scale * src[i], atomically per element against other accumulates of the type. It returns once src

@@ -75,10 +75,11 @@ const far = 1 << 58
 
 // Add returns the address n elements further on, or back if n is negative.
 func (p Ptr[T]) Add(n int) Ptr[T] {
-	if n <= -far || n >= far || p.offset <= -far || p.offset >= far {
+	size := collective.SizeOf[T]()
+	if reach := far / max(size, 1); uint(n+reach) >= uint(2*reach) || uint(p.offset+far) >= 2*far {
 		return Ptr[T]{p.part, far}
 	}
-	return Ptr[T]{p.part, p.offset + n*collective.SizeOf[T]()}
+	return Ptr[T]{p.part, p.offset + n*size}
 }
 
 // Rank returns the rank that p points into, or -1 if p is nil.

@@ -88,6 +88,8 @@ func TestAllocations(t *testing.T) {
 		fails(errorOf(armci.Malloc[string](r.ctx, r.World(), 1)), yonder.ErrInvalid, "pointers")
 		fails(armci.Bcast(r.ctx, r.World(), []string{""}, 0), yonder.ErrInvalid, "pointers")
 		fails(armci.Send(r.ctx, r.Runtime, 0, []string{""}, 0), yonder.ErrInvalid, "pointers")
+		pages := malloc[[4096]byte](r, 1)
+		fails(armci.Get(r.ctx, pages.At(0).Add(1<<52), make([][4096]byte, 1)), yonder.ErrBounds, "outside")
 		points := malloc[[3]float32](r, 2)
 		ok(armci.Put(r.ctx, [][3]float32{{1, 2, 3}}, points.At(r.next).Add(1)))
 		equal(must(armci.GetValue(r.ctx, armci.Cast[float32](points.At(r.next)).Add(4))), 2)

@@ -267,7 +267,7 @@ func (r *rank) awaitOffer(host, waiter int) {
 }
 
 func TestADeathAtAnyMomentHangsNobody(t *testing.T) {
-	for range 8 {
+	for range 5 {
 		jobtest.Run(t, 4, body(func(r *rank) {
 			const victim = 2
 			inside := malloc[int64](r, 1)

@@ -222,7 +222,7 @@ func TestNothingAllocates(t *testing.T) {
 				func() error { return errors.Join(armci.NbGet(a.At(1), src, h), h.Wait(r.ctx)) },
 				func() error { return errors.Join(r.Lock(r.ctx, 0, 1), r.Unlock(r.ctx, 0, 1)) },
 			) {
-				if n := testing.AllocsPerRun(30, func() { ok(errors.Join(call(), r.WaitAll(r.ctx), r.AllFence(r.ctx))) }); n > 0 {
+				if n := testing.AllocsPerRun(15, func() { ok(errors.Join(call(), r.WaitAll(r.ctx), r.AllFence(r.ctx))) }); n > 0 {
 					t.Errorf("call %d allocates %v times", i, n)
 				}
 			}

@@ -15,13 +15,16 @@ func (l *Lane) abort(o *op, err error) {
 		return
 	case queued:
 		p.out.Remove(&o.node)
+	case moving:
+		l.recall(o)
+		p.out.Remove(&o.node)
 	case streaming:
 		rest := l.succeed(o, &p.out)
 		rest.buf = slices.Clone(o.buf)
 		l.complete(o)
 		return
 	case announced:
-		if !l.withdraw(o) {
+		if l.revokeOffer(o) || !l.withdraw(o) {
 			l.complete(o)
 			return
 		}
@@ -45,10 +48,15 @@ func (l *Lane) abort(o *op, err error) {
 
 // succeed puts an orphan in o's place, to finish the exchange that the peer has seen begin.
 func (l *Lane) succeed(o *op, queue *list.List[op]) *op {
+	heir := l.heir(o)
+	queue.InsertBefore(&heir.node, &o.node)
+	queue.Remove(&o.node)
+	return heir
+}
+
+func (l *Lane) heir(o *op) *op {
 	heir := l.newRareOp(o.kind)
 	heir.orphan, heir.phase, heir.peer, heir.space = true, o.phase, o.peer, o.space
 	heir.size, heir.moved, heir.id, heir.covers = o.size, o.moved, o.id, o.covers
-	queue.InsertBefore(&heir.node, &o.node)
-	queue.Remove(&o.node)
 	return heir
 }

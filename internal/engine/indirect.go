@@ -48,6 +48,7 @@ func (r *Remote) byFrames(kind opKind, offset int, local []byte, how *Layout, si
 		h.Meta |= flagShaped
 	}
 	o.header = h
+	o.movable = !strided && (kind == opGet || kind == opPut && size > p.chunk) && p.mover() != nil
 	return l.post(p, o)
 }
 

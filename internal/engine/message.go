@@ -16,6 +16,7 @@ const (
 	filling                       // data frames are coming
 	offered                       // announced; the sender waits
 	pulling                       // being read from the sender's memory
+	reading                       // likewise, by RDMA
 	withdrawn                     // it came to nothing while a listener held it
 )
 
@@ -36,6 +37,10 @@ type Message struct {
 	// takes no memory.
 	more int
 	loan transport.Loan
+
+	key       transport.Key // to read it with
+	transfer  transport.Transfer
+	committed bool // its sender can no longer withdraw it
 
 	receive       *op
 	into          []byte // where the data lands
@@ -88,6 +93,7 @@ func (l *Lane) release(m *Message) {
 			m.from.run = nil
 		}
 		m.more, m.loan, m.receive, m.folder, m.began = 0, transport.Loan{}, nil, nil, 0
+		m.key = transport.Key{}
 	}
 	m.buffered, m.held, m.into, m.got = false, false, nil, 0
 	give(&l.freeMessages, m)
@@ -244,7 +250,7 @@ func (l *Lane) onAnnounce(p *peer, h transport.Header, payload []byte) {
 		l.refuse(p, id)
 		return
 	}
-	lent := len(payload) >= 4*wordSize && p.lender != nil
+	lent := len(payload) >= 4*wordSize
 	if r := p.run; r != nil && !lent && r.space == s && r.entry.Key.Tag == h.B && r.label == headerLabel(h) &&
 		r.size == size && r.id+uint64(r.more)+1 == id {
 		r.more++
@@ -252,8 +258,10 @@ func (l *Lane) onAnnounce(p *peer, h transport.Header, payload []byte) {
 	}
 	m := l.newMessage(p, s, h, size, offered)
 	m.id, p.run = id, nil
-	if lent {
+	if lent && p.lender != nil {
 		m.loan = transport.Loan{Ticket: word(payload, 2), Address: word(payload, 3)}
+	} else {
+		m.key = readKey(payload[2*wordSize:])
 	}
 	if l.offer(m) && !lent {
 		p.run = m
@@ -303,8 +311,8 @@ func (l *Lane) detach(o *op) bool {
 	m := o.message
 	o.message, m.receive = nil, nil
 	switch {
-	case m.state == pulling:
-		l.pulls.Remove(&m.node)
+	case m.state == pulling, m.state == reading:
+		l.stopFetching(m)
 		delete(m.from.inbound, m.id)
 		m.state, m.into, m.got, m.expected = offered, nil, 0, m.size
 	case m.buffered:
@@ -340,8 +348,8 @@ func (l *Lane) abandon(m *Message) {
 	delete(m.from.inbound, m.id)
 	o := m.receive
 	switch {
-	case m.state == pulling:
-		l.pulls.Remove(&m.node)
+	case m.state == pulling, m.state == reading:
+		l.stopFetching(m)
 	case m.entry.Queued():
 		m.space.unmatched.Remove(&m.entry)
 	case o == nil && m.held:

@@ -20,6 +20,9 @@ func (l *Lane) enqueue(p *peer, o *op) {
 	}
 	p.out.Push(&o.node)
 	l.backlog(p)
+	if o.movable {
+		p.startFollowers()
+	}
 }
 
 // post is enqueue for a user's operation.
@@ -81,7 +84,10 @@ func (l *Lane) pump() (worked bool) {
 		if l.pumpQueue(p, &p.out) {
 			worked = true
 		}
-		if p.urgent.Empty() && p.out.Empty() {
+		if !p.reads.Empty() && l.finishReads(p) {
+			worked = true
+		}
+		if p.urgent.Empty() && p.out.Empty() && p.reads.Empty() {
 			last := len(l.backlogged) - 1
 			p.backlogged, l.backlogged[i], l.backlogged = false, l.backlogged[last], l.backlogged[:last]
 		} else {
@@ -108,6 +114,11 @@ func (l *Lane) pumpQueue(p *peer, queue *list.List[op]) (worked bool) {
 
 // emit sends o's next frames, and reports whether none is left.
 func (l *Lane) emit(p *peer, o *op) bool {
+	if o.movable {
+		if delivered := l.move(p, o); o.movable {
+			return delivered
+		}
+	}
 	switch o.kind {
 	case opSend:
 		return l.emitMessage(p, o)
@@ -128,6 +139,8 @@ func (l *Lane) emit(p *peer, o *op) bool {
 func (l *Lane) emitted(p *peer, o *op) {
 	switch {
 	case o.phase == announced:
+	case o.phase == moving:
+		l.complete(o)
 	case o.kind == opGet, o.kind == opFlush, o.kind == opAtomic && o.mode&NoReply == 0:
 		o.phase = asked
 		p.asked.Push(&o.node)

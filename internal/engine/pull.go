@@ -64,7 +64,18 @@ func (l *Lane) fetch(m *Message) {
 			return
 		}
 	}
-	l.grant(m)
+	if !l.read(m) {
+		l.grant(m)
+	}
+}
+
+// stopFetching leaves the receive's buffer alone from now on.
+func (l *Lane) stopFetching(m *Message) {
+	if m.state == reading {
+		m.stopReading()
+	} else {
+		l.pulls.Remove(&m.node)
+	}
 }
 
 // pull reads the next piece of a message from its sender's memory.

@@ -1,24 +1,251 @@
 package engine
 
-import "github.com/yonder-hpc/yonder/internal/transport"
+import (
+	"slices"
 
-// What a transport that moves data by itself needs to keep, for each operation, peer, lane and remote.
+	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// On a link that is a transport.Mover, contiguous puts and gets go by RDMA. Such an operation keeps its place in
+// peer.out until it is delivered, so no frame overtakes it, and if it fails it goes by frames from that same place.
+
+// Frames that steer RDMA. They may overtake peer.out, in which each side may be waiting for the other's answer.
+const (
+	frameAskKey    = 0x40 + iota // A: region; B: the writes sent before this
+	frameKey                     // A and B as asked; payload: the key, if there is one
+	frameForgetKey               // A: a region that is freed
+	frameClaim                   // A: the id of a message that is being read
+	frameCommit                  // A: id; it can no longer be withdrawn
+)
+
+// moving is the phase of an op in peer.out that has a transfer, or is waiting for the key to start one.
+const moving = done + 1
+
+const (
+	// maxMoving bounds the transfers that overlap on one link.
+	maxMoving = 16
+	// A key is asked for once in so many short gets. It is not worth an endpoint for fewer.
+	getsPerQuestion = 32
+	// A region that stands alone is exposed only when asked for this often, since that makes it dear to free.
+	questionsToExpose = 3
+)
+
+type rdmaOp struct {
+	movable  bool // a put or a get that may yet go by RDMA
+	question uint64
+	transfer transport.Transfer
+
+	offer     transport.Exposure // of a send's data
+	committed bool
+}
+
+type rdmaPeer struct {
+	keys               map[uint64]transport.Key // by region
+	questions, answers uint64
+	shortGets          uint
+	// landed counts writes as acked does, but says nothing of whether they were rejected.
+	landed uint64
+	reads  list.List[Message]
+}
+
+type rdmaRegion struct {
+	exposure  transport.Exposure
+	holders   []*peer
+	questions int
+}
+
 type (
-	rdmaOp     struct{}
-	rdmaPeer   struct{}
 	rdmaLane   struct{}
 	rdmaRemote struct{}
 )
 
-func (*Lane) severRDMA(*peer, func(*op) error) {}
+func (p *peer) mover() transport.Mover {
+	if !p.buffers {
+		return nil
+	}
+	m, _ := p.link.(transport.Mover)
+	return m
+}
 
-// offerRead appends to an announcement the key with which its receiver can read the message, if the link allows that.
-func (*peer) offerRead(_ *op, envelope []byte) []byte { return envelope }
+func appendKey(b []byte, key transport.Key) []byte {
+	return appendWords(b, key.Epoch, key.Secret, key.Address)
+}
 
-// endOffer undoes offerRead, once the receiver is not reading.
-func (*op) endOffer() {}
+func readKey(b []byte) transport.Key {
+	if len(b) != 3*wordSize {
+		return transport.Key{}
+	}
+	return transport.Key{Epoch: word(b, 0), Secret: word(b, 1), Address: word(b, 2)}
+}
 
 // dispatchRDMA acts on a frame that steers RDMA, or on one of no known kind.
-func (l *Lane) dispatchRDMA(p *peer, h transport.Header, _ []byte) {
-	l.violation(p, "a frame of unknown kind %d", uint8(h.Meta))
+func (l *Lane) dispatchRDMA(p *peer, h transport.Header, payload []byte) {
+	switch kind := uint8(h.Meta); {
+	case p.mover() == nil || kind < frameAskKey || kind > frameCommit:
+		l.violation(p, "a frame of unknown kind %d", kind)
+	case kind == frameAskKey:
+		l.tell(p, transport.Header{Meta: frameKey, A: h.A, B: h.B}, appendKey(nil, l.keyFor(p, h.A))...)
+	case kind == frameKey:
+		l.onKey(p, h, readKey(payload))
+	case kind == frameForgetKey:
+		delete(p.keys, h.A)
+	case kind == frameClaim:
+		l.onClaim(p, h.A)
+	case p.inbound[h.A] != nil:
+		p.inbound[h.A].committed = true
+	}
+}
+
+func (l *Lane) keyFor(p *peer, region uint64) transport.Key {
+	r := l.region(p, region)
+	if r == nil {
+		return transport.Key{}
+	}
+	if r.questions++; r.window == nil && r.questions < questionsToExpose {
+		return transport.Key{}
+	}
+	if r.exposure == nil || r.exposure.Lapsed() {
+		if r.exposure = p.mover().Expose(r.bytes, true); r.exposure == nil {
+			return transport.Key{}
+		}
+	}
+	if !slices.Contains(r.holders, p) {
+		r.holders = append(r.holders, p)
+	}
+	return p.mover().Share(r.exposure)
+}
+
+func (l *Lane) onKey(p *peer, h transport.Header, key transport.Key) {
+	if p.answers == p.questions || h.B > p.written {
+		l.violation(p, "a key that nothing asked for")
+		return
+	}
+	p.answers++
+	p.landed = max(p.landed, h.B)
+	if key != (transport.Key{}) {
+		if p.keys == nil {
+			p.keys = map[uint64]transport.Key{}
+		}
+		p.keys[h.A] = key
+	}
+}
+
+// conceal ends peers' access to a region that is being freed. A window's members have all finished with it.
+func (r *Region) conceal() {
+	unused := r.window != nil
+	for _, p := range r.holders {
+		unused = unused && slices.Contains(r.window.group.members, p.rank)
+		r.lane.tell(p, transport.Header{Meta: frameForgetKey, A: r.key})
+	}
+	if r.exposure != nil {
+		r.exposure.Withdraw(unused)
+	}
+	r.rdmaRegion = rdmaRegion{}
+}
+
+// writesBefore counts the writes that must have landed before o begins.
+func (o *op) writesBefore() uint64 {
+	if o.kind == opPut {
+		return o.covers - 1
+	}
+	return o.covers
+}
+
+func (p *peer) clearFor(o *op) bool { return max(p.landed, p.acked) >= o.writesBefore() }
+
+func (p *peer) start(o *op) bool {
+	if m := p.mover(); m != nil {
+		o.transfer = m.Start(o.kind == opPut, o.buf[:o.size], p.keys[o.header.A], o.header.C)
+	}
+	if o.transfer != nil {
+		o.phase = moving
+	}
+	return o.transfer != nil
+}
+
+// askKey gets the key for o, and with it the word that the frames before o have been acted on.
+func (l *Lane) askKey(p *peer, o *op) {
+	p.questions++
+	l.tell(p, transport.Header{Meta: frameAskKey, A: o.header.A, B: o.writesBefore()})
+}
+
+// move advances the first op of p.out, and reports whether it is delivered. It clears o.movable to leave it to frames.
+func (l *Lane) move(p *peer, o *op) bool {
+	if o.transfer == nil {
+		switch {
+		case o.question > p.answers:
+			return false
+		case p.clearFor(o) && p.start(o):
+		case o.question == 0 && o.size > p.chunk:
+			l.askKey(p, o)
+			o.question, o.phase = p.questions, moving
+			return false
+		default:
+			if m := p.mover(); m != nil && !m.Honours(p.keys[o.header.A]) {
+				if p.shortGets++; p.shortGets%getsPerQuestion == 0 {
+					l.askKey(p, o)
+				}
+			}
+			o.movable, o.phase = false, queued
+			return false
+		}
+	}
+	switch o.transfer.Outcome() {
+	case transport.Pending:
+		p.startFollowers()
+		return false
+	case transport.Failed:
+		o.movable, o.transfer, o.phase = false, nil, queued
+		return false
+	}
+	if p.clearFor(o) {
+		p.landed = max(p.landed, o.covers)
+	}
+	if p.acked == o.writesBefore() {
+		l.acknowledge(p, o.covers)
+	}
+	return true
+}
+
+// startFollowers overlaps with a pending transfer those right behind it whose order cannot matter.
+func (p *peer) startFollowers() {
+	first := p.out.Front()
+	if first == nil || first.Value.transfer == nil || first.Value.transfer.Outcome() != transport.Pending || !p.clearFor(first.Value) {
+		return
+	}
+	for n, i := first.Next(), 1; n != nil && n.Value.movable && i < maxMoving; n, i = n.Next(), i+1 {
+		if n.Value.transfer != nil {
+			continue
+		}
+		for earlier := first; earlier != n; earlier = earlier.Next() {
+			if conflict(earlier.Value, n.Value) {
+				return
+			}
+		}
+		if !p.start(n.Value) {
+			return
+		}
+	}
+}
+
+// conflict allows for two regions being the same memory.
+func conflict(a, b *op) bool {
+	apart := a.header.C+uint64(a.size) <= b.header.C || b.header.C+uint64(b.size) <= a.header.C
+	return (a.kind == opPut || b.kind == opPut) && (a.header.A != b.header.A || !apart)
+}
+
+// recall takes a moving op's buffer back from the network.
+func (l *Lane) recall(o *op) {
+	if o.transfer != nil {
+		o.transfer.Recall()
+		l.noteWrite(o.peer) // The peer must have heard of this before it may free a window.
+	}
+}
+
+func (l *Lane) severRDMA(p *peer, _ func(*op) error) {
+	for o := range p.out.All {
+		l.recall(o)
+	}
+	p.keys = nil
 }

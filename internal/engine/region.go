@@ -20,6 +20,7 @@ type Region struct {
 	life   *lifetime    // of this rank's own direct access
 	window *Window      // nil if it stands alone
 	freed  bool
+	rdmaRegion
 
 	notes     []uint64 // notifications not yet waited for, by id
 	noteWaits match.Queue[op]
@@ -119,6 +120,7 @@ func (r *Region) free() {
 		}
 	}
 	delete(l.regions, r.key)
+	r.conceal()
 	atomic.StoreUint32(&r.header.Live, 0)
 	if r.block.Bytes != nil {
 		l.engine.cfg.Memory.Free(r.block)

@@ -242,15 +242,20 @@ func (l *Lane) answered(p *peer, why rejection) {
 	if o.kind == opFlush && !o.orphan {
 		why, p.rejected = p.rejected, 0
 	}
-	// A rejection keeps the gate shut, so that the next Flush comes to report it.
-	if p.rejected == 0 && o.covers > p.acked {
-		if p.acked = o.covers; p.acked == p.written {
-			l.gates[p.rank].And(^uint32(gateWrites))
-		}
-	}
+	l.acknowledge(p, o.covers)
 	if why != 0 {
 		l.fail(o, why.err())
 	} else {
 		l.complete(o)
+	}
+}
+
+// acknowledge records that so many writes have landed.
+func (l *Lane) acknowledge(p *peer, writes uint64) {
+	// A rejection keeps the gate shut, so that the next Flush comes to report it.
+	if p.rejected == 0 && writes > p.acked {
+		if p.acked = writes; p.acked == p.written {
+			l.gates[p.rank].And(^uint32(gateWrites))
+		}
 	}
 }

@@ -278,11 +278,13 @@ func (e *endpoint) event(i int) (b *buffer, err error) {
 	return b, err
 }
 
+func (e *endpoint) waitFD() int { return int(e.c.wait_fd) }
+
 // maySleep reports whether the provider is idle, and gives a descriptor that shows when that changes, or -1.
 func (e *endpoint) maySleep() (fd int, idle bool) {
 	status := C.ofi_may_sleep(e.c)
 	if status == 0 && e.c.idle_count == 0 {
-		return int(e.c.wait_fd), true
+		return e.waitFD(), true
 	}
 	return -1, status != -C.int(unix.EAGAIN)
 }

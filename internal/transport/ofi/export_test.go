@@ -2,34 +2,23 @@
 
 package ofi
 
-import (
-	"testing"
-	"time"
+import "github.com/yonder-hpc/yonder/internal/transport"
 
-	"github.com/yonder-hpc/yonder/internal/transport"
-)
+// ForgetToken makes a port's packets to a peer look like a stranger's.
+func ForgetToken(p transport.Port, peer int) { p.(*port).links[peer].theirToken++ }
 
-// StartJob makes n ranks on this machine.
-func StartJob(t testing.TB, n int, provider string, timeout time.Duration) []transport.Transport {
-	t.Helper()
-	ranks, cards := make([]transport.Transport, n), make([][]byte, n)
-	for rank := range ranks {
-		cfg := Config{Provider: provider}
-		cfg.Rank, cfg.Size, cfg.Loopback, cfg.Secret, cfg.Timeout = rank, n, true, []byte("the job's secret"), timeout
-		tr, err := Listen(cfg)
-		Must(t, err)
-		t.Cleanup(func() { Must(t, tr.Close()) })
-		ranks[rank], cards[rank] = tr, tr.Card()
-	}
-	for _, tr := range ranks {
-		Must(t, tr.(*Transport).Start(cards))
-	}
-	return ranks
+// SendRaw queues a packet whose records are the given bytes.
+func SendRaw(p transport.Port, peer int, records []byte) {
+	l := p.(*port).links[peer]
+	b := l.newPacket()
+	b.bytes = append(b.bytes, records...)
+	l.queue = append(l.queue, b)
+	l.enlist()
 }
 
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+// Stop makes a rank as silent on TCP as a stopped process, until resume is called.
+func Stop(t transport.Transport) (resume func()) {
+	mu := &t.(*Transport).mu
+	mu.Lock()
+	return mu.Unlock
 }

@@ -102,6 +102,8 @@ func (l *library) describe(info *C.struct_abi_fi_info) *offer {
 	return o
 }
 
+func (l *library) release() uint32 { return uint32(l.c.release) }
+
 // failure explains a status, negated or not.
 func (l *library) failure(call string, status C.int) error {
 	code := max(status, -status)
@@ -117,7 +119,7 @@ func Providers() (version string, names []string, err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	return fmt.Sprintf("%d.%d", l.c.release>>16, l.c.release&0xffff), providerNames(l.offers), nil
+	return fmt.Sprintf("%d.%d", l.release()>>16, l.release()&0xffff), providerNames(l.offers), nil
 }
 
 func providerNames(offers []*offer) (names []string) {

@@ -4,6 +4,7 @@ package ofi
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/yonder-hpc/yonder/internal/transport"
@@ -76,11 +77,15 @@ func (p *port) closeRDMA() error {
 	if e == nil {
 		return nil
 	}
+	reads := 0
 	for _, b := range e.buffers {
-		if b.transfer != nil {
-			b.transfer.outcome = transport.Failed
+		if t := b.transfer; t != nil {
+			if t.outcome = transport.Failed; t.posted && !t.write {
+				reads++
+			}
 		}
 	}
+	e.hangUp(reads)
 	p.rdma, p.waiting = nil, nil
 	return e.close()
 }
@@ -151,14 +156,14 @@ func (m mover) Honours(key transport.Key) bool {
 }
 
 type transfer struct {
-	link         *link
-	buffer       *buffer
-	registration *registration // nil if the data passes through the buffer
-	write        bool
-	local        []byte // what is left
-	remote, key  uint64
-	idleChecks   int
-	outcome      transport.Outcome
+	link          *link
+	buffer        *buffer
+	registration  *registration // nil if the data passes through the buffer
+	write, posted bool
+	local         []byte // what is left
+	remote, key   uint64
+	idleChecks    int
+	outcome       transport.Outcome
 }
 
 func (m mover) Start(write bool, local []byte, key transport.Key, offset uint64) transport.Transfer {
@@ -207,7 +212,8 @@ func (p *port) postTransfers() {
 	p.waiting = slices.DeleteFunc(p.waiting, func(t *transfer) bool {
 		err := p.rdma.move(t.buffer, t.write, t.piece(), t.registration, t.link.theirAddress, t.remote, t.key)
 		failed = failed || err != nil && err != errBusy //nolint:errorlint // It is never wrapped.
-		return err == nil
+		t.posted = err == nil
+		return t.posted
 	})
 	if failed {
 		p.recall()
@@ -216,10 +222,12 @@ func (p *port) postTransfers() {
 
 func (p *port) pollTransfers() bool {
 	n, err := p.rdma.poll()
-	for i := 0; i < n && err == nil; i++ {
-		var b *buffer
-		if b, err = p.rdma.event(i); err == nil && b != nil && b.transfer != nil {
-			b.transfer.advance()
+	for i := range n {
+		b, failure := p.rdma.event(i)
+		if err = cmp.Or(err, failure); b != nil && b.transfer != nil {
+			if b.transfer.posted = false; failure == nil {
+				b.transfer.advance()
+			}
 		}
 	}
 	if err != nil {

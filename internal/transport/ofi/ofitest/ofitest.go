@@ -6,8 +6,10 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/yonder-hpc/yonder/internal/testenv"
+	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi"
 )
 
@@ -23,4 +25,30 @@ func Provider(t testing.TB) string {
 		testenv.Missing(t, "libfabric has no provider %s, only %v", provider, names)
 	}
 	return provider
+}
+
+// Start makes the transports of n ranks on this machine, and closes them when the test ends. A timeout of 0 is the default.
+func Start(t testing.TB, n int, timeout time.Duration) []transport.Transport {
+	t.Helper()
+	cfg := ofi.Config{Provider: Provider(t)}
+	cfg.Size, cfg.Loopback, cfg.Secret, cfg.Timeout = n, true, []byte("the job's secret"), timeout
+	ranks, cards := make([]transport.Transport, n), make([][]byte, n)
+	for cfg.Rank = range n {
+		rank, err := ofi.Listen(cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() {
+			if err := rank.Close(); err != nil {
+				t.Error(err)
+			}
+		})
+		ranks[cfg.Rank], cards[cfg.Rank] = rank, rank.Card()
+	}
+	for _, rank := range ranks {
+		if err := rank.(*ofi.Transport).Start(cards); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return ranks
 }

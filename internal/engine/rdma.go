@@ -55,11 +55,6 @@ type rdmaRegion struct {
 	questions int
 }
 
-type (
-	rdmaLane   struct{}
-	rdmaRemote struct{}
-)
-
 func (p *peer) mover() transport.Mover {
 	if !p.buffers {
 		return nil

@@ -252,7 +252,7 @@ func TestRDMAEndsWithThePeer(t *testing.T) {
 	into := p.filled(long, 0)
 	requests := []engine.Request{
 		p.a.messages.StartSend(1, 0, 0, p.filled(long, 1), 0), p.a.messages.StartReceive(1, 0, into, 0),
-		p.remote.Get(0, p.filled(long, 0), 0), p.remote.Flush(),
+		p.remote.Get(0, p.filled(long, 0), 0),
 	}
 	p.b.messages.StartSend(0, 0, 0, p.filled(long, 1), 0)
 	p.b.engine.Abort(errors.New("crash"))

@@ -87,7 +87,8 @@ func (s *session) enter(id GroupID) (*group, error) {
 	if !g.committed.Load() {
 		return nil, ErrGroup.errorf("group %d has not been committed", id)
 	}
-	return g, g.acquire()
+	err = g.acquire()
+	return g, err
 }
 
 // editGroup runs f on a group, with the tables to itself.

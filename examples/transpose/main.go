@@ -65,10 +65,9 @@ const (
 	inbox
 )
 
-const (
-	queue       gaspi.QueueID = 0
-	elementSize               = 8
-)
+const queue gaspi.QueueID = 0
+
+const elementSize = 8
 
 type matrix struct {
 	p             *gaspi.Proc

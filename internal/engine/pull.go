@@ -91,11 +91,12 @@ func (l *Lane) pull(m *Message) {
 	if m.got += n; m.got < m.expected {
 		return
 	}
+	l.pulls.Remove(&m.node)
 	if !p.lender.Take(m.loan) {
-		l.abandon(m)
+		// Why the sender took it back decides what the receive may match next, so wait to be told.
+		m.state, m.got = filling, 0
 		return
 	}
-	l.pulls.Remove(&m.node)
 	l.tell(p, transport.Header{Meta: frameTaken, A: m.id})
 	l.arrived(m)
 }

@@ -47,7 +47,9 @@ var defaults = [][2]string{
 	{"FI_MR_CACHE_MONITOR", "disabled"},
 	{"FI_MR_CACHE_MAX_COUNT", "0"},
 	{"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "200"}, // or each connection takes 10 ms to accept
-	{"FI_OFI_RXM_MSG_RX_SIZE", "128"},          // or each endpoint over TCP clears 70 MB
+	// Without a shared receive queue, version 1.17 crashes if a message arrives on a connection as that closes.
+	{"FI_OFI_RXM_USE_SRX", "1"},
+	{"FI_OFI_RXM_MSG_RX_SIZE", "512"}, // or each endpoint clears 70 MB
 }
 
 var load = sync.OnceValues(func() (*library, error) {

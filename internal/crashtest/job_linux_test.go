@@ -15,11 +15,12 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 )
 
 var (
 	runs       = flag.Int("runs", 0, "how often to repeat what is random, on each transport; 0 for a sample")
-	transports = flag.String("transports", "shm,tcp", "the transports to test")
+	transports = flag.String("transports", "shm,tcp,ofi", "the transports to test")
 
 	self, launcher string
 )
@@ -74,7 +75,12 @@ func repeats(sample int) int {
 
 func eachTransport(t *testing.T, test func(t *testing.T, transport string)) {
 	for name := range strings.SplitSeq(*transports, ",") {
-		t.Run(name, func(t *testing.T) { test(t, name) })
+		t.Run(name, func(t *testing.T) {
+			if name == "ofi" {
+				t.Setenv("YONDER_PROVIDER", ofitest.Provider(t))
+			}
+			test(t, name)
+		})
 	}
 }
 

@@ -72,10 +72,7 @@ func TestPartition(t *testing.T) {
 			return
 		}
 		for run := range repeats(2) {
-			t.Run(fmt.Sprint(run), func(t *testing.T) {
-				t.Parallel()
-				partitionOnce(t, transport, run%2 == 0)
-			})
+			t.Run(fmt.Sprint(run), func(t *testing.T) { partitionOnce(t, transport, run%2 == 0) })
 		}
 	})
 }

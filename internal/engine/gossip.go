@@ -49,7 +49,7 @@ func (g *gossip) befriend(rank int) {
 // frame for each would cost the square of the job's size.
 const departurePause = 4 * time.Millisecond
 
-// relay passes fresh news on, at once unless it can wait for more of its kind.
+// relay passes fresh news on, at once unless it can wait for more of its kind, and has the agreements act on it.
 func (g *gossip) relay(fresh []notice) {
 	e := g.lane.engine
 	urgent := slices.ContainsFunc(fresh, func(n notice) bool {
@@ -60,6 +60,11 @@ func (g *gossip) relay(fresh []notice) {
 	} else if !g.holding {
 		g.holding = true
 		g.lane.kick()
+	}
+	if slices.ContainsFunc(fresh, func(n notice) bool { return n.kind <= noticeLeft }) {
+		for _, a := range inOrder(g.agreements) {
+			a.advance()
+		}
 	}
 }
 

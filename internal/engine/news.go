@@ -220,9 +220,6 @@ func (l *Lane) applyNews() {
 	l.sweep()
 	if l.gossip != nil {
 		l.gossip.relay(fresh)
-		for _, a := range inOrder(l.gossip.agreements) {
-			a.advance()
-		}
 	}
 }
 

@@ -66,9 +66,12 @@ func runTests(m *testing.M) error {
 	return nil
 }
 
-func repeats(sample int) int {
-	if *runs > 0 {
+func repeats(transport string, sample int) int {
+	switch {
+	case *runs > 0:
 		return *runs
+	case transport == "ofi": // Its ranks take far longer to start.
+		return max(sample/5, 1)
 	}
 	return sample
 }

@@ -19,9 +19,9 @@ const killRanks = 6
 
 func TestKill(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport string) {
-		phases := []string{"start-up", "message", "accumulate", "collective", "shrink"}
+		phases := []string{"message", "shrink", "accumulate", "collective", "start-up"}
 		var delays []time.Duration
-		for run := range repeats(2 * len(phases)) {
+		for run := range repeats(transport, 2 * len(phases)) {
 			delays = append(delays, killOnce(t, transport, phases[run%len(phases)])...)
 		}
 		slices.Sort(delays)

@@ -71,7 +71,7 @@ func TestPartition(t *testing.T) {
 		if transport == "shm" {
 			return
 		}
-		for run := range repeats(2) {
+		for run := range repeats(transport, 2) {
 			t.Run(fmt.Sprint(run), func(t *testing.T) { partitionOnce(t, transport, run%2 == 0) })
 		}
 	})

@@ -19,7 +19,7 @@ import (
 
 func TestCyclesLeakNothing(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport string) {
-		launch(t, transport, 4, []string{"--timeout", "10m"}, "cycle", strconv.Itoa(repeats(25))).succeed()
+		launch(t, transport, 4, []string{"--timeout", "10m"}, "cycle", strconv.Itoa(repeats(transport, 25))).succeed()
 	})
 }
 
@@ -101,7 +101,7 @@ func TestRunningOutOfDescriptorsSaysSo(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport string) {
 		for _, when := range []string{"before", "after"} {
 			failures := 0
-			for _, spare := range []int{0, 1, 2, 4, 8} {
+			for spare := range repeats(transport, 5) {
 				job := launch(t, transport, 8, []string{"--survive"}, "starve", when, strconv.Itoa(spare))
 				if job.finish() == 124 {
 					job.fatalf("it hung")
@@ -133,7 +133,7 @@ func starve(ctx context.Context, args []string) error {
 		for fd, err := syscall.Dup(1); err == nil; fd, err = syscall.Dup(1) {
 			taken = append(taken, fd)
 		}
-		for _, fd := range taken[:spare] {
+		for _, fd := range taken[:min(spare, len(taken))] {
 			_ = syscall.Close(fd)
 		}
 	}

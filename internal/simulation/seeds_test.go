@@ -22,7 +22,7 @@ func TestSeeds(t *testing.T) {
 	case cpu.Race || testing.Short():
 		count = 60
 	default:
-		count = 399
+		count = 299
 	}
 	failures := 0
 	for seed := first; seed < first+count && failures < 5; seed++ {

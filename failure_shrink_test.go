@@ -16,7 +16,7 @@ import (
 func blames(what string, err, kind error, worldRank int) error {
 	var who *yonder.RankError
 	if !errors.As(err, &who) || !errors.Is(err, kind) || who.WorldRank != worldRank {
-		return fmt.Errorf("%s returned %q, want %q for rank %d", what, fmt.Sprint(err), kind, worldRank)
+		return fmt.Errorf("%s returned %q, want \"%w\" for rank %d", what, fmt.Sprint(err), kind, worldRank)
 	}
 	return nil
 }

@@ -180,9 +180,10 @@ func TestDeparture(t *testing.T) {
 			return errors.Join(err, fmt.Errorf("got %d, and %v have failed", one[0], world.Failed()))
 		}
 		// Waits that any member could satisfy go on until the last has closed.
-		if me == 1 {
+		switch me {
+		case 1:
 			return nil
-		} else if me == 2 {
+		case 2:
 			return cmp.Or(errorOf(yonder.Recv(ctx, world, 3, 2, one)), yonder.Send(ctx, world, 3, 2, one))
 		}
 		if err := cmp.Or(yonder.Send(ctx, world, 2, 2, one), errorOf(yonder.Recv(ctx, world, yonder.AnyRank, 2, one))); err != nil {

@@ -161,7 +161,7 @@ func (g *gossip) onBallot(p *peer, payload []byte) {
 
 func (a *agreement) hear(from int, s step, hash ID, notices []notice) {
 	// A former leader's proposal may still be on its way, and must not replace its successor's.
-	fromLeader := a.members != nil && a.members[a.leader] == from
+	fromLeader := a.leader >= 0 && a.members[a.leader] == from
 	switch {
 	case a.decided:
 		if s != stepDecide && s != stepPiece && !a.outvoted {

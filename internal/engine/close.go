@@ -29,7 +29,7 @@ func (e *Engine) Close(ctx context.Context) error {
 func (e *Engine) Abort(cause error) {
 	for _, l := range e.openLanes() {
 		l.lock()
-		l.stop(cause)
+		_ = l.stop(cause) // A crash reports nothing.
 		l.unlock()
 	}
 	_ = e.stop()

@@ -174,6 +174,9 @@ func (p *player) begin(stage int) bool {
 
 func (p *player) playEpoch(first int, last bool) (more bool) {
 	s, e := p.scenario, p.epoch
+	steps := []func(*rand.Rand){
+		p.passMessages, p.passMessages, p.collectAnyRank, p.collective, p.collective, p.collective, p.exchange, p.useWindow, p.split,
+	}
 	sound := true
 	for stage := first; stage < first+s.steps && (sound || !e.hasty); stage++ {
 		if !p.begin(stage) {
@@ -181,8 +184,7 @@ func (p *player) playEpoch(first int, last bool) (more bool) {
 		}
 		// Every member draws the same step.
 		r := rand.New(rand.NewPCG(s.network.Seed, uint64(3+stage)))
-		pick(r, p.passMessages, p.passMessages, p.collectAnyRank, p.collective, p.collective, p.collective,
-			p.exchange, p.useWindow, p.split)(r)
+		pick(r, steps...)(r)
 		sound = p.faithful > stage
 	}
 	if !p.begin(first + s.steps) {

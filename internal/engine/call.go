@@ -58,9 +58,14 @@ const (
 func (g *Group) Run(ctx context.Context, c *Call) error {
 	l := g.lane
 	l.lock()
-	l.sprinting = true
-	g.start(c, ctx.Err())
-	if l.sprinting = false; c.state != callEnded && !c.await(ctx, Forever) {
+	first, cancelled := 0, ctx.Err()
+	if cancelled == nil {
+		if first = g.sprint(c); first == sprinted {
+			l.unlock()
+			return nil
+		}
+	}
+	if g.start(c, first, cancelled); c.state != callEnded && !c.await(ctx, Forever) {
 		c.cancel(ctx.Err())
 	}
 	l.unlock()
@@ -70,7 +75,7 @@ func (g *Group) Run(ctx context.Context, c *Call) error {
 // Start begins the call, which must then be ended by Await, Cancel or Then.
 func (g *Group) Start(c *Call) {
 	g.lane.lock()
-	g.start(c, nil)
+	g.start(c, 0, nil)
 	g.lane.armCallTimer()
 	g.lane.unlock()
 }
@@ -147,11 +152,11 @@ func (c *Call) result() error {
 	return nil
 }
 
-func (g *Group) start(c *Call, cancelled error) {
+func (g *Group) start(c *Call, first int, cancelled error) {
 	l := g.lane
 	c.open.Value, c.ready.Value = c, c
 	c.group, c.number, c.label = g, g.nextCall, c.Signature.label()
-	c.next, c.copied, c.stalledAt, c.err = 0, 0, -1, nil
+	c.next, c.copied, c.stalledAt, c.err = first, 0, -1, nil
 	if l.troubled || g.freed {
 		if c.err = c.obstacle(); c.err != nil {
 			return

@@ -12,9 +12,9 @@ import (
 
 // waiting is how a lane's goroutines share the polling. One polls; the others park and hold no thread.
 type waiting struct {
-	polling   bool
-	sprinting bool   // the call being started may wait on a link
-	poller    waiter // marks the op of the goroutine that polls
+	polling bool
+
+	poller waiter // marks the op of the goroutine that polls
 	// standby parked lately and will poll in their turn. sleepers have waited long, and rely on the background.
 	standby, sleepers list.List[waiter]
 	roused            int // woken, and not yet running

@@ -40,6 +40,9 @@ type Config struct {
 	Timeout time.Duration // 0 means none
 	Label   bool          // each output line begins with its rank
 
+	// RootDecides, with Survive, ends the job when rank 0 fails, and forgives the others if it succeeds.
+	RootDecides bool
+
 	Stats bool   // end with a table of what each rank did
 	Trace string // the file for a timeline, if any
 

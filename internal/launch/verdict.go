@@ -44,7 +44,10 @@ func (c *coordinator) rankEnded(rank *rankState, how ending) {
 		return
 	}
 	c.failed = append(c.failed, rank)
-	if c.config.Survive {
+	if c.config.RootDecides && rank.Rank == 0 {
+		c.askForReports()
+		c.after(settleTime, c.settle)
+	} else if c.config.Survive {
 		c.notes.push(rank.obituary() + "; the others go on")
 	} else if len(c.failed) == 1 {
 		c.askForReports()
@@ -229,6 +232,10 @@ func (c *coordinator) outcome() error {
 		return nil
 	case !c.config.Survive || c.signaled || len(c.failed) == len(c.ranks):
 		return c.blame()
+	case c.config.RootDecides && c.ranks[0].ending.failed():
+		return c.blame()
+	case c.config.RootDecides:
+		return nil
 	}
 	for _, rank := range c.failed {
 		if !rank.ending.killed() {

@@ -22,6 +22,7 @@ func Rows() []Row {
 		growthRows(),
 		gaspiRows(),
 		armciRows(),
+		lciRows(),
 	)
 }
 

@@ -1,0 +1,322 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// An Inbox hands a Host all that arrives or completes on a lane of its own, from within Progress and Attend, which
+// take the place of Lane.Progress there. Its unexported fields need the lane's lock.
+type Inbox struct {
+	// Matched messages may wait long for their receives. Active ones wait only for progress, and draw on the other
+	// pool of credit, so that a flood of the first kind does not hold them up.
+	Matched, Active *Space
+
+	lane   *Lane
+	group  *Group
+	host   Host
+	turn   bool // which space goes first
+	news   int  // the notices that the host has been told of
+	closed bool // likewise
+	errs   []error
+	end    *latch // on the main lane, and under its lock
+
+	// The sender and tag of the latest active message, and whether the one before had the same.
+	from    *peer
+	tag     uint64
+	regular bool
+
+	led     bool // an attendant is watching the lane
+	standby list.List[Attendant]
+	roused  atomic.Int32 // attendants woken and not yet running
+}
+
+// A Host is what an Inbox delivers to.
+type Host interface {
+	// Match runs under the lane's lock, so that messages pair in the order of arrival: it must be quick and may not
+	// call the engine. It keeps the message and returns a nil Taker, or names who takes it and into what.
+	Match(m *Message) (into []byte, t Taker)
+	// Activate takes an active message.
+	Activate(a Arrival)
+	// Troubled says that Inbox.Obstacle may have new answers. What the ranks concerned sent has been delivered.
+	Troubled()
+}
+
+// A Taker is completed at once if its message is whole and fits. Otherwise it is handed the message to hold.
+type Taker interface {
+	Completer
+	Take(m *Message)
+}
+
+// An Arrival is an active message. A short one that came whole is in Short, and any other is held in Message.
+type Arrival struct {
+	Rank, Size int
+	Tag, Value uint64
+	Message    *Message
+	Short      [3]uint64
+}
+
+// Discard releases the message, if it is held.
+func (a *Arrival) Discard() {
+	if a.Message != nil {
+		a.Message.Release()
+	}
+}
+
+// keptErrors bounds the reports that nobody has collected.
+const keptErrors = 16
+
+// OpenInbox opens a lane with a group of all ranks on it. No rank may retire the inbox before every rank has opened it.
+func (e *Engine) OpenInbox(id ID, host Host) (*Inbox, error) {
+	l, err := e.OpenLane(id)
+	if err != nil {
+		return nil, err
+	}
+	g, err := l.NewGroup(id, e.world.members)
+	if err != nil {
+		_ = l.Close()
+		return nil, err
+	}
+	in := &Inbox{lane: l, group: g, host: host, Matched: g.Space(1)}
+	l.lock()
+	in.Active = l.openSpace(spaceID(id, 2, plain) | 1)
+	in.Active.group = g
+	g.spaces = append(g.spaces, in.Active)
+	l.unlock()
+
+	main := e.world.lane
+	main.lock()
+	in.end = main.newLatch(id, e.world)
+	main.unlock()
+	return in, nil
+}
+
+// Group returns the inbox's group of all ranks.
+func (in *Inbox) Group() *Group { return in.group }
+
+// Progress polls once and makes a bounded number of deliveries. If there was nothing to do, it returns what keeps
+// a wait for any rank from ending well, if anything does.
+func (in *Inbox) Progress() (worked bool, err error) {
+	l := in.lane
+	l.lock()
+	if !in.hasWork() {
+		worked = l.glance()
+	}
+	for range callsPerProgress {
+		if len(in.errs) > 0 || !in.hasWork() {
+			break
+		}
+		if worked = true; !in.deliver() {
+			return true, nil
+		}
+		l.lock()
+	}
+	if len(in.errs) > 0 || !worked && l.troubled {
+		err = in.complaint()
+	}
+	l.unlock()
+	return worked, err
+}
+
+// Deliver makes one delivery, if one is due. It neither polls nor takes an error that was reported.
+func (in *Inbox) Deliver() (worked bool) {
+	in.lane.lock()
+	if worked = in.hasWork(); worked {
+		in.deliver()
+	} else {
+		in.lane.unlock()
+	}
+	return worked
+}
+
+// Report keeps an error that belongs to no operation for the next Progress, or Attend for anyone.
+func (in *Inbox) Report(err error) {
+	l := in.lane
+	l.lock()
+	defer l.unlock()
+	if len(in.errs) < keptErrors {
+		in.errs = append(in.errs, err)
+	}
+	in.rouseAll()
+	l.checkWatches()
+}
+
+func (in *Inbox) complaint() error {
+	if len(in.errs) == 0 {
+		return in.obstacle(AnyRank)
+	}
+	err := in.errs[0]
+	in.errs = in.errs[1:]
+	return err
+}
+
+// Obstacle says why no more messages will come from a rank, or why a wait for AnyRank should end.
+func (in *Inbox) Obstacle(rank int) error {
+	in.lane.lock()
+	defer in.lane.unlock()
+	return in.obstacle(rank)
+}
+
+func (in *Inbox) obstacle(rank int) error {
+	switch l := in.lane; {
+	case l.closed != nil:
+		return l.closed
+	case in.news != l.newsApplied:
+		return nil // last words may be waiting, and Host.Troubled follows them
+	case rank == AnyRank:
+		return in.group.anyRankError()
+	}
+	return in.Matched.hopeless(rank)
+}
+
+func (in *Inbox) hasWork() bool {
+	l := in.lane
+	return in.Active.nextForListener() != nil || in.Matched.nextForListener() != nil || !l.finished.Empty() ||
+		l.troubled && (in.news != l.newsApplied || in.closed != (l.closed != nil))
+}
+
+// deliver does one piece of the work that there is, releasing the lock on the way. It reports whether more was left.
+func (in *Inbox) deliver() (more bool) {
+	l := in.lane
+	if o := l.finished.Pop(); o != nil {
+		var st Status
+		c := o.completer
+		err := l.end(o, &st)
+		more = in.leave()
+		c.Complete(st, err)
+		return more
+	}
+	active, matched := in.Active.nextForListener(), in.Matched.nextForListener()
+	switch in.turn = !in.turn; {
+	case active != nil && (matched == nil || in.turn):
+		return in.activate(l.hold(active))
+	case matched != nil:
+		return in.match(l.hold(matched))
+	}
+	in.news, in.closed = l.newsApplied, l.closed != nil
+	in.rouseAll()
+	more = in.leave()
+	in.host.Troubled()
+	return more
+}
+
+func (in *Inbox) leave() (more bool) {
+	more = in.hasWork()
+	in.lane.unlock()
+	return more
+}
+
+// hold takes a message out of its space, for someone who will Release or Receive it.
+func (l *Lane) hold(m *Message) *Message {
+	m = l.claim(m)
+	m.held = true
+	if m.state == offered {
+		m.from.expect(m)
+	}
+	return m
+}
+
+func (in *Inbox) activate(m *Message) (more bool) {
+	var a Arrival
+	in.unwrap(m, &a)
+	more = in.leave()
+	in.host.Activate(a)
+	return more
+}
+
+func (in *Inbox) unwrap(m *Message, a *Arrival) {
+	in.regular, in.from, in.tag = m.from == in.from && m.entry.Key.Tag == in.tag, m.from, m.entry.Key.Tag
+	*a = Arrival{Rank: m.from.rank, Size: m.size, Tag: m.entry.Key.Tag, Value: m.label.word, Message: m}
+	if short := kernel.Bytes(a.Short[:]); m.buffered && m.size <= len(short) {
+		copy(short, m.into)
+		in.lane.release(m)
+		a.Message = nil
+	} else if m.size == 0 { // announced for want of credit, and there is nothing to fetch
+		delete(m.from.inbound, m.id)
+		in.lane.tell(m.from, transport.Header{Meta: frameTaken, A: m.id})
+		in.lane.release(m)
+		a.Message = nil
+	}
+}
+
+func (in *Inbox) match(m *Message) (more bool) {
+	into, t := in.host.Match(m)
+	switch {
+	case t == nil:
+		return in.leave()
+	case !m.buffered || m.size > len(into):
+		more = in.leave()
+		t.Take(m)
+		return more
+	}
+	st := m.Envelope()
+	st.Data = into[:copy(into, m.into)]
+	in.lane.release(m)
+	more = in.leave()
+	t.Complete(st, nil)
+	return more
+}
+
+// A Hindrance is what keeps a message from leaving at once, in one frame.
+type Hindrance uint8
+
+// The hindrances.
+const (
+	Unhindered Hindrance = iota
+	NoRoom               // passes by itself
+	NoCredit             // passes once the receiver takes messages
+	Unsuited             // StartSend can do it, or say why not
+)
+
+// TrySend sends a message to a valid rank if nothing hinders it.
+func (s *Space) TrySend(to int, tag, value uint64, data []byte) (h Hindrance) {
+	l := s.lane
+	l.lock()
+	if !s.sendAtOnce(to, tag, value, data, 0) {
+		if h = s.hindrance(to, len(data)); h == Unhindered && !s.startSend(to, tag, value, data, NoQueue).Finished() {
+			h = NoRoom
+		}
+	}
+	l.unlock()
+	return h
+}
+
+// Hindrance says what is known to hinder a message of that size to a valid rank.
+func (s *Space) Hindrance(to, size int) Hindrance {
+	s.lane.lock()
+	defer s.lane.unlock()
+	return s.hindrance(to, size)
+}
+
+func (s *Space) hindrance(to, size int) Hindrance {
+	l, rank := s.lane, s.group.members[to]
+	if (l.troubled || s.freed) && s.obstacle(rank) != nil {
+		return Unsuited
+	}
+	switch p := l.peer(rank); {
+	case size > p.short:
+		return Unsuited
+	case !p.out.Empty():
+		return NoRoom
+	case !s.affords(p, size):
+		return NoCredit
+	}
+	return Unhindered
+}
+
+// Interrupt cuts short a request that was handed over by Then. Its completer is told of cause, or of success if the
+// operation had gone too far.
+func (r Request) Interrupt(cause error) {
+	if r.settled() {
+		return
+	}
+	l := r.op.lane
+	l.lock()
+	defer l.unlock()
+	if r.op.gen == r.gen {
+		l.abort(r.op, cause)
+	}
+}

@@ -1,0 +1,174 @@
+package lci
+
+import (
+	"fmt"
+
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/kernel"
+)
+
+// host is a device as its inbox sees it.
+type host Device
+
+func (h *host) Match(m *engine.Message) ([]byte, engine.Taker) {
+	d, st := (*Device)(h), m.Envelope()
+	head := header(st.Value)
+	e, policy := &d.net.matching, MatchNone
+	if head.kind() != kindNetSend {
+		t := d.rt.rcomps.find(head.rcomp())
+		if t == nil || t.matching == nil {
+			return nil, (*stray)(d)
+		}
+		e, policy = t.matching, t.policy
+	}
+	switch r, ok := e.arrive(d, m, policy, policy.key(st.Rank, st.Tag)); {
+	case !ok:
+		return nil, (*stray)(d)
+	case r == nil:
+		return nil, nil
+	case head&flagList != 0:
+		return nil, r
+	default:
+		return r.buffer, r
+	}
+}
+
+// stray takes the messages for matching engines that do not exist.
+type stray Device
+
+func (s *stray) Take(m *engine.Message) {
+	st := m.Envelope()
+	m.Release()
+	s.Complete(st, nil)
+}
+
+func (s *stray) Complete(st engine.Status, _ error) {
+	s.inbox.Report(invalid("rank %d sent tag %d to a matching engine that this rank does not have", st.Rank, st.Tag))
+}
+
+func (h *host) Troubled() {
+	d := (*Device)(h)
+	d.troubled.Store(true)
+	for _, e := range d.engines() {
+		for rank := AnySource; rank < d.rt.size; rank++ {
+			e.failHopeless(d, rank)
+		}
+	}
+}
+
+func (h *host) Activate(a engine.Arrival) {
+	d, head := (*Device)(h), header(a.Value)
+	status := Status{Rank: a.Rank, Tag: a.Tag, Size: a.Size}
+	switch t := d.rt.rcomps.find(head.rcomp()); {
+	case head.kind() == kindNetSignal:
+		a.Discard()
+		d.net.push(NetRemoteWrite, &status)
+	case t == nil || t.comp == nil:
+		a.Discard()
+		d.inbox.Report(invalid("rank %d sent tag %d to remote completion %d, which this rank has not registered", a.Rank, a.Tag, head.rcomp()))
+	case head.kind() == kindSignal:
+		a.Discard()
+		d.signal(t.comp, &status)
+	case a.Message == nil && a.Size <= maxInline && !t.zeroCopy:
+		status.origin, status.inline = fromInline, a.Short
+		d.signal(t.comp, &status)
+	default:
+		d.fetch(t, &a, &status)
+	}
+}
+
+// fetch delivers an active message whose payload needs memory.
+func (d *Device) fetch(t *target, a *engine.Arrival, status *Status) {
+	head, m := header(a.Value), a.Message
+	if head&flagList != 0 && m != nil {
+		m.Receive(nil, engine.Grow).Then(&delivery{d, t.comp, *status})
+		return
+	}
+	if t.zeroCopy && head&flagRendezvous == 0 && a.Size <= d.pool.payload {
+		if pk := d.pool.take(0, true); pk != nil {
+			status.origin, status.data = fromPacket, pk.bytes[:a.Size]
+		}
+	}
+	if status.origin != fromPacket {
+		status.origin = fromAllocator
+		status.data, status.Err = d.rt.allocate(a.Size)
+	}
+	switch {
+	case status.Err != nil:
+	case m == nil:
+		copy(status.data, kernel.Bytes(a.Short[:]))
+	case m.Whole():
+		copy(status.data, m.Envelope().Data)
+	default:
+		m.Receive(status.data, 0).Then(&delivery{d, t.comp, *status})
+		return
+	}
+	a.Discard()
+	d.signal(t.comp, status)
+}
+
+func (rt *Runtime) allocate(size int) ([]byte, error) {
+	buffer := rt.Allocator().Allocate(size)
+	if len(buffer) < size {
+		return nil, fault.New(fault.ErrNoMemory, "the allocator gave %d bytes for an active message of %d", len(buffer), size)
+	}
+	return buffer[:size], nil
+}
+
+// A delivery is an active message whose data is on its way.
+type delivery struct {
+	device *Device
+	comp   Comp
+	status Status
+}
+
+func (v *delivery) Complete(st engine.Status, err error) {
+	d, status := v.device, &v.status
+	if err != nil {
+		// The sender has cancelled it or died, and Progress tells of deaths.
+		_ = d.Release(status)
+		return
+	}
+	if header(st.Value)&flagList != 0 {
+		if err := v.unpack(st.Data); err != nil {
+			_ = d.Release(status)
+			status.Err = fmt.Errorf("an active message from rank %d: %w", status.Rank, err)
+		}
+	}
+	d.signal(v.comp, status)
+}
+
+func (v *delivery) unpack(message []byte) error {
+	parts, err := engine.SplitParts(message)
+	v.status.origin, v.status.Size = fromAllocator, 0
+	for _, part := range parts {
+		buffer, err := v.device.rt.allocate(len(part))
+		if err != nil {
+			return err
+		}
+		v.status.Size += copy(buffer, part)
+		v.status.Buffers = append(v.status.Buffers, buffer)
+	}
+	return err
+}
+
+// Release gives the payload of an active message that came by this device back to the allocator or the packet pool,
+// and takes it out of the status. With the default allocator, only a status that is InPacket needs it.
+func (d *Device) Release(status *Status) (err error) {
+	switch status.origin {
+	case fromCaller:
+		return nil
+	case fromPacket:
+		err = d.pool.PutUpacket(status.data)
+	case fromAllocator:
+		for _, buffer := range status.Buffers {
+			d.rt.Allocator().Deallocate(buffer)
+		}
+		if status.data != nil {
+			d.rt.Allocator().Deallocate(status.data)
+		}
+	}
+	status.origin, status.data, status.Buffers = fromCaller, nil, nil
+	return err
+}

@@ -1,0 +1,192 @@
+package lci
+
+import (
+	"cmp"
+	"sync"
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/layout"
+)
+
+const (
+	// packetOverhead is what LCI's headers take of a packet. Ours travel elsewhere, but programs count on the limit.
+	packetOverhead = 64 + 12
+	maxPacketSize  = 1 << 30
+)
+
+// A PacketPool is a bounded store of buffers. A packet holds a message of up to MaxBcopySize bytes that could not
+// leave at once, an active message for a ZeroCopyAM completion object, or whatever the user writes in it.
+type PacketPool struct {
+	rt      *Runtime
+	attr    PacketPoolAttr
+	payload int
+	freed   atomic.Bool
+	// These change under the lock, and spare most posts from taking it.
+	available, lent atomic.Int64
+
+	mu      sync.Mutex
+	free    []*packet
+	packets map[uint64]*packet  // by address
+	devices map[uint64]struct{} // by UID
+}
+
+type packet struct {
+	pool  *PacketPool
+	bytes []byte
+	lent  bool // the user has it
+}
+
+// AllocPacketPool makes a packet pool.
+func (rt *Runtime) AllocPacketPool(attr *PacketPoolAttr) (*PacketPool, error) {
+	p, d := &PacketPool{rt: rt, attr: given(attr), packets: map[uint64]*packet{}}, &rt.defaults.runtime.PacketPool
+	a := &p.attr
+	switch err := cmp.Or(settle("PacketSize", &a.PacketSize, d.PacketSize), settle("NPackets", &a.NPackets, d.NPackets)); {
+	case err != nil:
+		return nil, err
+	case rt.freed.Load():
+		return nil, freed("runtime")
+	case a.PacketSize <= packetOverhead || a.PacketSize > maxPacketSize:
+		return nil, invalid("a packet must have %d to %d bytes, not %d", packetOverhead+1, maxPacketSize, a.PacketSize)
+	}
+	p.payload = a.PacketSize - packetOverhead
+	p.available.Store(int64(a.NPackets))
+	return p, nil
+}
+
+// Free frees a pool that no device was made with. Packets that are out stay valid.
+func (p *PacketPool) Free() error {
+	for _, d := range listed(p.rt, &p.rt.devices) {
+		if d.pool == p {
+			return invalid("the packet pool still has a device")
+		}
+	}
+	if p.freed.Swap(true) {
+		return freed("packet pool")
+	}
+	return nil
+}
+
+// Attr returns the attributes in force.
+func (p *PacketPool) Attr() PacketPoolAttr { return p.attr }
+
+// MaxBcopySize returns the payload of a packet, which is the most that is sent before its receive is posted.
+func (p *PacketPool) MaxBcopySize() int { return p.payload }
+
+// Available returns how many packets are free.
+func (p *PacketPool) Available() int { return int(p.available.Load()) }
+
+// Register readies the pool for posts on a device, as the first of them would.
+func (p *PacketPool) Register(d *Device) error {
+	if p.freed.Load() {
+		return freed("packet pool")
+	}
+	d, err := p.rt.deviceFor(d, nil)
+	if err == nil {
+		p.attach(d)
+	}
+	return err
+}
+
+// Deregister undoes Register, for a device that was made with another pool.
+func (p *PacketPool) Deregister(d *Device) error {
+	switch d, err := p.rt.deviceFor(d, nil); {
+	case err != nil:
+		return err
+	case d.pool == p:
+		return invalid("the device was made with this packet pool")
+	case !p.detach(d):
+		return invalid("the packet pool is not registered with the device")
+	}
+	return nil
+}
+
+func (p *PacketPool) attach(d *Device) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.devices == nil {
+		p.devices = map[uint64]struct{}{}
+	}
+	p.devices[d.UID()] = struct{}{}
+}
+
+func (p *PacketPool) detach(d *Device) (was bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, was = p.devices[d.UID()]
+	delete(p.devices, d.UID())
+	return was
+}
+
+// GetUpacket returns the payload area of a packet, or nil if none is free. A send, active message or put that uses this
+// pool, and whose buffer starts there, takes the packet over unless it answers retry or is refused with an error.
+func (p *PacketPool) GetUpacket() []byte {
+	if pk := p.take(0, true); pk != nil {
+		return pk.bytes
+	}
+	return nil
+}
+
+// PutUpacket returns a packet, given any slice that starts where its payload area does.
+func (p *PacketPool) PutUpacket(upacket []byte) error {
+	pk := p.reclaim(upacket)
+	if pk == nil {
+		return invalid("the buffer is not a packet that this pool has given out")
+	}
+	pk.release()
+	return nil
+}
+
+// take returns a packet if that leaves the reserve free.
+func (p *PacketPool) take(reserve int, lend bool) (pk *packet) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.Available() <= reserve || p.freed.Load() {
+		return nil
+	}
+	p.available.Add(-1)
+	if last := len(p.free) - 1; last >= 0 {
+		pk, p.free = p.free[last], p.free[:last]
+	} else {
+		lines := (p.payload + cpu.LineSize - 1) / cpu.LineSize
+		pk = &packet{pool: p, bytes: make([]byte, lines*cpu.LineSize)[:p.payload:p.payload]}
+		p.packets[layout.Address(pk.bytes)] = pk
+	}
+	if pk.lent = lend; lend {
+		p.lent.Add(1)
+	}
+	return pk
+}
+
+// reclaim takes from the user the packet at which buffer starts, if there is one.
+func (p *PacketPool) reclaim(buffer []byte) *packet {
+	if p.lent.Load() == 0 {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pk := p.packets[layout.Address(buffer)]
+	if pk == nil || !pk.lent {
+		return nil
+	}
+	pk.lent = false
+	p.lent.Add(-1)
+	return pk
+}
+
+// relend undoes reclaim.
+func (pk *packet) relend() {
+	p := pk.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pk.lent = true
+	p.lent.Add(1)
+}
+
+func (pk *packet) release() {
+	p := pk.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.free = append(p.free, pk)
+	p.available.Add(1)
+}

@@ -1,0 +1,187 @@
+package lci
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/list"
+)
+
+// WaitOptions are the optional arguments of a wait on a completion object.
+type WaitOptions struct {
+	// Device is where to make progress meanwhile: the runtime's default. The wait fails as its Progress would.
+	Device *Device
+	// NoProgress leaves progress to other goroutines.
+	NoProgress bool
+}
+
+func (rt *Runtime) waitDevice(opt *WaitOptions) (*Device, error) {
+	switch {
+	case opt == nil && rt.device != nil && !rt.device.freed.Load():
+		return rt.device, nil
+	case opt == nil:
+		return rt.deviceFor(nil, nil)
+	case opt.NoProgress:
+		return nil, nil
+	}
+	return rt.deviceFor(opt.Device, nil)
+}
+
+// A waiter is the completion object of one goroutine's one wait.
+type waiter struct {
+	engine.Attendant
+	device *Device // nil if it makes no progress
+	node   list.Node[waiter]
+	listed bool // in a waitingRoom, under its lock
+	status Status
+}
+
+var spareWaiters = sync.Pool{New: func() any {
+	w := new(waiter)
+	w.node.Value = w
+	return w
+}}
+
+type phrase string
+
+func (p phrase) String() string { return string(p) }
+
+func newWaiter(d *Device, what fmt.Stringer, anyone bool) *waiter {
+	w := spareWaiters.Get().(*waiter)
+	w.device, w.What, w.Anyone = d, what, anyone
+	if d == nil {
+		w.Reset(nil)
+	} else {
+		w.Reset(d.inbox)
+	}
+	return w
+}
+
+func (w *waiter) Signal(status Status) error {
+	w.status = status
+	w.Ring()
+	return nil
+}
+
+func (w *waiter) wait(ctx context.Context) error {
+	if w.device == nil {
+		return w.Sleep(ctx)
+	}
+	w.device.overflow.retry()
+	return w.Attend(ctx)
+}
+
+// result waits for an operation. If the wait fails, it repeats interrupt until the operation has let go of its buffers.
+func (w *waiter) result(ctx context.Context, interrupt func(cause error)) (Status, error) {
+	if err := w.wait(ctx); err != nil {
+		for !w.Rung() {
+			interrupt(err)
+			w.device.inbox.Deliver()
+			runtime.Gosched()
+		}
+	}
+	return w.finish()
+}
+
+func (w *waiter) finish() (Status, error) {
+	status := w.status
+	w.recycle()
+	return status, status.Err
+}
+
+func (w *waiter) recycle() {
+	w.device, w.What, w.status = nil, nil, Status{}
+	spareWaiters.Put(w)
+}
+
+// A waitingRoom is the lock of a completion object, and the goroutines that wait on it.
+type waitingRoom struct {
+	mu      sync.Mutex
+	waiters list.List[waiter]
+}
+
+// stay releases the lock, and waits for whoever calls next to signal. An error is the status's, or the wait's own.
+func (r *waitingRoom) stay(ctx context.Context, d *Device, what fmt.Stringer) (Status, error) {
+	w := newWaiter(d, what, true)
+	w.listed = true
+	r.waiters.Push(&w.node)
+	r.mu.Unlock()
+	if err := w.wait(ctx); err != nil {
+		r.mu.Lock()
+		listed := w.listed
+		if listed {
+			r.waiters.Remove(&w.node)
+		}
+		r.mu.Unlock()
+		if listed {
+			w.recycle()
+			return Status{Code: Retry}, fmt.Errorf("wait for %v: %w", what, err)
+		}
+		for !w.Rung() { // the signal is a few instructions away, and must not be lost
+			runtime.Gosched()
+		}
+	}
+	return w.finish()
+}
+
+// next takes out the oldest waiter, if any. The caller holds the lock, and signals it afterwards.
+func (r *waitingRoom) next() *waiter {
+	w := r.waiters.Pop()
+	if w != nil {
+		w.listed = false
+	}
+	return w
+}
+
+// dismiss releases the lock, and ends every wait with err.
+func (r *waitingRoom) dismiss(err error) {
+	var leaving list.List[waiter]
+	for w := r.next(); w != nil; w = r.next() {
+		leaving.Push(&w.node)
+	}
+	r.mu.Unlock()
+	for w := leaving.Pop(); w != nil; w = leaving.Pop() {
+		_ = w.Signal(Status{Code: Retry, Err: err})
+	}
+}
+
+// awaited is a completion object that goroutines can wait on.
+type awaited struct {
+	comp
+	waitingRoom
+}
+
+// Free makes signals and waits fail, those under way too.
+func (a *awaited) Free() error {
+	a.mu.Lock()
+	again := a.freed.Swap(true)
+	a.dismiss(errCompFreed)
+	if again {
+		return errCompFreed
+	}
+	return nil
+}
+
+// until waits for ready, which runs under the lock. Whoever may have made it true calls dismiss.
+func (a *awaited) until(ctx context.Context, opt *WaitOptions, what fmt.Stringer, ready func() bool) error {
+	for {
+		d, err := a.rt.waitDevice(opt)
+		a.mu.Lock()
+		switch {
+		case a.freed.Load():
+			err = errCompFreed
+		case ready():
+			err = nil
+		case err == nil:
+			if _, err := a.stay(ctx, d, what); err != nil {
+				return err
+			}
+			continue
+		}
+		a.mu.Unlock()
+		return err
+	}
+}

@@ -319,7 +319,8 @@ func (p *player) explains(err error) bool {
 	}
 	q := p.scenario.players[who.WorldRank]
 	if errors.Is(err, fault.ErrRankLeft) {
-		return q.closing && q.faithful <= p.stage
+		// One that made a different call has left without making this one.
+		return q.closing && (q.faithful <= p.stage || p.epoch.mismatch)
 	}
 	return q.killed
 }

@@ -88,9 +88,10 @@ func startJoining(ranks *C.struct_yonder_ranks) {
 func yonder_leave() {
 	defer contain(nil, 0)
 	if job := joined.Load(); job != nil {
-		// The program has chosen its exit status. Close now has only the launcher to take leave of.
-		_ = job.Engine().Depart(context.Background())
-		_ = job.Close(context.Background())
+		// The program has chosen its exit status.
+		if err := job.Depart(context.Background()); errors.Is(err, join.ErrTrace) {
+			fmt.Fprintln(os.Stderr, "yonder:", err)
+		}
 	}
 }
 

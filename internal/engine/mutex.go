@@ -198,7 +198,7 @@ func (m mutex) step(ctx context.Context, run func() (bool, error), abandoned fun
 	}
 }
 
-func (m mutex) direct() bool { return m.host.header != nil && m.host.gate.Load() == 0 }
+func (m mutex) direct() bool { return m.host.header != nil && m.host.open() }
 
 // An abandonedError is the context's, from a step that is still running.
 type abandonedError struct{ error }

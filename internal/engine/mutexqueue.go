@@ -31,7 +31,7 @@ func (m mutex) apply(a AtomicOp, offset int, operand, compare uint64) (uint64, e
 }
 
 func (m mutex) load(offset int) (uint64, error) {
-	if g := m.host.enter(); g != nil {
+	if g := m.host.enterUncounted(); g != nil {
 		defer g.leave()
 		return atomic.LoadUint64(layout.At[uint64](m.host.mem[m.start+offset:])), nil
 	}

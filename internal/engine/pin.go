@@ -7,7 +7,7 @@ type Pin struct{ guard *guard }
 
 // Pin fails if the region cannot be touched directly now.
 func (r *Remote) Pin() (p Pin, ok bool) {
-	p.guard = r.enter()
+	p.guard = r.enterUncounted()
 	return p, p.guard != nil
 }
 
@@ -15,7 +15,7 @@ func (r *Remote) Pin() (p Pin, ok bool) {
 func (p Pin) Release() { p.guard.leave() }
 
 // Unsettled reports whether Flush has anything to wait for or to report.
-func (r *Remote) Unsettled() bool { return r.gate.Load() != 0 }
+func (r *Remote) Unsettled() bool { return !r.open() }
 
 // Words returns what code outside Go must heed to operate on Mapped memory itself: it may only while gate is zero,
 // and calls Lane.Nudge if watchers is not zero after an atomic. watchers is nil unless the region is mapped.

@@ -13,6 +13,21 @@ func (r *Remote) unobserved() Remote {
 	return plain
 }
 
+// enterUncounted is enter for what is no operation of the program's, and so need not step aside to be counted.
+func (r *Remote) enterUncounted() *guard {
+	if g := r.enter(); g != nil || !r.observed() {
+		return g
+	}
+	plain := r.unobserved()
+	return plain.enter()
+}
+
+// open reports whether the real gate is open.
+func (r *Remote) open() bool {
+	gate := r.gate.Load()
+	return gate == 0 || gate&gateObserved != 0 && r.lane.gates[r.world].Load() == 0
+}
+
 // count leaves out an operation that did not start.
 func (r *Remote) count(kind observe.Kind, bytes int, started Request) Request {
 	if ob := r.lane.observer; started.Err() == nil {

@@ -92,11 +92,16 @@ func (j *Job) Engine() *engine.Engine { return j.engine }
 func (j *Job) World() *Group { return j.world }
 
 // Close leaves the job.
-func (j *Job) Close(ctx context.Context) error {
+func (j *Job) Close(ctx context.Context) error { return j.leave(ctx, j.engine.Close) }
+
+// Depart is Close for a process that is about to end, and leaves its memory mapped.
+func (j *Job) Depart(ctx context.Context) error { return j.leave(ctx, j.engine.Depart) }
+
+func (j *Job) leave(ctx context.Context, closeEngine func(context.Context) error) error {
 	if j.closed.Swap(true) {
 		return fmt.Errorf("close: the job is already %w", fault.ErrClosed)
 	}
-	return errors.Join(j.reportAround(func() error { return j.engine.Close(ctx) }), j.session.Close())
+	return errors.Join(j.reportAround(ctx, closeEngine), j.session.Close())
 }
 
 // CloseIfOpen is for callers that ran a user's function, which may have closed the job itself.

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -48,6 +49,9 @@ func (s *Observing) completeObserving() (err error) {
 	s.events, err = observe.EventLimit()
 	return err
 }
+
+// ErrTrace is a failure to write the file that YONDER_TRACE names.
+var ErrTrace = errors.New("YONDER_TRACE")
 
 // observation is a job's recorder, and where its reports go.
 type observation struct {
@@ -107,22 +111,22 @@ func (j *Job) report() {
 
 // reportAround runs what closes the engine, and passes on all that was recorded. For a trace of their own, ranks each
 // leave a part beside the file first. Rank 0 merges those afterwards, since its engine closes only once all have begun to.
-func (j *Job) reportAround(closeEngine func() error) error {
+func (j *Job) reportAround(ctx context.Context, closeEngine func(context.Context) error) error {
 	if j.recorder == nil {
-		return closeEngine()
+		return closeEngine(ctx)
 	}
 	var traceErr error
 	if j.TraceFile != "" && j.engine.Rank() != 0 {
 		traceErr = j.leavePart()
 	}
-	err := closeEngine()
+	err := closeEngine(ctx)
 	j.recorder.Stop()
 	j.report()
 	if j.TraceFile != "" && j.engine.Rank() == 0 {
 		traceErr = j.mergeParts()
 	}
 	if traceErr != nil {
-		return errors.Join(err, fmt.Errorf("close: YONDER_TRACE: %w", traceErr))
+		return errors.Join(err, fmt.Errorf("close: %w: %w", ErrTrace, traceErr))
 	}
 	return err
 }

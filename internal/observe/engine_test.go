@@ -83,3 +83,23 @@ func TestDirectAccessStaysDirect(t *testing.T) {
 		return errors.Join(err, world.Barrier(ctx))
 	}, yonder.WithStats(), yonder.WithTransport("shm"))
 }
+
+// Faces pin their own memory to read it, and ask whether there is anything to flush.
+func TestObservingDoesNotPassForTrouble(t *testing.T) {
+	yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error {
+		lane := (*join.Job)(world.Job()).Engine().World().Lane()
+		region, err := lane.Allocate(8)
+		if err != nil {
+			return err
+		}
+		own := lane.Attach(ctx, 0, region.Handle())
+		pin, pinned := own.Pin()
+		if pinned {
+			pin.Release()
+		}
+		if !pinned || own.Unsettled() {
+			return fmt.Errorf("pinned: %t, unsettled: %t", pinned, own.Unsettled())
+		}
+		return nil
+	}, yonder.WithStats())
+}

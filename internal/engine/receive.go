@@ -71,7 +71,10 @@ func (s *Space) meet(o *op) bool {
 		}
 	}
 	if m := s.unmatched.FindMessage(o.entry.Key); m != nil {
-		l.accept(o, l.claim(m))
+		first := l.claim(m)
+		if l.accept(o, first); first != m {
+			l.fetchAhead(m)
+		}
 		return true
 	}
 	if troubled {
@@ -81,6 +84,31 @@ func (s *Space) meet(o *op) bool {
 		}
 	}
 	return false
+}
+
+// aheadBytes bounds what fetchAhead asks for, counted as credit is.
+const aheadBytes = 256 << 10
+
+// fetchAhead asks for the next messages of a run that is being received, so that a flood which ran out of credit does
+// not drain at a round trip a message.
+func (l *Lane) fetchAhead(run *Message) {
+	n := min(run.more, min(aheadBytes, l.engine.cfg.Credit)/(run.size+envelopeCost))
+	if run.label.extra != 0 || n < 2 {
+		return
+	}
+	// Last first, since each goes ahead of those of its age.
+	for i := n - 1; i >= 0; i-- {
+		m := l.splitRun(run)
+		m.id += uint64(i)
+		l.buffer(m)
+		m.from.expect(m)
+		run.space.unmatched.Restore(&m.entry)
+	}
+	for i := range uint64(n) {
+		l.grant(run.from.inbound[run.id+i])
+	}
+	run.id += uint64(n)
+	run.more -= n
 }
 
 // repost puts a receive back in its place, after the message that it matched came to nothing.

@@ -86,7 +86,9 @@ func (s *Space) sendTo(rank int, tag, value uint64, data []byte, mode Mode) Requ
 		return refused // for want of room or of credit
 	}
 	o := s.newSend(p, tag, label{word: value}, data)
-	o.mode = mode
+	if o.mode = mode; mode&Synchronous != 0 {
+		o.label.extra = 1
+	}
 	return l.post(p, o)
 }
 

@@ -37,7 +37,8 @@ type Space struct {
 	probes    []probe // for collectives not yet begun here
 }
 
-// A label travels beside a message: a word that the receiver sees, or a collective's signature.
+// A label travels beside a message: a word that the receiver sees, or a collective's signature. A message with
+// anything in extra is not fetched before its receive is posted.
 type label struct {
 	word, extra uint64
 }

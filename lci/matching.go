@@ -40,6 +40,8 @@ type MatchingEngine struct {
 	attr  MatchingEngineAttr
 	first Rcomp // of one for each policy
 	freed atomic.Bool
+	// A queue's index may look at an entry that has left it, so a receive is reused only under the same lock.
+	spareReceives sync.Pool
 
 	mu       sync.Mutex // taken after a lane's lock, never before
 	receives [policies]match.Queue[receive]

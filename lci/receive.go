@@ -3,7 +3,6 @@ package lci
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/fault"
@@ -28,16 +27,19 @@ type receive struct {
 	request engine.Request
 }
 
-var spareReceives = sync.Pool{New: func() any {
-	r := new(receive)
-	r.entry.Init(r)
+func (e *MatchingEngine) newReceive() *receive {
+	r, ok := e.spareReceives.Get().(*receive)
+	if !ok {
+		r = &receive{engine: e}
+		r.entry.Init(r)
+	}
 	return r
-}}
+}
 
 func (r *receive) recycle() {
-	r.engine, r.device, r.via, r.request = nil, nil, nil, engine.Request{}
+	r.device, r.via, r.request = nil, nil, engine.Request{}
 	r.buffer, r.parts, r.userContext, r.comp = nil, nil, nil, nil
-	spareReceives.Put(r)
+	r.engine.spareReceives.Put(r)
 }
 
 func receivePolicy(rank int, tag uint64, asked MatchingPolicy) MatchingPolicy {
@@ -68,8 +70,8 @@ func (p *post) receive(ctx context.Context, opt *Options, status *Status) (err e
 			return p.failure(err)
 		}
 	}
-	r := spareReceives.Get().(*receive)
-	r.errand, r.engine, r.device, r.policy = p.errand, e, p.device, receivePolicy(p.rank, p.tag, opt.MatchingPolicy)
+	r := e.newReceive()
+	r.errand, r.device, r.policy = p.errand, p.device, receivePolicy(p.rank, p.tag, opt.MatchingPolicy)
 	r.buffer, r.userContext, r.comp, r.blocking = p.buffer, opt.UserContext, p.comp, p.blocks
 	r.entry.Key = r.policy.key(p.rank, p.tag)
 	if len(opt.Buffers) > 0 {

@@ -172,10 +172,11 @@ func (a *Array[T]) PutNotify(ctx context.Context, rank, index int, src []T, id i
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
 	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
-	if len(bytes) != 8 || !part.PutWord(offset, (*[8]byte)(bytes)) {
-		if err := part.Put(offset, bytes, engine.More).Finish(ctx); err != nil {
-			return err
-		}
+	if part.PutNotify(uint16(id), offset, bytes) {
+		return nil
+	}
+	if err := part.Put(offset, bytes, engine.More).Finish(ctx); err != nil {
+		return err
 	}
 	return part.Notify(uint16(id), offset).Finish(ctx)
 }

@@ -236,3 +236,32 @@ func TestAllreduceGivesEveryoneTheSameBits(t *testing.T) {
 		return nil
 	})
 }
+
+// A short notified put may travel inside its notification. Whatever follows it must find it done, and the target must
+// store it no later than that, and count it once.
+func TestShortNotifiedPutsKeepTheirOrder(t *testing.T) {
+	jobtest.Run(t, 2, shortNotifiedPuts)
+}
+
+func shortNotifiedPuts(ctx context.Context, world *yonder.Group) error {
+	a, err := yonder.Alloc[int64](ctx, world, 4)
+	other, random := 1-world.Rank(), rand.New(rand.NewPCG(1, 2))
+	for i := int64(1); i <= 3000 && err == nil; i++ {
+		at, want, got := int(i%2*2), []int64{i, -i}, make([]int64, 2)
+		err = a.PutNotify(ctx, other, at, want, 0)
+		switch follow := random.IntN(60); follow {
+		case 0:
+			err = errors.Join(err, a.Get(ctx, other, at, got), same("got back", got, want))
+		case 1:
+			want = []int64{i, 7}
+			err = errors.Join(err, a.Put(ctx, other, at+1, want[1:]), a.PutNotify(ctx, other, 0, nil, 1), a.WaitNotify(ctx, 1))
+		case 2:
+			want = []int64{i + 5, -i}
+			err = errors.Join(err, second(yonder.FetchAdd(ctx, a, other, at, 5)), a.Sync(ctx))
+		case 3:
+			err = errors.Join(err, a.Sync(ctx), same("synced", a.Local()[at:at+2], want))
+		}
+		err = errors.Join(err, a.WaitNotify(ctx, 0), same("notified", a.Local()[at:at+2], want))
+	}
+	return err
+}

@@ -101,6 +101,10 @@ func TestRandomProgramsInProcesses(t *testing.T) {
 	}
 }
 
+func TestShortNotifiedPutsInProcesses(t *testing.T) {
+	processes(t, 2, launch.Config{}, shortNotifiedPuts)
+}
+
 func TestSixtyFourRanks(t *testing.T) {
 	skipUnderRace(t)
 	processes(t, 64, launch.Config{}, func(ctx context.Context, world *yonder.Group) error {

@@ -81,6 +81,24 @@ func (r *Remote) Atomic(a AtomicOp, offset int, operand, compare uint64, mode Mo
 	return 0, r.atomicByFrames(a, offset, operand, compare, mode)
 }
 
+// AddWord tries Atomic with Add64 on a mapped region, as PutWord does for Put.
+func (r *Remote) AddWord(offset int, delta uint64) (old uint64, ok bool) {
+	g, life := r.guards.first(), r.life
+	if offset < 0 || offset > len(r.mem)-8 || !aligned(r.mem[offset:], 8) || !g.try(life.id) {
+		return 0, false
+	}
+	if life.closed.Load() || r.gate.Load() != 0 {
+		g.leave()
+		return 0, false
+	}
+	old = atomic.AddUint64(layout.At[uint64](r.mem[offset:]), delta) - delta
+	watched := atomic.LoadUint32(&r.header.Watchers) != 0
+	if g.leave(); watched {
+		r.lane.Nudge(r.world)
+	}
+	return old, true
+}
+
 // Nudge makes a world rank poll this lane, and so look at what its goroutines watch.
 func (l *Lane) Nudge(rank int) {
 	l.lock()

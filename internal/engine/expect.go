@@ -143,11 +143,8 @@ func (r *Region) expectNote(id uint16) bool {
 	if r.noteWaits.Len() > 0 || !l.mayExpect() || !l.notifier.hasInlet() {
 		return false
 	}
-	offset, _, ok := l.notifier.inlet.Expect(frameNotify, r.key, uint64(id), l.expectSpins(), l.notifiedAt(r))
-	if ok {
-		r.prefetch(offset)
-	}
-	return ok
+	offset, payload, ok := l.notifier.inlet.Expect(frameNotify, r.key, uint64(id), l.expectSpins(), l.notifiedAt(r))
+	return ok && r.storeCarried(offset, payload)
 }
 
 func (l *Lane) notifiedAt(r *Region) *byte {

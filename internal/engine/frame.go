@@ -30,7 +30,7 @@ const (
 	framePacked // B: position in the packed stream; extra: type; payload: shape if flagShaped, then data
 	frameGet    // B: size; payload: shape if flagShaped
 	frameAtomic // B: operand; extra: operation and width; payload: the value to compare with
-	frameNotify // B: id
+	frameNotify // B: id; payload: nothing, or a put that it carries
 	frameFlush
 	frameNudge // only wakes
 
@@ -82,7 +82,7 @@ func (l *Lane) deliver(rank int, h transport.Header, payload []byte) bool {
 	case frameEager:
 		l.onEager(p, h, payload)
 	case frameNotify:
-		l.onNotify(p, h)
+		l.onNotify(p, h, payload)
 	case framePacked:
 		if !l.onPacked(p, h, payload) {
 			l.stalled = true

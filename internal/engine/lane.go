@@ -233,6 +233,7 @@ type peer struct {
 	written, acked uint64
 	rejected       rejection
 
+	carried carried
 	rdmaPeer
 
 	framesIn, framesOut uint64 // counted only under the race detector
@@ -259,6 +260,7 @@ func (l *Lane) meet(rank int) *peer {
 	limits := p.link.Limits()
 	p.payload, p.chunk = limits.Payload, limits.Chunk
 	p.short, p.batch = min(p.chunk, cfg.EagerLimit), cfg.Credit/4
+	p.carried.ticket = uint64(l.id.With(uint64(cfg.Rank)).With(uint64(rank))) &^ carriedState
 	p.inlet, _ = p.link.(transport.Inlet)
 	p.lender, _ = p.link.(transport.Lender)
 	_, direct := p.link.(transport.Immediate)

@@ -22,12 +22,11 @@ func (r *Remote) Notify(id uint16, offset int) Request {
 	return req
 }
 
-func (l *Lane) onNotify(p *peer, h transport.Header) {
+func (l *Lane) onNotify(p *peer, h transport.Header, payload []byte) {
 	r := l.region(p, h.A)
-	if r == nil {
+	if r == nil || !r.storeCarried(h.C, payload) {
 		return
 	}
-	r.prefetch(h.C)
 	l.notifier = p
 	id := h.B % NotificationIDs
 	if o := r.noteWaits.FindReceive(match.Key{Tag: id}); o != nil {

@@ -36,6 +36,8 @@ const (
 	gateWrites
 	// gateObserved sends them to where they are counted.
 	gateObserved
+	// gateCarried says that a put may still be on its way inside a notification.
+	gateCarried
 )
 
 // Size returns the region's length.
@@ -55,7 +57,9 @@ func (r *Remote) enter() *guard {
 	}
 	// A region that its owner has freed reads as zeros here. Frames get an error from the owner instead.
 	if r.life.closed.Load() || r.gate.Load() != 0 || atomic.LoadUint32(&r.header.Live) == 0 {
-		g.leave()
+		if g.leave(); r.recall() {
+			return r.enter()
+		}
 		return nil
 	}
 	return g
@@ -207,6 +211,9 @@ func (r *Remote) Flush() Request {
 	if r.gate.Load() == 0 && !r.life.closed.Load() {
 		cpu.Fence()
 		return Request{}
+	}
+	if r.recall() {
+		return r.Flush()
 	}
 	if r.observed() {
 		return r.observeFlush()

@@ -174,7 +174,8 @@ func (l *Lane) glance() bool {
 	}
 	if l.misses += l.pollCost; (l.misses > l.spin/4 || l.roused > 0) && l.engine.cfg.Clock == nil {
 		l.misses = 0
-		l.yield(true)
+		// Among ranks that are goroutines, the one that is awaited is more likely to want the P than the core.
+		l.yield(!l.inProcess || l.yields%16 == 0)
 	}
 	return false
 }

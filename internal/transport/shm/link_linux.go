@@ -59,7 +59,7 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 		k.dataWritten = next
 	}
 	var slot *layout.Slot
-	if k.boxes.nOurs > 0 && k.stamp/2%slotEvery != 0 {
+	if k.boxNext() {
 		slot = k.boxes.give()
 	} else {
 		slot = k.slot(k.written)
@@ -79,6 +79,17 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 		k.ringBell()
 	}
 	return true
+}
+
+func (k *link) boxNext() bool { return k.boxes.nOurs > 0 && k.stamp/2%slotEvery != 0 }
+
+func (k *link) Reply(h transport.Header, payload []byte) []byte {
+	if !k.boxNext() || k.written >= k.slotLimit {
+		return nil
+	}
+	shared := k.boxes.ours[(k.boxes.nOurs-1)&1].Inline[:len(payload)]
+	k.Send(h, payload)
+	return shared
 }
 
 // makeRoom reports whether there is a slot, and data up to the given position, after asking the receiver.

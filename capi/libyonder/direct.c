@@ -15,6 +15,7 @@ static pthread_mutex_t enrolling = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t ending;
 
 enum { own_lines = 128 };
+_Static_assert(sizeof(struct yonder_thread) <= own_lines, "an entry fits its lines");
 
 static void resign(void *entry)
 {
@@ -55,4 +56,12 @@ void yonder_quiesce(void)
 		while (phase % 2 && YONDER_LOAD(t->phase) == phase)
 			sched_yield();
 	}
+}
+
+uint64_t yonder_count(int counter)
+{
+	uint64_t sum = 0;
+	for (struct yonder_thread *t = YONDER_LOAD(threads); t; t = t->next)
+		sum += YONDER_LOAD(t->counts[counter]);
+	return sum;
 }

@@ -31,6 +31,7 @@ struct yonder_thread {
 	uint64_t phase; // odd between yonder_enter and yonder_exit
 	struct yonder_thread *next;
 	bool taken;
+	uint64_t counts[8]; // of GASPI's direct operations; only this thread writes them
 };
 
 extern __thread struct yonder_thread *yonder_self __attribute__((tls_model("initial-exec")));
@@ -38,6 +39,9 @@ struct yonder_thread *yonder_enrol(void);
 
 // Returns once every thread that was between yonder_enter and yonder_exit has left.
 void yonder_quiesce(void);
+
+// Sums one of the counts over all threads, past and present.
+uint64_t yonder_count(int counter);
 
 // Until yonder_exit, the caller must not wait, enter again or call Go. The exchange keeps its loads from the tables
 // behind the store, so that either it misses a removed entry or yonder_quiesce sees it inside.

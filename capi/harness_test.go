@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/cpu"
 	"github.com/yonder-hpc/yonder/internal/testenv"
 )
 
@@ -50,6 +51,9 @@ var (
 // installed returns the installation for one of mpis, or for "". The first test to ask makes it.
 func installed(t testing.TB, mpi string) *installation {
 	t.Helper()
+	if cpu.Race {
+		t.Skip("the race detector does not see into C programs")
+	}
 	for _, program := range []string{"make", "cc", "pkg-config"} {
 		testenv.Program(t, program)
 	}

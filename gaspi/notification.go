@@ -1,10 +1,13 @@
 package gaspi
 
 import (
+	"bytes"
 	"sync/atomic"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/cpu"
 	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // A cellRange is the notifications from begin up to end.
@@ -13,12 +16,22 @@ type cellRange struct {
 	begin, end int
 }
 
-// first returns the lowest that is set, or -1.
+const cellsPerBlock = 256
+
+var clearBlock [cellsPerBlock * cellSize]byte
+
+// first returns the lowest that is set, or -1. Programs wait on all their cells at once, so it skips clear blocks with
+// vector loads, which order nothing. The race detector would object to those.
 func (c cellRange) first() int {
-	cells := c.words[c.begin:c.end]
-	for i := range cells {
-		if atomic.LoadUint32(&cells[i]) != 0 {
-			return c.begin + i
+	for i := c.begin; i < c.end; {
+		end := min(i+cellsPerBlock, c.end)
+		if !cpu.Race && end-i == cellsPerBlock && bytes.Equal(kernel.Bytes(c.words[i:end]), clearBlock[:]) {
+			i = end
+		}
+		for ; i < end; i++ {
+			if atomic.LoadUint32(&c.words[i]) != 0 {
+				return i
+			}
 		}
 	}
 	return -1

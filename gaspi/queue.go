@@ -85,12 +85,12 @@ func (q *queue) check(id QueueID) error {
 
 func noQueue(id QueueID) error { return ErrQueue.errorf("there is no queue %d", id) }
 
-// take takes a slot, and reports false if there is none.
-func (q *queue) take() bool {
-	if q.size() >= q.depth() {
+// take takes n slots, and reports false if there are too few.
+func (q *queue) take(n uint32) bool {
+	if q.size()+n > q.depth() {
 		return false
 	}
-	q.posted++
+	q.posted += uint64(n)
 	cpu.Publish32(&q.slots.Posted, uint32(q.posted-q.reaped))
 	return true
 }

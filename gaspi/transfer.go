@@ -58,7 +58,7 @@ func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, r
 	q := s.queue(queue)
 	q.mu.Lock()
 	from, to := s.lookup(local, s.rank), s.lookup(remote, rank)
-	if !from.holds(localOffset, size) || !to.holds(remoteOffset, size) || !s.allows(size) || !q.take() {
+	if !from.holds(localOffset, size) || !to.holds(remoteOffset, size) || !s.allows(size) || !q.take(1) {
 		q.mu.Unlock()
 		return s.post(&batch{rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 	}
@@ -85,7 +85,7 @@ func (p *Proc) Read(local SegmentID, localOffset, rank int, remote SegmentID, re
 	q := s.queue(queue)
 	q.mu.Lock()
 	to, from := s.lookup(local, s.rank), s.lookup(remote, rank)
-	if !to.holds(localOffset, size) || !from.holds(remoteOffset, size) || !s.allows(size) || !q.take() {
+	if !to.holds(localOffset, size) || !from.holds(remoteOffset, size) || !s.allows(size) || !q.take(1) {
 		q.mu.Unlock()
 		return s.post(&batch{reads: true, rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 	}
@@ -116,7 +116,8 @@ func (p *Proc) ReadNotify(local SegmentID, localOffset, rank int, remote Segment
 		[]Transfer{{local, localOffset, remote, remoteOffset, size}})
 }
 
-// WriteList posts several writes to one rank, in one slot: all of them or, if it returns an error, none.
+// WriteList posts several writes to one rank: all of them or, if it returns an error, none. Each that is not empty
+// takes a slot, but a list longer than the queue fits an empty one.
 func (p *Proc) WriteList(rank int, list []Transfer, queue QueueID) error {
 	return p.live.Load().post(&batch{isList: true, rank: rank, queue: queue}, list)
 }
@@ -126,7 +127,7 @@ func (p *Proc) ReadList(rank int, list []Transfer, queue QueueID) error {
 	return p.live.Load().post(&batch{isList: true, reads: true, rank: rank, queue: queue}, list)
 }
 
-// WriteListNotify is WriteList and then Notify on one of the rank's segments, in one slot.
+// WriteListNotify is WriteList and then Notify on one of the rank's segments, which needs no further slot.
 func (p *Proc) WriteListNotify(rank int, list []Transfer, notified SegmentID, id int, value uint32, queue QueueID) error {
 	return p.live.Load().post(
 		&batch{isList: true, rank: rank, queue: queue, notifies: true, notified: notified, id: id, value: value}, list)
@@ -153,6 +154,19 @@ type batch struct {
 	rank, id                int
 }
 
+// slots returns what a post takes of a queue of some depth.
+func (b *batch) slots(list []Transfer, depth uint32) (n uint32) {
+	for i := range list {
+		if list[i].Size > 0 {
+			n++
+		}
+	}
+	if n == 0 && b.notifies && !b.reads {
+		return 1
+	}
+	return min(n, depth)
+}
+
 func (b *batch) verb(list []Transfer) string {
 	switch {
 	case b.reads:
@@ -177,7 +191,7 @@ func (s *session) post(b *batch, list []Transfer) error {
 	if err != nil {
 		return in(b.verb(list), err)
 	}
-	if (bytes > 0 || b.notifies && !b.reads) && !q.take() {
+	if n := b.slots(list, q.depth()); n > 0 && !q.take(n) {
 		return ErrQueueFull
 	}
 	if b.reads {

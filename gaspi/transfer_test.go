@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 
@@ -42,7 +43,7 @@ func TestLists(t *testing.T) {
 		}
 		must(r.WriteList(r.right, crossed(0, 8), 0))
 		must(r.WriteListNotify(r.right, crossed(0, 16), 1, 5, 77, 0))
-		equal(get(r.QueueSize(0)), 2)
+		equal(get(r.QueueSize(0)), 4)
 		equal(r.take(1, 5), 77)
 		equal([]uint64{a[1], a[2], b[1], b[2]}, []uint64{left + 2, left + 2, left + 1, left + 1})
 
@@ -122,8 +123,33 @@ func TestEmptyTransfersTakeNoSlotButNotify(t *testing.T) {
 	})
 }
 
+func TestAListTakesASlotForEachTransfer(t *testing.T) {
+	run(t, 2, func(r rank) {
+		r.words(0, 2)
+		list := slices.Repeat([]gaspi.Transfer{{RemoteOffset: 8, Size: 8}, {}}, 5)
+		must(r.ReadList(r.right, list[:6], 0))
+		equal(get(r.QueueSize(0)), 3)
+		fails(r.ReadList(r.right, list[:4], 0), gaspi.ErrQueueFull)
+		must(r.Wait(0, gaspi.Block))
+		must(r.ReadList(r.right, list, 0))
+		equal(get(r.QueueSize(0)), 4)
+		must(r.Wait(0, gaspi.Block))
+	}, func(c *gaspi.Config) { c.QueueSizeMax = 4 })
+}
+
+func TestWaitsomeFindsTheLowestOfALongRange(t *testing.T) {
+	run(t, 1, func(r rank) {
+		r.words(0, 1)
+		for id := 1000; id >= 3; id-- {
+			must(r.Notify(0, 0, id, 1, 0))
+			must(r.Wait(0, gaspi.Block))
+			equal(get(r.NotifyWaitsome(0, 3, 998, gaspi.Test)), id)
+		}
+	})
+}
+
 func TestQueuesFillAndEmpty(t *testing.T) {
-	const depth = 4
+	const depth = 5
 	run(t, 2, func(r rank) {
 		words := r.words(0, 3)
 		words[0] = 1

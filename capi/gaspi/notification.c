@@ -4,6 +4,7 @@
 enum {
 	spin_looks = 256,    // a few microseconds
 	cells_per_look = 64, // a look at more counts as several
+	cells_per_block = 256,
 	longest_abstention = 255,
 	tests_per_poll = 64,
 };
@@ -23,13 +24,21 @@ static uint32_t *own_cells(gaspi_segment_id_t segment, gaspi_notification_id_t b
 	return (uint32_t *)own->cells.memory + begin;
 }
 
-// Returns the first cell that is set, or count.
-static gaspi_number_t first_set(const uint32_t *cells, gaspi_number_t count)
+// Returns the first cell that is set, or count. Programs wait on all their cells at once, so it skips clear blocks with
+// vector loads, which order nothing.
+static inline gaspi_number_t first_set(const uint32_t *cells, gaspi_number_t count)
 {
-	gaspi_number_t i = 0;
-	while (i < count && !__atomic_load_n(&cells[i], __ATOMIC_ACQUIRE))
-		i++;
-	return i;
+	static const uint32_t clear[cells_per_block];
+	for (gaspi_number_t i = 0; i < count;) {
+		gaspi_number_t end = count - i < cells_per_block ? count : i + cells_per_block;
+		if (end - i == cells_per_block && memcmp(&cells[i], clear, sizeof clear) == 0)
+			i = end;
+		for (; i < end; i++) {
+			if (__atomic_load_n(&cells[i], __ATOMIC_ACQUIRE))
+				return i;
+		}
+	}
+	return count;
 }
 
 static gaspi_number_t spin(const uint32_t *cells, gaspi_number_t count)

@@ -12,13 +12,16 @@ static struct yonder_gaspi_queue *find_queue(gaspi_queue_id_t id)
 	return id < GASPI_MAX_QP && YONDER_LOAD(yonder_gaspi.queues[id].depth) ? &yonder_gaspi.queues[id] : NULL;
 }
 
-static bool take_slot(struct yonder_gaspi_queue *q)
+// A list longer than the queue fits an empty one.
+static bool take_slots(struct yonder_gaspi_queue *q, uint32_t count)
 {
-	uint32_t direct = YONDER_LOAD(q->direct);
+	uint32_t direct = YONDER_LOAD(q->direct), depth = YONDER_LOAD(q->depth);
+	if (count > depth)
+		count = depth;
 	do {
-		if (YONDER_LOAD(q->posted) + direct >= YONDER_LOAD(q->depth))
+		if (YONDER_LOAD(q->posted) + direct + count > depth)
 			return false;
-	} while (!__atomic_compare_exchange_n(&q->direct, &direct, direct + 1, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+	} while (!__atomic_compare_exchange_n(&q->direct, &direct, direct + count, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
 	return true;
 }
 
@@ -48,10 +51,12 @@ SPECIALISED bool post_directly(struct yonder_thread *self, const struct yonder_g
 			!p->locals || !p->local_offsets || !p->remotes || !p->remote_offsets || !p->sizes))
 		return false;
 	gaspi_size_t bytes = 0;
+	uint32_t slots = 0;
 	for (gaspi_number_t i = 0; i < p->count; i++) {
 		if (!find_leg(&legs[i], p, i))
 			return false;
 		bytes += p->sizes[i];
+		slots += p->sizes[i] > 0;
 	}
 	const struct yonder_gaspi_segment *notified = NULL;
 	uint32_t *cell = NULL;
@@ -60,7 +65,9 @@ SPECIALISED bool post_directly(struct yonder_thread *self, const struct yonder_g
 		if (!notified || !p->value || !(cell = yonder_reach(&notified->cells, p->id * sizeof *cell, sizeof *cell)))
 			return false;
 	}
-	if ((bytes || (p->notifies && !p->reads)) && !take_slot(q))
+	if (!slots && p->notifies && !p->reads)
+		slots = 1;
+	if (slots && !take_slots(q, slots))
 		return false;
 
 	for (gaspi_number_t i = 0; i < p->count; i++) {

@@ -65,7 +65,7 @@ gaspi_return_t gaspi_read_notify(gaspi_segment_id_t local, gaspi_offset_t local_
 gaspi_return_t gaspi_notify(gaspi_segment_id_t remote, gaspi_rank_t rank,
 	gaspi_notification_id_t id, gaspi_notification_t value, gaspi_queue_id_t queue, gaspi_timeout_t timeout);
 
-/* The same for count transfers with one rank. */
+/* The same for count transfers with one rank. Each that is not empty takes a slot. */
 gaspi_return_t gaspi_write_list(gaspi_number_t count, gaspi_segment_id_t *locals, gaspi_offset_t *local_offsets,
 	gaspi_rank_t rank, gaspi_segment_id_t *remotes, gaspi_offset_t *remote_offsets, gaspi_size_t *sizes,
 	gaspi_queue_id_t queue, gaspi_timeout_t timeout);

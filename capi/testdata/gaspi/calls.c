@@ -151,7 +151,7 @@ static void transfers(gaspi_segment_id_t s)
 	OK(gaspi_write_list_notify(3, ids, sources, next, ids, AT(16), sizes, s, 2, 7, 1, GASPI_BLOCK));
 	OK(gaspi_write_notify(s, 0, next, s, 19 * word, 0, 3, 8, 1, GASPI_BLOCK));
 	OK(gaspi_write(s, 0, next, s, 19 * word, 0, 1, GASPI_BLOCK));
-	ANSWERS(gaspi_number_t, 6, gaspi_queue_size, 1);
+	ANSWERS(gaspi_number_t, 8, gaspi_queue_size, 1);
 	CHECK(await(s, 799) == 5 && m[10] == value(previous, 1) && m[11] == value(previous, 2));
 	CHECK(m[12] == value(previous, 0) && m[14] == value(previous, 6));
 	CHECK(await(s, 1) == 6 && m[15] == value(previous, 3));
@@ -223,6 +223,16 @@ static void notifications(void)
 	OK(gaspi_notify_waitsome(0, 100, 700, &found, GASPI_TEST));
 	CHECK(found == 500);
 	ANSWERS(gaspi_notification_t, 0, gaspi_notify_reset, 0, 400);
+
+	OK(gaspi_notify_reset(0, 500, NULL));
+	OK(gaspi_notify_reset(0, 600, NULL));
+	for (gaspi_notification_id_t id = 800; id--;) {
+		OK(gaspi_notify(0, me, id, 1, 0, GASPI_BLOCK));
+		OK(gaspi_wait(0, GASPI_BLOCK));
+		OK(gaspi_notify_waitsome(0, 0, 800, &found, GASPI_TEST));
+		CHECK(found == id);
+	}
+	barrier();
 }
 
 // Posts on segment 0 may stay in C, and those on segment 1 cannot. They fill one queue together.

@@ -18,6 +18,9 @@ const (
 	chunk = 8 << 10
 	// slotsAhead is how early the sender starts to take a slot's line back from the receiver's cache.
 	slotsAhead = 4
+	// heavyUse is how much a ring carries before all its pages are fetched at once, which is cheaper for both sides
+	// than a fault for each. Most rings of a big job never get there.
+	heavyUse = 16 << 10
 	// declineEvery is how many frames a caller may take through Expect before it must poll.
 	declineEvery = 128
 )
@@ -54,6 +57,9 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 		offset, next := k.place(k.dataWritten, len(payload))
 		if next > k.dataLimit && !k.makeRoom(next) {
 			return k.dead
+		}
+		if k.dataWritten <= heavyUse && next > heavyUse {
+			_ = unix.Madvise(k.mapping, unix.MADV_POPULATE_WRITE)
 		}
 		copy(k.data[offset:], payload)
 		k.dataWritten = next

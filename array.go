@@ -100,7 +100,7 @@ func (a *array) refusal(ctx context.Context, verb string, rank, index, n int) er
 
 // Put copies src into a rank's part, and returns once src may be reused. Flush waits until it is visible there.
 func (a *Array[T]) Put(ctx context.Context, rank, index int, src []T) error {
-	if !a.holds(rank, index, len(src)) || ctx.Err() != nil {
+	if !a.holds(rank, index, len(src)) || !endless(ctx) && ctx.Err() != nil {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
 	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
@@ -112,7 +112,7 @@ func (a *Array[T]) Put(ctx context.Context, rank, index int, src []T) error {
 
 // Get fills dst from a rank's part.
 func (a *Array[T]) Get(ctx context.Context, rank, index int, dst []T) error {
-	if !a.holds(rank, index, len(dst)) || ctx.Err() != nil {
+	if !a.holds(rank, index, len(dst)) || !endless(ctx) && ctx.Err() != nil {
 		return a.refusal(ctx, "get from", rank, index, len(dst))
 	}
 	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(dst)
@@ -168,7 +168,7 @@ func (a *Array[T]) PutNotify(ctx context.Context, rank, index int, src []T, id i
 	if uint(id) >= engine.NotificationIDs {
 		return fmt.Errorf("put to rank %d: %w", rank, badNotification(id))
 	}
-	if !a.holds(rank, index, len(src)) || ctx.Err() != nil {
+	if !a.holds(rank, index, len(src)) || !endless(ctx) && ctx.Err() != nil {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
 	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)

@@ -229,3 +229,23 @@ func TestBadSettings(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEndedContextStopsCallsThatNeedNotWait(t *testing.T) {
+	yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error {
+		a, err := yonder.Alloc[int](ctx, world, 1)
+		if err != nil {
+			return err
+		}
+		ended, cancel := context.WithCancel(context.Background())
+		cancel()
+		var e expectations
+		one := []int{1}
+		e.is(context.Canceled, "put", a.Put(ended, 0, 0, one))
+		e.is(context.Canceled, "get", a.Get(ended, 0, 0, one))
+		e.is(context.Canceled, "fetch-add", second(yonder.FetchAdd(ended, a, 0, 0, 1)))
+		e.is(context.Canceled, "send", yonder.Send(ended, world, 0, 0, one))
+		e.is(nil, "untouched", same("part and buffer", append(one, a.Local()[0]), []int{1, 0}))
+		e.is(nil, "a put that cannot be cancelled", a.Put(context.Background(), 0, 0, one))
+		return errors.Join(e.err(), same("part", a.Local(), one))
+	})
+}

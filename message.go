@@ -59,7 +59,7 @@ func Send[T any](ctx context.Context, g *Group, to, tag int, data []T) error {
 			return err
 		}
 	}
-	if ctx.Err() != nil {
+	if !endless(ctx) && ctx.Err() != nil {
 		return ended(ctx, "send to", to)
 	}
 	return g.messages().Send(ctx, to, uint64(tag), kernel.Bytes(data))
@@ -74,7 +74,7 @@ func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status
 			return Status{}, err
 		}
 	}
-	if ctx.Err() != nil {
+	if !endless(ctx) && ctx.Err() != nil {
 		return Status{}, ended(ctx, "receive from", from)
 	}
 	var st engine.Status
@@ -92,7 +92,7 @@ func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status
 			return nil, Status{}, err
 		}
 	}
-	if ctx.Err() != nil {
+	if !endless(ctx) && ctx.Err() != nil {
 		return nil, Status{}, ended(ctx, "receive from", from)
 	}
 	var st engine.Status

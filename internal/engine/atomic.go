@@ -83,11 +83,11 @@ func (r *Remote) Atomic(a AtomicOp, offset int, operand, compare uint64, mode Mo
 
 // AddWord tries Atomic with Add64 on a mapped region, as PutWord does for Put.
 func (r *Remote) AddWord(offset int, delta uint64) (old uint64, ok bool) {
-	g, life := r.guards.first(), r.life
-	if offset < 0 || offset > len(r.mem)-8 || !aligned(r.mem[offset:], 8) || !g.try(life.id) {
+	g := r.guards.first()
+	if offset < 0 || offset > len(r.mem)-8 || !aligned(r.mem[offset:], 8) || !g.try(r.life.id) {
 		return 0, false
 	}
-	if life.closed.Load() || r.gate.Load() != 0 {
+	if !r.direct() {
 		g.leave()
 		return 0, false
 	}

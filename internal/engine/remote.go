@@ -55,8 +55,7 @@ func (r *Remote) enter() *guard {
 	if !g.try(r.life.id) {
 		g = r.guards.enter(r.life.id)
 	}
-	// A region that its owner has freed reads as zeros here. Frames get an error from the owner instead.
-	if r.life.closed.Load() || r.gate.Load() != 0 || atomic.LoadUint32(&r.header.Live) == 0 {
+	if !r.direct() {
 		if g.leave(); r.recall() {
 			return r.enter()
 		}
@@ -65,35 +64,43 @@ func (r *Remote) enter() *guard {
 	return g
 }
 
+// direct reports, under a guard, whether the mapping may be used. A region that its owner has freed reads as zeros
+// here, so it is left to frames, which get an error from the owner.
+func (r *Remote) direct() bool {
+	return !r.life.closed.Load() && r.gate.Load() == 0 && atomic.LoadUint32(&r.header.Live) != 0
+}
+
 func (r *Remote) holds(offset, n int) bool { return offset >= 0 && n <= r.size-offset }
 
 // PutWord tries Put for eight bytes on a mapped region, where the calls that Put makes would cost more than the copy.
 // It reports false if it did nothing.
 func (r *Remote) PutWord(offset int, src *[8]byte) bool {
-	g, life := r.guards.first(), r.life
-	if offset < 0 || offset > len(r.mem)-8 || !g.try(life.id) {
+	g := r.guards.first()
+	if offset < 0 || offset > len(r.mem)-8 || !g.try(r.life.id) {
 		return false
 	}
-	open := !life.closed.Load() && r.gate.Load() == 0
-	if open {
-		*(*[8]byte)(r.mem[offset:]) = *src
+	if !r.direct() {
+		g.leave()
+		return false
 	}
+	*(*[8]byte)(r.mem[offset:]) = *src
 	g.leave()
-	return open
+	return true
 }
 
 // GetWord is the counterpart of PutWord.
 func (r *Remote) GetWord(offset int, dst *[8]byte) bool {
-	g, life := r.guards.first(), r.life
-	if offset < 0 || offset > len(r.mem)-8 || !g.try(life.id) {
+	g := r.guards.first()
+	if offset < 0 || offset > len(r.mem)-8 || !g.try(r.life.id) {
 		return false
 	}
-	open := !life.closed.Load() && r.gate.Load() == 0
-	if open {
-		*dst = [8]byte(r.mem[offset:])
+	if !r.direct() {
+		g.leave()
+		return false
 	}
+	*dst = [8]byte(r.mem[offset:])
 	g.leave()
-	return open
+	return true
 }
 
 // Put copies src to the region.

@@ -215,6 +215,8 @@ func (l *Lane) hold(m *Message) *Message {
 	m.held = true
 	if m.state == offered {
 		m.from.expect(m)
+	} else if l.observer != nil {
+		l.observer.taken(m)
 	}
 	return m
 }
@@ -237,6 +239,9 @@ func (in *Inbox) unwrap(m *Message, a *Arrival) {
 	} else if m.size == 0 { // announced for want of credit, and there is nothing to fetch
 		delete(m.from.inbound, m.id)
 		in.lane.tell(m.from, transport.Header{Meta: frameTaken, A: m.id})
+		if ob := in.lane.observer; ob != nil {
+			ob.taken(m)
+		}
 		in.lane.release(m)
 		a.Message = nil
 	}

@@ -108,6 +108,9 @@ func (m *Message) Receive(into []byte, mode Mode) Request {
 	o := m.space.newReceive(m.from.rank, m.entry.Key.Tag, into)
 	o.mode = mode | held
 	r := o.request()
+	if l.observer != nil && m.state == offered {
+		l.observer.posted(o)
+	}
 	if m.state == whole || m.state == offered && l.closed == nil {
 		l.accept(o, m)
 	} else {

@@ -120,6 +120,11 @@ func (ob *observer) completed(o *op) {
 	}
 }
 
+// taken records a message that an inbox has whole. One that was only announced counts when its receive completes.
+func (ob *observer) taken(m *Message) {
+	ob.message(observe.Receive, m.space, m.from.rank, m.entry.Key.Tag, m.size, ob.recorder.Now())
+}
+
 // message needs no lock.
 func (ob *observer) message(kind observe.Kind, s *Space, peer int, tag uint64, size int, began time.Duration) {
 	e := observe.Event{
@@ -146,7 +151,9 @@ func (l *Lane) observeListener(listener Listener) Listener {
 }
 
 func (o observedListener) Arrived(m *Message) {
-	o.observer.message(observe.Receive, m.space, m.from.rank, m.entry.Key.Tag, m.size, o.observer.recorder.Now())
+	if m.state != offered {
+		o.observer.taken(m)
+	}
 	o.Listener.Arrived(m)
 }
 

@@ -75,9 +75,9 @@ func TestHangIsExplained(t *testing.T) {
 }
 
 func TestALongComputationIsNoHang(t *testing.T) {
-	t.Setenv("YONDER_HANG_TIMEOUT", "20ms")
+	t.Setenv("YONDER_HANG_TIMEOUT", "1s")
 	yondertest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
-		time.Sleep(time.Duration(world.Rank()) * 200 * time.Millisecond)
+		time.Sleep(time.Duration(world.Rank()) * 1500 * time.Millisecond)
 		return world.Barrier(ctx)
 	})
 }

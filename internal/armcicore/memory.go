@@ -18,6 +18,8 @@ type Allocation struct {
 	serial int64 // alike on all members
 	empty  bool
 	freed  bool
+
+	beforeFree func()
 }
 
 // A Part is one rank's share of an allocation.
@@ -86,6 +88,13 @@ func (rt *Runtime) enter(a *Allocation) bool {
 		rt.parts.Add(p.Rank, p.Address, p.Remote.Size(), p)
 	}
 	return true
+}
+
+// BeforeFree has f run once, just before the allocation is unmapped, whatever frees it. f must not call the runtime.
+func (a *Allocation) BeforeFree(f func()) {
+	a.group.rt.mu.Lock()
+	defer a.group.rt.mu.Unlock()
+	a.beforeFree = f
 }
 
 // Local returns this rank's part, or nil once that is freed.
@@ -175,7 +184,9 @@ func (a *Allocation) release() {
 	rt := a.group.rt
 	rt.mu.Lock()
 	if !a.freed {
-		a.freed = true
+		if a.freed = true; a.beforeFree != nil {
+			a.beforeFree()
+		}
 		delete(rt.allocations, a)
 		delete(a.group.allocations, a.serial)
 		for i := range a.Parts {

@@ -67,6 +67,9 @@ func Init(ctx context.Context, e *engine.Engine) (*Runtime, error) {
 // Lane returns the lane that carries everything.
 func (rt *Runtime) Lane() *engine.Lane { return rt.lane }
 
+// Gate returns a word that is zero while a fence to a rank has nothing to do but send what aggregate handles hold.
+func (rt *Runtime) Gate(rank int) *atomic.Uint32 { return rt.peers[rank].Expose().Gate }
+
 // World returns the group of all ranks.
 func (rt *Runtime) World() *Group { return rt.world }
 

@@ -1,0 +1,155 @@
+//go:build linux
+
+package capi
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/yonder-hpc/yonder/internal/testenv"
+)
+
+func armciProgram(name string) string { return filepath.Join("testdata", "armci", name+".c") }
+
+// armciPasses runs a program of testdata/armci, every rank of which must get to its end.
+func armciPasses(t *testing.T, in *installation, transport string, ranks int, program ...string) {
+	t.Helper()
+	t.Run(fmt.Sprint(transport, "/", ranks), func(t *testing.T) {
+		out := in.run(t, transport, ranks, program...)
+		if n := strings.Count(out, fmt.Sprintf("passed on one of %d\n", ranks)); n != ranks {
+			t.Errorf("%d ranks of %d passed:\n%s", n, ranks, out)
+		}
+	})
+}
+
+// staticLibrary returns the path of one of Debian's archives.
+func staticLibrary(t testing.TB, name string) string {
+	t.Helper()
+	path := strings.TrimSpace(succeed(t, nil, testenv.Program(t, "cc"), "-print-file-name=lib"+name+".a"))
+	if !filepath.IsAbs(path) {
+		testenv.Missing(t, "lib%s.a is not installed", name)
+	}
+	return path
+}
+
+func skipMPIIfShort(t *testing.T, mpi string) {
+	t.Helper()
+	if mpi != "" && testing.Short() {
+		t.Skip("MPI is slow to start")
+	}
+}
+
+func TestARMCIPrograms(t *testing.T) {
+	for _, mpi := range append([]string{""}, mpis...) {
+		for _, name := range []string{"onesided", "together"} {
+			t.Run(cmp.Or(mpi, "plain")+"/"+name, func(t *testing.T) {
+				skipMPIIfShort(t, mpi)
+				in := installed(t, mpi)
+				program := in.compile(t, "armci", armciProgram(name))
+				for _, transport := range transports {
+					armciPasses(t, in, transport, 3, program, transport)
+				}
+				if mpi == "" {
+					armciPasses(t, in, "shm", 1, program, "shm")
+				}
+			})
+		}
+	}
+}
+
+func TestARMCIProgramsCallEveryFunction(t *testing.T) {
+	read := func(paths ...string) (text string) {
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			text += string(data)
+		}
+		return text
+	}
+	programs := read(armciProgram("onesided"), armciProgram("together"), armciProgram("mistakes"), "testdata/armci/check.h")
+	declaration := regexp.MustCompile(`(?m)^ARMCI_FUNCTION\([^,]+, (\w+)|^\w+ (armci_\w+)\(`)
+	declared := declaration.FindAllStringSubmatch(read("include/armci.h", "include/message.h"), -1)
+	if len(declared) < 100 {
+		t.Fatalf("found only %d functions in the headers", len(declared))
+	}
+	for _, match := range declared {
+		if name := cmp.Or(match[2], "ARMCI_"+match[1]); !strings.Contains(programs, name+"(") {
+			t.Errorf("no program calls %s", name)
+		}
+	}
+}
+
+func TestARMCIHeadersSuitOldCAndCPlusPlus(t *testing.T) {
+	in, source := installed(t, ""), filepath.Join(t.TempDir(), "user.c")
+	if err := os.WriteFile(source, []byte("#include <message.h>\nint main(void) { return ARMCI_Initialized(); }\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	succeed(t, nil, in.compile(t, "armci", "-std=c89", "-pedantic", "-Wno-long-long", source))
+	succeed(t, nil, in.compileWith(t, "g++", "armci", "-pedantic", source))
+}
+
+func TestARMCIMistakesEndTheJobAndSayWhy(t *testing.T) {
+	mistakes := map[string]string{
+		"before-init": `ARMCI_Fence: ARMCI is not running`,
+		"stack":       `rank 0: ARMCI_Put: address 0x\w+ is in no allocation of rank 1`,
+		"null":        `ARMCI_Get: address 0x0 is in no allocation of rank 1`,
+		"null-local":  `ARMCI_Get: the local buffer is NULL`,
+		"freed":       `ARMCI_Get: address 0x\w+ is in no allocation of rank 1`,
+		"past-end":    `ARMCI_Put: .*8 bytes at offset 60 are outside its 64`,
+		"strides":     `ARMCI_GetS: .*65 bytes at offset 0 are outside its 64`,
+		"levels":      `ARMCI_PutS: there are 9 stride levels`,
+		"negative":    `ARMCI_Put: .*negative`,
+		"vector":      `ARMCI_PutV: descriptor 0: segment 1: address 0x\w+ is in no allocation`,
+		"rank":        `ARMCI_Put: .*rank 2: the job has ranks 0 to 1`,
+		"type":        `ARMCI_Acc: type 6 is none`,
+		"misaligned":  `ARMCI_Rmw: .*not a multiple`,
+		"mutex":       `ARMCI_Lock: .*that rank has 1 mutexes`,
+		"unlock":      `ARMCI_Unlock: .*does not hold it`,
+		"operator":    `armci_msg_lgop: .*no operator "avg"`,
+		"group":       `armci_msg_group_barrier: the group has been freed, or was never created`,
+		"error":       `rank 0: ARMCI_Error: no convergence \(code 0\)`,
+		"abort":       `armci_msg_abort: .*\(code 256\)`,
+		"death":       `rank 0`,
+	}
+	for _, mpi := range append([]string{""}, mpis...) {
+		t.Run(cmp.Or(mpi, "plain"), func(t *testing.T) {
+			skipMPIIfShort(t, mpi)
+			in := installed(t, mpi)
+			program := in.compile(t, "armci", armciProgram("mistakes"))
+			for name, want := range mistakes {
+				if mpi != "" && name != "stack" {
+					continue
+				}
+				for _, transport := range transports {
+					out, err := execute(t, []string{"YONDER_TRANSPORT=" + transport}, in.launcher(t, 2, program, name)...)
+					if err == nil || !regexp.MustCompile(want).MatchString(out) || strings.Contains(out, "passed") {
+						t.Errorf("%s over %s: want a failure that says %q, got %v:\n%s", name, transport, want, err, out)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestGlobalArrays(t *testing.T) {
+	for _, mpi := range mpis {
+		t.Run(mpi, func(t *testing.T) {
+			skipMPIIfShort(t, mpi)
+			archive, in := staticLibrary(t, "ga-"+mpi), installed(t, mpi)
+			program := in.compile(t, "armci", armciProgram("globalarrays"), archive,
+				"-lscalapack-"+mpi, "-llapack", "-lblas", "-lgfortran", "-lm")
+			for _, transport := range transports {
+				for ranks := 1; ranks <= 4; ranks++ {
+					armciPasses(t, in, transport, ranks, program)
+				}
+			}
+		})
+	}
+}

@@ -125,8 +125,8 @@ func (gaspiMirror) Slots() *[mirror.Queues]mirror.Slots {
 func (m gaspiMirror) Show(id uint8, rank int, s mirror.Segment) {
 	pins := new(runtime.Pinner)
 	m[gaspiHolder{id, rank}] = pins
-	segment := C.struct_yonder_gaspi_segment{data: expose(s.Data, pins), cells: expose(s.Cells, pins)}
-	C.yonder_gaspi_replace(C.gaspi_segment_id_t(id), C.uint32_t(rank), &segment)
+	segment := &C.struct_yonder_gaspi_segment{data: expose(s.Data, pins), cells: expose(s.Cells, pins)}
+	C.yonder_gaspi_replace(C.gaspi_segment_id_t(id), C.uint32_t(rank), segment)
 }
 
 func (m gaspiMirror) Hide(id uint8, rank int) {

@@ -103,15 +103,14 @@ func yonder_gaspi_proc_init(milliseconds C.gaspi_timeout_t) C.int {
 		gaspiLifecycle.Lock()
 		defer gaspiLifecycle.Unlock()
 		timeout, began := gaspiTimeout(milliseconds), time.Now()
-		if gaspiProc.Load() == nil {
-			if err := gaspiJoin(timeout); err != nil {
-				return err
-			}
+		p, err := gaspiJoin(timeout)
+		if err != nil {
+			return err
 		}
 		if timeout != gaspi.Block {
 			timeout -= time.Since(began)
 		}
-		err := gaspiProc.Load().Init(timeout)
+		err = p.Init(timeout)
 		if err == nil {
 			gaspiRestartCounts()
 			gaspiPublish(&gaspiShared.initialized, 1)
@@ -120,24 +119,28 @@ func yonder_gaspi_proc_init(milliseconds C.gaspi_timeout_t) C.int {
 	})
 }
 
-func gaspiJoin(timeout time.Duration) error {
+// gaspiJoin returns the process's Proc, which the first call to succeed makes.
+func gaspiJoin(timeout time.Duration) (*gaspi.Proc, error) {
+	if p := gaspiProc.Load(); p != nil {
+		return p, nil
+	}
 	job, err := sharedJob(nil, timeout)
 	if errors.Is(err, errStillJoining) {
-		return gaspi.ErrTimeout
+		return nil, gaspi.ErrTimeout
 	} else if err != nil {
-		return err
+		return nil, err
 	}
 	p := gaspi.New(job, gaspi.Option(mirror.With(gaspiMirror{})), gaspi.WithOutput(gaspilog.Output()))
 	if p.Num() > math.MaxUint16 {
-		return fmt.Errorf("the job has %d ranks, and gaspi_rank_t counts to %d", p.Num(), math.MaxUint16)
+		return nil, fmt.Errorf("the job has %d ranks, and gaspi_rank_t counts to %d", p.Num(), math.MaxUint16)
 	}
-	if node, err := p.NUMASocket(); err == nil {
-		if err := gaspi.SetSocketAffinity(node); err != nil {
-			return err
-		}
+	node, unbound := p.NUMASocket()
+	if unbound == nil {
+		err = gaspi.SetSocketAffinity(node)
 	}
-	if err := p.ConfigSet(gaspiConfig); err != nil {
-		return err
+	err = errors.Join(err, p.ConfigSet(gaspiConfig))
+	if err != nil {
+		return nil, err
 	}
 	p.StatisticVerbosityLevel(int(gaspiShared.verbosity))
 	gaspiShared.rank, gaspiShared.size = C.uint32_t(p.Rank()), C.uint32_t(p.Num())
@@ -147,7 +150,7 @@ func gaspiJoin(timeout time.Duration) error {
 		}
 	}
 	gaspiProc.Store(p)
-	return nil
+	return p, nil
 }
 
 //export yonder_gaspi_proc_term

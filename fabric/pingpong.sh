@@ -13,13 +13,14 @@ fi
 ip link set lo up
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-yonder=${YONDER:-$work/yonder}
-if [[ ! ${YONDER:-} ]]; then go build -o "$yonder" ./cmd/yonder; fi
+bin=${BIN:-$work} # where the two programs are, if they are built already
+if [[ $bin == "$work" ]]; then go build -o "$work/" ./cmd/yonder ./fabric/pingpong; fi
 
 port=20000
 theirs() { # bytes, iterations
 	local run=(timeout 60 fi_pingpong -p "$provider" -e rdm -S "$1" -I "$2")
-	taskset -c 0 "${run[@]}" -B $((++port)) >/dev/null &
+	port=$((port + 1))
+	taskset -c 0 "${run[@]}" -B "$port" >/dev/null &
 	for _ in {1..200}; do
 		if [[ $(ss -Hltn "sport = $port") ]]; then break; fi
 		sleep 0.02
@@ -28,9 +29,8 @@ theirs() { # bytes, iterations
 	wait $!
 }
 
-ours() { # row
-	YONDER_PROVIDER=$provider "$yonder" bench --transport ofi --time 200ms --json "pingpong/$1" |
-		awk -F '[:,]' '/"value"/ { print $2 / 1000 }'
+ours() { # bytes, iterations
+	YONDER_PROVIDER=$provider "$bin/yonder" run -n 2 --bind core --transport ofi "$bin/pingpong" -size "$1" -iterations "$2"
 }
 
 median() { sort -g "$1" | awk '{ v[NR] = $1 } END { print v[int((NR + 1) / 2)] }'; }
@@ -38,12 +38,12 @@ median() { sort -g "$1" | awk '{ v[NR] = $1 } END { print v[int((NR + 1) / 2)] }
 compare() { # row, bytes, iterations
 	for ((round = 0; round < rounds; round++)); do
 		theirs "$2" "$3" >>"$work/$1.theirs"
-		ours "$1" >>"$work/$1.ours"
+		ours "$2" "$3" >>"$work/$1.ours"
 	done
 	awk -v row="$1" -v a="$(median "$work/$1.theirs")" -v b="$(median "$work/$1.ours")" \
 		'BEGIN { printf "%-6s %14.2f %11.2f %6.2f\n", row, a, b, b / a }'
 }
 
 printf '%-6s %14s %11s %6s\n' size 'fi_pingpong us' 'yonder us' ratio
-compare 8B 8 30000
-compare 1MiB 1048576 1000
+compare 8B 8 15000
+compare 1MiB 1048576 500

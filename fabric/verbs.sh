@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Boots Debian's kernel in QEMU with no network, gives it a soft RoCE device and runs guest.sh there. The guest sees this
-# machine's files, read-only. Arguments go to the tests, such as -test.run=RDMA.
+# machine's files, read-only. Arguments name the parts of guest.sh to run; without any, all do.
 # Debian packages: qemu-system-x86 busybox-static kmod cpio iproute2 ibverbs-providers libfabric1
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -247,10 +247,13 @@ func (e *endpoint) move(b *buffer, write bool, local []byte, r *registration, to
 	if r != nil {
 		descriptor = r.descriptor()
 	}
+	first := 0
 	if write {
 		writing = 1
+	} else if len(local) > bufferSize {
+		first = e.readShift
 	}
-	return e.posted("RDMA", C.ofi_transfer(e.c, b.slot, writing, C.uintptr_t(addressOf(local)), C.size_t(len(local)),
+	return e.posted("RDMA", C.ofi_transfer(e.c, b.slot, writing, C.uintptr_t(addressOf(local)), C.size_t(len(local)), C.size_t(first),
 		C.uintptr_t(uintptr(descriptor)), C.uint64_t(to), C.uint64_t(remote), C.uint64_t(key)))
 }
 

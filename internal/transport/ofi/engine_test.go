@@ -20,8 +20,12 @@ import (
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 )
 
-// long is more than sockets buffer, so that a transfer can be caught half done.
-const long = 32 << 20
+const (
+	// long is more than sockets buffer, so that a transfer can be caught half done.
+	long = 16 << 20
+	// early is among the first bytes to land.
+	early = 4096
+)
 
 // A rank is an engine that moves only when the test polls it. It counts the bytes that reach it in frames.
 type rank struct {
@@ -177,7 +181,7 @@ func TestRDMACancelled(t *testing.T) {
 		p := newPair(t, long)
 		target, source := p.region.Bytes(), p.filled(long, 1)
 		put := p.remote.Put(0, source, 0)
-		p.until(func() bool { return target[0] == 1 })
+		p.until(func() bool { return target[early] == 1 })
 		_, _ = put.End()
 		fill(source, 9)
 		p.finish(p.remote.Flush())
@@ -192,7 +196,7 @@ func TestRDMACancelled(t *testing.T) {
 		fill(p.region.Bytes(), 1)
 		into := p.filled(long, 0)
 		get := p.remote.Get(0, into, 0)
-		p.until(func() bool { return into[0] == 1 })
+		p.until(func() bool { return into[early] == 1 })
 		_, _ = get.End()
 		clear(into)
 		p.finish(p.remote.Get(0, p.filled(long, 0), 0))
@@ -202,7 +206,7 @@ func TestRDMACancelled(t *testing.T) {
 		p := newPair(t, 1<<16)
 		first, second := p.filled(long, 0), p.filled(long, 0)
 		send, receive := p.a.messages.StartSend(1, 0, 0, p.filled(long, 1), 0), p.b.messages.StartReceive(0, 0, first, 0)
-		p.until(func() bool { return first[0] == 1 })
+		p.until(func() bool { return first[early] == 1 })
 		if _, err := receive.End(); err != nil {
 			clear(first)
 			p.finish(p.b.messages.StartReceive(0, 0, second, 0))
@@ -217,7 +221,10 @@ func TestRDMACancelled(t *testing.T) {
 			p := newPair(t, 1<<16)
 			source, into := p.filled(long, 1), p.filled(long, 0)
 			send, receive := p.a.messages.StartSend(1, 0, 0, source, 0), p.b.messages.StartReceive(0, 0, into, 0)
-			p.until(func() bool { return !begun || into[0] == 1 })
+			if begun {
+				p.until(func() bool { return into[early] == 1 })
+				p.finish(p.b.lane.Ping(0)) // A device reads without the sender, which must have heard the claim.
+			}
 			_, err := send.End()
 			if fill(source, 2); err == nil != begun {
 				t.Fatalf("begun: %v, error: %v", begun, err)
@@ -237,7 +244,7 @@ func TestRDMASparesAFreedRegion(t *testing.T) {
 	p := newPair(t, long)
 	target, source := p.region.Bytes(), p.filled(long, 1)
 	put := p.remote.Put(0, source, 0)
-	p.until(func() bool { return target[0] == 1 })
+	p.until(func() bool { return target[early] == 1 })
 	p.region.Free()
 	clear(target)
 	p.finish(put, p.remote.Put(0, source[:1<<20], 0))

@@ -35,6 +35,7 @@ type offer struct {
 	ip               netip.Addr // invalid unless its addresses are IP's
 
 	injectSize, maxTransfer int
+	readShift               int // where in its data a long read starts
 	keyMask                 uint64
 	registersLocal          bool // local buffers must be registered too
 	virtualAddresses        bool // RDMA names memory by its address, not by its offset
@@ -46,7 +47,7 @@ var defaults = [][2]string{
 	// Go frees memory behind libc's back, so a cache of registrations would go stale.
 	{"FI_MR_CACHE_MONITOR", "disabled"},
 	{"FI_MR_CACHE_MAX_COUNT", "0"},
-	{"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "200"}, // or each connection takes 10 ms to accept
+	{"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"}, // or each connection takes 10 ms to accept
 	// Without a shared receive queue, version 1.17 crashes if a message arrives on a connection as that closes.
 	{"FI_OFI_RXM_USE_SRX", "1"},
 	{"FI_OFI_RXM_MSG_RX_SIZE", "512"}, // or each endpoint clears 70 MB
@@ -92,6 +93,11 @@ func (l *library) describe(info *C.struct_abi_fi_info) *offer {
 		keyMask:          1<<(8*min(domain.mr_key_size, 8)) - 1,
 		registersLocal:   domain.mr_mode&C.ABI_MR_LOCAL != 0,
 		virtualAddresses: domain.mr_mode&C.ABI_MR_VIRT_ADDR != 0,
+	}
+	// The provider puts 16 bytes before the data. From a page's start, the kernel would then copy to just above the
+	// same offset in another page, which some processors do several times slower.
+	if o.overSockets() && min(info.tx_attr.iov_limit, info.tx_attr.rma_iov_limit) > 1 {
+		o.readShift = 2048 + 16
 	}
 	if info.addr_format >= C.ABI_SOCKADDR && info.addr_format <= C.ABI_SOCKADDR_IN6 && info.src_addr != nil {
 		switch (*syscall.RawSockaddr)(info.src_addr).Family {

@@ -139,7 +139,7 @@ func TestRDMANeedsTheKey(t *testing.T) {
 
 func TestRDMAOfADroppedPeerStops(t *testing.T) {
 	a, b := connected(t, 0)
-	memory, ones := make([]byte, 32<<20), bytes.Repeat([]byte{1}, 32<<20)
+	memory, ones := make([]byte, long), bytes.Repeat([]byte{1}, long)
 	transfer := a.Link(1).(transport.Mover).Start(true, ones, exposed(t, a, b, memory), 0)
 	until(t, func() bool { return memory[0] == 1 }, a, b)
 	b.Drop(0)

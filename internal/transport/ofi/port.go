@@ -25,6 +25,7 @@ type port struct {
 
 	// The rest is the owner's.
 	packets *endpoint // nil once closed
+	muffler muffler
 	links   map[int]*link
 	byToken map[uint64]*link
 	latest  *link   // the last that a packet came from
@@ -47,6 +48,7 @@ func newPort(t *Transport, id transport.LaneID, sink transport.Sink) (p *port, e
 	if p.packets, err = openEndpoint(t.offer, t.cfg.Size); err != nil {
 		return nil, errors.Join(err, p.alarm.close())
 	}
+	p.muffler = newMuffler(p.packets)
 	if err = p.packets.listen(); err != nil {
 		return nil, errors.Join(fmt.Errorf("ofi: %w", err), p.release())
 	}
@@ -203,7 +205,8 @@ func (p *port) Arm() bool {
 			retry = true
 		}
 	}
-	var descriptors []int
+	p.muffler.set(false)
+	descriptors := make([]int, 0, 2)
 	for _, e := range [...]*endpoint{p.packets, p.rdma} {
 		if e != nil {
 			fd, idle := e.maySleep()
@@ -228,7 +231,10 @@ func (p *port) Arm() bool {
 	return true
 }
 
-func (p *port) Disarm() { p.armed.Store(false) }
+func (p *port) Disarm() {
+	p.armed.Store(false)
+	p.muffler.set(true)
+}
 
 func (p *port) wake() {
 	if p.armed.Load() && p.armed.CompareAndSwap(true, false) {
@@ -273,7 +279,8 @@ func (p *port) Close() error {
 }
 
 func (p *port) release() error {
-	p.Disarm()
+	p.armed.Store(false)
+	p.muffler.watches = nil
 	err := errors.Join(p.alarm.close(), p.closeRDMA(), p.packets.close())
 	p.packets = nil
 	return err

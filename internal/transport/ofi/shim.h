@@ -45,6 +45,6 @@ int ofi_resolve(endpoint *, void *name, uint64_t *address);
 int ofi_register(endpoint *, uintptr_t start, size_t length, uint64_t access, uint64_t key, struct abi_fid_mr **);
 int ofi_inject(endpoint *, slot *, size_t length, uint64_t to);
 int ofi_send(endpoint *, slot *, size_t length, uint64_t to);
-int ofi_transfer(endpoint *, slot *, int write, uintptr_t local, size_t length, uintptr_t descriptor, uint64_t to, uint64_t remote, uint64_t key);
+int ofi_transfer(endpoint *, slot *, int write, uintptr_t local, size_t length, size_t first, uintptr_t descriptor, uint64_t to, uint64_t remote, uint64_t key);
 int ofi_poll(endpoint *);
 int ofi_may_sleep(endpoint *);

@@ -132,11 +132,13 @@ int ofi_send(endpoint *e, slot *s, size_t length, uint64_t to) {
 	return e->ep->msg->send(e->ep, s->data, length, s->descriptor, to, s);
 }
 
-int ofi_transfer(endpoint *e, slot *s, int write, uintptr_t local, size_t length, uintptr_t descriptor, uint64_t to, uint64_t remote, uint64_t key) {
-	struct iovec here = {(void *)local, length};
-	struct abi_fi_rma_iov there = {remote, length, key};
-	void *descriptors[] = {(void *)descriptor};
-	struct abi_fi_msg_rma m = {&here, descriptors, 1, to, &there, 1, s, 0};
+// The bytes before first go last.
+int ofi_transfer(endpoint *e, slot *s, int write, uintptr_t local, size_t length, size_t first, uintptr_t descriptor, uint64_t to, uint64_t remote, uint64_t key) {
+	struct iovec here[] = {{(void *)(local + first), length - first}, {(void *)local, first}};
+	struct abi_fi_rma_iov there[] = {{remote + first, length - first, key}, {remote, first, key}};
+	void *descriptors[] = {(void *)descriptor, (void *)descriptor};
+	size_t parts = first ? 2 : 1;
+	struct abi_fi_msg_rma m = {here, descriptors, parts, to, there, parts, s, 0};
 	if (write) return e->ep->rma->writemsg(e->ep, &m, ABI_COMPLETION | ABI_DELIVERY_COMPLETE);
 	return e->ep->rma->readmsg(e->ep, &m, ABI_COMPLETION);
 }

@@ -41,7 +41,7 @@ func TestChoose(t *testing.T) {
 		cfg := Config{Provider: c.provider, HardwareOnly: c.hardwareOnly}
 		cfg.Loopback = c.address.IsLoopback()
 		o, err := choose(offers[:c.offers], cfg, []netip.Addr{c.address})
-		if err == nil && o.domain != c.want || err != nil && !(strings.Contains(c.want, " ") && strings.Contains(err.Error(), c.want)) {
+		if err == nil && o.domain != c.want || err != nil && (!strings.Contains(c.want, " ") || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%+v: got %+v, %v", c, o, err)
 		}
 	}
@@ -57,7 +57,7 @@ func TestHardware(t *testing.T) {
 		{"virtual/rxe0", "4: ACTIVE\n", false},
 	} {
 		sys := t.TempDir()
-		device, class := filepath.Join(sys, "devices", c.device), filepath.Join(sys, "class/infiniband")
+		device, class := filepath.Join(sys, "devices", c.device), filepath.Join(sys, "class", "infiniband")
 		for _, err := range []error{
 			os.MkdirAll(device+"/ports/1", 0o700), os.WriteFile(device+"/ports/1/state", []byte(c.state), 0o600),
 			os.MkdirAll(class, 0o700), os.Symlink(device, class+"/device"),

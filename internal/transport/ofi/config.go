@@ -33,7 +33,7 @@ func hardwareIn(classes string) bool {
 	if slingshot, _ := os.ReadDir(filepath.Join(classes, "cxi")); len(slingshot) > 0 {
 		return true
 	}
-	ports, _ := filepath.Glob(filepath.Join(classes, "infiniband/*/ports/*/state"))
+	ports, _ := filepath.Glob(classes + "/infiniband/*/ports/*/state")
 	for _, port := range ports {
 		state, _ := os.ReadFile(port)
 		device, err := filepath.EvalSymlinks(port)

@@ -256,13 +256,20 @@ func TestRDMASparesAFreedRegion(t *testing.T) {
 
 func TestRDMAEndsWithThePeer(t *testing.T) {
 	p := newPair(t, long)
+	fill(p.region.Bytes(), 1)
 	into := p.filled(long, 0)
+	underWay := p.remote.Get(0, into, 0)
+	p.until(func() bool { return into[early] == 1 })
 	requests := []engine.Request{
-		p.a.messages.StartSend(1, 0, 0, p.filled(long, 1), 0), p.a.messages.StartReceive(1, 0, into, 0),
-		p.remote.Get(0, p.filled(long, 0), 0),
+		p.a.messages.StartSend(1, 0, 0, p.filled(long, 1), 0), p.a.messages.StartReceive(1, 0, p.filled(long, 0), 0),
 	}
 	p.b.messages.StartSend(0, 0, 0, p.filled(long, 1), 0)
 	p.b.engine.Abort(errors.New("crash"))
+	if err := p.outcome(underWay); err == nil {
+		p.expect("what was got", into, 1)
+	} else if !errors.Is(err, fault.ErrRankFailed) {
+		t.Error(err)
+	}
 	for i, r := range requests {
 		if err := p.outcome(r); !errors.Is(err, fault.ErrRankFailed) {
 			t.Errorf("request %d: %v", i, err)

@@ -243,7 +243,7 @@ func (l *link) check() {
 	}
 	switch {
 	case !stuck:
-		l.answers = 0
+		l.answers, l.failed = 0, l.failed && (waiting || !l.greeted)
 		if waiting {
 			l.askReceipt()
 		}

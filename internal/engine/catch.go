@@ -52,7 +52,7 @@ func (in *Inbox) catchAny(a *Arrival) bool {
 			cpu.Pause()
 		}
 	}
-	m := in.Active.nextForListener()
+	m := in.Active.nextForHost()
 	if m != nil {
 		in.unwrap(l.hold(m), a)
 	}

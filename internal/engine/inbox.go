@@ -174,7 +174,7 @@ func (in *Inbox) obstacle(rank int) error {
 
 func (in *Inbox) hasWork() bool {
 	l := in.lane
-	return in.Active.nextForListener() != nil || in.Matched.nextForListener() != nil || !l.finished.Empty() ||
+	return in.Active.nextForHost() != nil || in.Matched.nextForHost() != nil || !l.finished.Empty() ||
 		l.troubled && (in.news != l.newsApplied || in.closed != (l.closed != nil))
 }
 
@@ -189,7 +189,7 @@ func (in *Inbox) deliver() (more bool) {
 		c.Complete(st, err)
 		return more
 	}
-	active, matched := in.Active.nextForListener(), in.Matched.nextForListener()
+	active, matched := in.Active.nextForHost(), in.Matched.nextForHost()
 	switch in.turn = !in.turn; {
 	case active != nil && (matched == nil || in.turn):
 		return in.activate(l.hold(active))

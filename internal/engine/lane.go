@@ -37,7 +37,6 @@ type Lane struct {
 	pulls          list.List[Message]
 	watches        list.List[op]
 	finished       list.List[op] // for Progress to pass to their completers
-	listening      []*Space
 	notifiedOffset uint64 // where its put began
 	notifier       *peer  // the last to send a notification
 

@@ -17,7 +17,7 @@ const (
 	offered                       // announced; the sender waits
 	pulling                       // being read from the sender's memory
 	reading                       // likewise, by RDMA
-	withdrawn                     // it came to nothing while a listener held it
+	withdrawn                     // it came to nothing while a host held it
 )
 
 // A Message is one that has arrived before its receive, or is arriving in several frames.

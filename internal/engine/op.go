@@ -59,7 +59,7 @@ const (
 	// NoReply completes an atomic once it is sent, without its old value, and leaves it for Flush as a put is.
 	NoReply
 
-	// held marks a receive for one message that a listener holds, which can match no other.
+	// held marks a receive for one message that a host holds, which can match no other.
 	held
 )
 

@@ -124,7 +124,7 @@ func (l *Lane) repost(o *op) {
 	}
 }
 
-// vanished says why a message that a listener held will not come.
+// vanished says why a message that a host held will not come.
 func (s *Space) vanished(sender int) error {
 	if err := s.obstacle(sender); err != nil {
 		return err

@@ -137,26 +137,6 @@ func (ob *observer) message(kind observe.Kind, s *Space, peer int, tag uint64, s
 	ob.recorder.Mark(&e, ob.via(peer))
 }
 
-// An observedListener counts a message as received when its listener gets it.
-type observedListener struct {
-	Listener
-	observer *observer
-}
-
-func (l *Lane) observeListener(listener Listener) Listener {
-	if l.observer == nil {
-		return listener
-	}
-	return observedListener{listener, l.observer}
-}
-
-func (o observedListener) Arrived(m *Message) {
-	if m.state != offered {
-		o.observer.taken(m)
-	}
-	o.Listener.Arrived(m)
-}
-
 func (ob *observer) notifying(r *Remote, id uint16) {
 	ob.recorder.Mark(&observe.Event{
 		Shape: observe.Departure, Kind: observe.Notify, Begin: ob.recorder.Now(), Peer: r.world, Tag: int64(id),

@@ -33,7 +33,6 @@ type Space struct {
 	freed     bool
 	posted    match.Queue[op]
 	unmatched match.Queue[Message]
-	listener  Listener
 	probes    []probe // for collectives not yet begun here
 }
 
@@ -92,7 +91,6 @@ func (s *Space) free(cause error) {
 	}
 	delete(l.spaces, s.id)
 	l.retired[s.id] = struct{}{}
-	l.listening = slices.DeleteFunc(l.listening, func(other *Space) bool { return other == s })
 }
 
 // shut says why the space takes no operation at all.
@@ -136,8 +134,8 @@ func (s *Space) describe(verb string, worldRank int, tag uint64) string {
 	return fmt.Sprintf("%s %s, %s", verb, who, which)
 }
 
-// nextForListener returns the oldest message that is not in the middle of arriving.
-func (s *Space) nextForListener() *Message {
+// nextForHost returns the oldest message that is not in the middle of arriving.
+func (s *Space) nextForHost() *Message {
 	if s.unmatched.Len() == 0 {
 		return nil
 	}

@@ -22,13 +22,7 @@ func total(job *yonder.Job, kind string) (operations, bytes int64) {
 	return operations, bytes
 }
 
-type listener struct{ requests []engine.Request }
-
-func (l *listener) Arrived(m *engine.Message) {
-	l.requests = append(l.requests, m.Receive(nil, engine.Grow))
-}
-
-// Faces use further lanes, listeners, and sends that may be refused.
+// Faces use further lanes, and sends that may be refused.
 func TestWhatOnlyFacesUse(t *testing.T) {
 	yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error {
 		lane, err := (*join.Job)(world.Job()).Engine().OpenLane(engine.NameID("further"))
@@ -44,11 +38,9 @@ func TestWhatOnlyFacesUse(t *testing.T) {
 		for !space.StartSend(0, 0, 0, make([]byte, size), engine.NoQueue).Refused() {
 			sent++
 		}
-		var heard listener
-		for space.Listen(&heard); len(heard.requests) < sent; {
-			lane.Progress()
+		for range sent {
+			err = errors.Join(err, space.Receive(ctx, 0, 0, nil, engine.Grow, new(engine.Status)))
 		}
-		err = engine.WaitAll(ctx, sent, func(i int) engine.Request { return heard.requests[i] })
 		for _, kind := range []string{"send", "receive"} {
 			if n, bytes := total(world.Job(), kind); n != int64(sent) || bytes != size*n {
 				err = errors.Join(err, fmt.Errorf("%s: counted %d of %d bytes, want %d of %d each", kind, n, bytes, sent, size))

@@ -20,6 +20,8 @@ linters:
         - style
       disabled-checks:
         - commentedOutCode # It takes formulas and layouts in comments for code.
+        - dupSubExpr # It and the next misfire on the code that cgo generates.
+        - uncheckedInlineErr
         - sloppyReassign # Its advice shadows named results.
     nolintlint:
       require-explanation: true

@@ -26,6 +26,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/stuck"
 	"github.com/yonder-hpc/yonder/internal/testenv"
+	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 )
 
 const rankVariable = "YONDERTEST_IS_RANK"
@@ -96,6 +97,10 @@ func randomPrograms(seeds int) func(context.Context, *yonder.Group) error {
 
 func TestRandomProgramsInProcesses(t *testing.T) {
 	skipUnderRace(t)
+	t.Run("ofi", func(t *testing.T) {
+		t.Setenv("YONDER_PROVIDER", ofitest.Provider(t))
+		processes(t, 3, launch.Config{Transport: "ofi"}, randomPrograms(4))
+	})
 	for _, n := range []int{2, 5} { // with a core each, ranks wait in another way
 		t.Run(strconv.Itoa(n), func(t *testing.T) { eachProcessTransport(t, n, randomPrograms(15)) })
 	}

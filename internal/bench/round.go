@@ -22,7 +22,13 @@ type Contestant struct {
 // Yonder returns the contestant that runs the yonder command at path.
 func Yonder(path, transport string) Contestant {
 	return Contestant{Name: "yonder", Command: func(shape Shape) []string {
-		return []string{path, "run", "-n", strconv.Itoa(shape.Ranks), "--transport", transport, path, "bench", "--driver"}
+		bind := "auto"
+		if shape.Ranks > runtime.NumCPU() {
+			bind = "core" // evenly, as the peers are
+		}
+		return []string{
+			path, "run", "-n", strconv.Itoa(shape.Ranks), "--bind", bind, "--transport", transport, path, "bench", "--driver",
+		}
 	}}
 }
 

@@ -85,7 +85,7 @@ func TestBadAccessesWriteNothing(t *testing.T) {
 
 func TestBadMessagesAndCollectives(t *testing.T) {
 	type linked struct {
-		value [2]struct{ name string }
+		Value [2]struct{ Name string }
 	}
 	yondertest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
 		var e expectations

@@ -29,7 +29,10 @@ import (
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 )
 
-const rankVariable = "YONDERTEST_IS_RANK"
+const (
+	rankVariable = "YONDERTEST_IS_RANK"
+	cgroupRoot   = "/sys/fs/cgroup"
+)
 
 // processes runs body on n real processes, each of which is this binary running the calling test. wrapper goes before
 // each one's command line.
@@ -41,7 +44,7 @@ func processes(t *testing.T, n int, config launch.Config, body func(context.Cont
 	}
 	var output bytes.Buffer
 	pattern := "^" + strings.ReplaceAll(t.Name(), "/", "$/^") + "$"
-	config.Ranks, config.Command = n, append(wrapper, os.Args[0], "-test.run="+pattern)
+	config.Ranks, config.Command = n, slices.Concat(wrapper, []string{os.Args[0], "-test.run=" + pattern})
 	config.Env, config.Stdout, config.Stderr = append(config.Env, rankVariable+"=1"), &output, &output
 	config.Timeout = 3 * time.Minute
 	if err := launch.Run(t.Context(), config); err != nil {
@@ -331,7 +334,7 @@ func limitedGroup(t *testing.T, limit int) string {
 	for line := range strings.Lines(string(own)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		file := map[string]string{"memory": "memory.limit_in_bytes", "": "memory.max"}[fields[1]]
-		dir := filepath.Join("/sys/fs/cgroup", fields[1], fields[2], fmt.Sprint("yonder-", os.Getpid()))
+		dir := filepath.Join(cgroupRoot, fields[1], fields[2], fmt.Sprint("yonder-", os.Getpid()))
 		if _, err := os.Stat(filepath.Join(dir, "..", "cgroup.procs")); file == "" || err != nil || os.Mkdir(dir, 0o755) != nil {
 			continue
 		}

@@ -20,6 +20,7 @@ func Rows() []Row {
 		oneSidedRows(),
 		collectiveRows(),
 		growthRows(),
+		computingRows(),
 		gaspiRows(),
 		armciRows(),
 		lciRows(),

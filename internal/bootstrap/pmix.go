@@ -178,7 +178,6 @@ func (p pmix) fence(ctx context.Context) error {
 func (p pmix) get(ctx context.Context, rank int, key string) ([]byte, error) {
 	var at *C.char
 	var size C.size_t
-	//nolint:gocritic // it objects to the code that cgo generates
 	get := func() C.int { return C.client_get(p.client, C.uint32_t(rank), cString(key), &at, &size) }
 	if err := p.call(ctx, get); err != nil {
 		return nil, err

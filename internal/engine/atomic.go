@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/layout"
@@ -46,7 +47,7 @@ func (a AtomicOp) apply(word []byte, operand, compare uint64) uint64 {
 		}
 	}
 	for p := layout.At[uint32](word); ; {
-		if old := atomic.LoadUint32(p); old != uint32(compare) || atomic.CompareAndSwapUint32(p, old, uint32(operand)) {
+		if old := atomic.LoadUint32(p); uint64(old) != compare&math.MaxUint32 || atomic.CompareAndSwapUint32(p, old, uint32(operand)) {
 			return uint64(old)
 		}
 	}

@@ -43,6 +43,7 @@ const (
 	frameArrive  // A: latch; B: 1 if sent to every member
 	frameRelease // A: latch
 
+	kindMask    = 0xff
 	flagShaped  = 1 << 10
 	flagNoReply = 1 << 11
 	extraShift  = 16
@@ -64,7 +65,7 @@ type sink Lane
 
 func (s *sink) Deliver(rank int, h transport.Header, payload []byte) bool {
 	l := (*Lane)(s)
-	if p := l.peers[rank]; uint8(h.Meta) == frameEager && p != nil && !p.cut && !cpu.Race && l.deliverPlain(p, h, payload) {
+	if p := l.peers[rank]; h.Meta&kindMask == frameEager && p != nil && !p.cut && !cpu.Race && l.deliverPlain(p, h, payload) {
 		return true
 	}
 	return l.deliver(rank, h, payload)

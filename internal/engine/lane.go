@@ -37,8 +37,8 @@ type Lane struct {
 	pulls          list.List[Message]
 	watches        list.List[op]
 	finished       list.List[op] // for Progress to pass to their completers
-	notifiedOffset uint64 // where its put began
-	notifier       *peer  // the last to send a notification
+	notifiedOffset uint64        // where its put began
+	notifier       *peer         // the last to send a notification
 
 	spaces  map[uint64]*Space
 	retired map[uint64]struct{} // freed spaces, whose late messages are refused

@@ -204,16 +204,16 @@ func (l *Lane) onAnswer(p *peer, h transport.Header) {
 	if o == nil {
 		return
 	}
-	if uint8(h.Meta) == frameGrant && h.B > uint64(o.size) {
+	if h.Meta&kindMask == frameGrant && h.B > uint64(o.size) {
 		l.violation(p, "a request for %d bytes of a message of %d", h.B, o.size)
 		return
 	}
 	delete(p.announced, h.A)
 	p.reclaim(o)
 	switch {
-	case uint8(h.Meta) == frameTaken:
+	case h.Meta&kindMask == frameTaken:
 		l.complete(o)
-	case uint8(h.Meta) == frameGrant:
+	case h.Meta&kindMask == frameGrant:
 		o.buf, o.phase = o.buf[:h.B], streaming
 		l.enqueue(p, o)
 	case h.B == 1:

@@ -55,7 +55,7 @@ func at[T any](b base, offset int) *T { return (*T)(unsafe.Add(b.p, offset)) }
 
 // canonical gives every NaN the same bits.
 func canonical[T float](v T) T {
-	if v != v { //nolint:gocritic // The test for a NaN of either width.
+	if v != v { // The test for a NaN of either width.
 		ones := ^uint64(0)
 		return *(*T)(unsafe.Pointer(&ones))
 	}

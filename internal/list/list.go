@@ -10,7 +10,7 @@ type Node[T any] struct {
 // Next returns the node after n, or nil.
 func (n *Node[T]) Next() *Node[T] { return n.next }
 
-// A List's zero value is empty.
+// A List is empty as its zero value.
 type List[T any] struct {
 	head, tail *Node[T]
 }

@@ -92,7 +92,8 @@ func (p *port) Poll() (worked bool) {
 }
 
 func (p *port) answerBell() {
-	bits := atomic.SwapUint64(p.bell, 0)
+	// The bell stays armed: a sender that set one of these bits may die before it wakes the port.
+	bits := atomic.AndUint64(p.bell, layout.BellArmed)
 	for bit, rings := range &p.byBit {
 		if bits&(1<<bit) == 0 {
 			continue

@@ -1,0 +1,26 @@
+package shm
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// A sender may be stopped or killed between setting its bit and writing to the socket. If a poll takes the bit
+// meanwhile, the port is still owed its Wake.
+func TestAPollLeavesThePortArmed(t *testing.T) {
+	lower, higher := pair(t)
+	lower.until("the port is armed", lower.port.Arm)
+	select {
+	case <-lower.wakes:
+	default:
+	}
+	atomic.OrUint64(lower.port.bell, 1)
+	lower.port.Poll()
+	higher.send(1, nil)
+	select {
+	case <-lower.wakes:
+	case <-time.After(patience):
+		t.Fatal("a frame did not wake the armed port")
+	}
+}

@@ -202,8 +202,8 @@ const prefaultLimit = 64 << 20
 
 // Map implements Source.
 func (a *Arena) Map(peer int, place Place, size int) []byte {
-	if a.file == nil || place.Offset%alignment != 0 || place.Offset > place.ExtentSize ||
-		uint64(size) > place.ExtentSize-place.Offset {
+	if a.file == nil || place.Offset%alignment != 0 || place.ExtentSize%uint64(os.Getpagesize()) != 0 ||
+		place.Offset > place.ExtentSize || uint64(size) > place.ExtentSize-place.Offset {
 		return nil
 	}
 	file := a.peers.File(peer)

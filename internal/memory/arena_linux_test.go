@@ -76,3 +76,15 @@ func TestAPlaceOutsideTheFileIsNotMapped(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExtentThatEndsWithinAPageIsNotMapped(t *testing.T) {
+	owner, importer := ownerAndImporter(t)
+	const size = 100001
+	b, err := owner.Alloc(size, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if b.Place.ExtentSize = size; importer.Map(0, b.Place, size) != nil {
+		t.Error("it was mapped")
+	}
+}

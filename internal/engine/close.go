@@ -162,10 +162,11 @@ func (l *Lane) Close() error {
 	err := l.stop(closedError("lane"))
 	l.unlock()
 	l.serving.Wait()
+	// While the lane is still listed, so that Engine.Close does not unmap its memory first.
+	l.releaseMemory()
 	e.mu.Lock()
 	e.lanes = slices.DeleteFunc(e.lanes, func(other *Lane) bool { return other == l })
 	e.mu.Unlock()
-	l.releaseMemory()
 	return err
 }
 

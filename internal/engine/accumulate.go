@@ -52,7 +52,7 @@ func (s stripeLock) try(e *Engine) bool {
 			continue
 		}
 		holder := atomic.LoadUint32(w)
-		dead := holder != 0 && (int(holder) > e.Size() || e.HasFailed(int(holder)-1))
+		dead := holder != 0 && (int(holder) > e.Size() || e.ended[holder-1].Load() || e.HasFailed(int(holder)-1))
 		if !dead || !atomic.CompareAndSwapUint32(w, holder, me) {
 			s.count = i
 			s.unlock()
@@ -61,6 +61,9 @@ func (s stripeLock) try(e *Engine) bool {
 	}
 	return true
 }
+
+// Ended implements transport.LockSharer.
+func (s *sink) Ended(rank int) { s.engine.ended[rank].Store(true) }
 
 func (s stripeLock) insist(e *Engine) bool {
 	for i := 1; i <= lockTries; i++ {

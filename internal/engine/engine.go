@@ -51,6 +51,7 @@ type Engine struct {
 	world  *Group // on lane 0, which also carries the news
 	// fates is what this rank has heard of each rank. Lanes act on it a little later, through the news.
 	fates []atomic.Uint32
+	ended []atomic.Bool // by rank: it holds no lock any more, though its last frames may be still to deliver
 
 	mu      sync.Mutex // taken after a lane's lock, never before
 	lanes   []*Lane
@@ -79,6 +80,7 @@ func New(cfg Config) (*Engine, error) {
 		cfg:     cfg,
 		guards:  new(guards),
 		fates:   make([]atomic.Uint32, len(cfg.Nodes)),
+		ended:   make([]atomic.Bool, len(cfg.Nodes)),
 		counts:  map[ID]uint64{},
 		stopped: make(chan struct{}),
 	}

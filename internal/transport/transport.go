@@ -76,6 +76,12 @@ type Limits struct {
 // MinPayload is the payload that every link can carry.
 const MinPayload = 2048
 
+// A LockSharer is a Sink that may refuse a frame while a peer holds a lock in shared memory. Lost comes after that
+// peer's last frame, which may be the one refused, so Ended tells it sooner. It must not call the port.
+type LockSharer interface {
+	Ended(peer int)
+}
+
 // A Sink receives what arrives at a port. All but Wake are called only from within Poll.
 type Sink interface {
 	// Deliver hands over a frame. The payload is valid during the call, and unless it was placed it is aligned to

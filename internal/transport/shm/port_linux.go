@@ -163,6 +163,9 @@ func (p *port) lose(lost *peer) {
 		return
 	}
 	p.dying = append(p.dying, lost)
+	if s, ok := p.sink.(transport.LockSharer); ok {
+		s.Ended(lost.rank)
+	}
 	// It may have died between writing a frame and setting the bit.
 	for _, r := range p.rings {
 		if r.peer == lost {

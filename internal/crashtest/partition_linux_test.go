@@ -40,10 +40,16 @@ func (h host) proceed() {
 	must(h.T, err)
 }
 
-// startHosts joins the hosts by a bridge on the first, with no route to anywhere else.
+// startHosts joins the hosts by a bridge that outlives them, with no route to anywhere else.
 func startHosts(t *testing.T, transport string, outcast int) (hosts []host) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
+	holder := exec.Command("cat")
+	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	hold, err := holder.StdinPipe()
+	must(t, err)
+	hub := host{start(t, holder), hold}
+	hub.shell("ip link add hub type bridge; ip link set hub up")
 	for rank := range hostCount {
 		cmd := exec.CommandContext(ctx, self, "partition", strconv.Itoa(outcast))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
@@ -52,11 +58,8 @@ func startHosts(t *testing.T, transport string, outcast int) (hosts []host) {
 		input, err := cmd.StdinPipe()
 		must(t, err)
 		h := host{start(t, cmd), input}
-		if hosts = append(hosts, h); rank == 0 {
-			h.shell("ip link add eth0 type bridge")
-		} else {
-			hosts[0].shell("ip link add to%d type veth peer name eth0 netns %d; ip link set to%[1]d master eth0 up", rank, cmd.Process.Pid)
-		}
+		hosts = append(hosts, h)
+		hub.shell("ip link add to%d type veth peer name eth0 netns %d; ip link set to%[1]d master hub up", rank, cmd.Process.Pid)
 		h.shell("ip link set lo up; ip address add 192.0.2.%d/24 dev eth0; ip link set eth0 up", rank+1)
 	}
 	return hosts

@@ -106,3 +106,18 @@ func TestKill(t *testing.T) {
 		equal(get(r.StateVec())[2], gaspi.Corrupt)
 	})
 }
+
+func TestWaitsForAnyRankEndWhenAllOthersHaveLeft(t *testing.T) {
+	runBare(t, 3, func(r rank) {
+		r.start()
+		if r.words(0, 1); r.me != 0 {
+			must(r.Notify(0, 0, r.me, 1, 0))
+			must(r.Wait(0, block))
+			return
+		}
+		fails(failure(r.NotifyWaitsome(0, 9, 1, block)), gaspi.ErrFailed, yonder.ErrRankLeft)
+		fails(failure(r.PassiveReceive(0, 0, 8, block)), gaspi.ErrFailed, yonder.ErrRankLeft)
+		r.take(0, 1)
+		r.take(0, 2)
+	})
+}

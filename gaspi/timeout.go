@@ -56,9 +56,9 @@ type vigil struct {
 	cells   cellRange
 	found   int
 
-	// With mourner set, it also ends for a death that StateVec has not shown.
+	// With mourner set, it also ends for a death that StateVec has not shown, or when every other rank has gone.
 	mourner *session
-	dead    int
+	loss    error
 }
 
 var vigils = sync.Pool{New: func() any { return new(vigil) }}
@@ -73,9 +73,11 @@ func (v *vigil) Ready() bool {
 	}
 	if s := v.mourner; s != nil {
 		if deaths, seen := s.everyone.Deaths(), int(s.deathsSeen.Load()); seen < len(deaths) {
-			v.dead = deaths[seen]
-			return true
+			v.loss = deathOf(deaths[seen])
+		} else {
+			v.loss = s.everyone.Deserted()
 		}
+		return v.loss != nil
 	}
 	return false
 }
@@ -91,10 +93,9 @@ func (v *vigil) String() string {
 func (s *session) keep(description vigil, region *engine.Region, limit *deadline) (found int, err error) {
 	v := vigils.Get().(*vigil)
 	*v = description
-	v.dead = -1
 	err = s.outcome(s.lane.Watch(s.ctx, limit.left(), v, region))
-	if found = v.found; err == nil && v.dead >= 0 {
-		err = deathOf(v.dead)
+	if found = v.found; err == nil {
+		err = v.loss
 	}
 	*v = vigil{}
 	vigils.Put(v)

@@ -63,7 +63,7 @@ func TestRowsPassTheirChecks(t *testing.T) {
 // With a different seed at each stage on each rank, what arrives is never what is expected.
 func TestRowsNoticeWrongData(t *testing.T) {
 	for _, row := range small() {
-		if row.Bytes == 0 || row.Twin == "allreduce" && row.Bytes == wordSize || row.Shape.Active != 0 || row.Backlog != 0 {
+		if row.Bytes == 0 || strings.Contains(row.Name, "allreduce") && row.Bytes == wordSize || row.Shape.Active != 0 || row.Backlog != 0 {
 			continue // it has no data that depends on the seed, or is the ping-pong again
 		}
 		t.Run(row.Name, func(t *testing.T) {

@@ -244,11 +244,8 @@ func (g *Group) interruption() error {
 
 // anyRankError says why a wait that any member could satisfy should end.
 func (g *Group) anyRankError() error {
-	switch {
-	case g.acked < len(g.failed):
+	if g.acked < len(g.failed) {
 		return g.memberError(g.failed[g.acked])
-	case g.leaver >= 0 && g.gone == len(g.members)-1:
-		return &fault.RankError{Rank: g.leaver, WorldRank: g.members[g.leaver], Err: fault.ErrRankLeft}
 	}
-	return nil
+	return g.Deserted()
 }

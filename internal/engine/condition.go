@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/fault"
 	"github.com/yonder-hpc/yonder/internal/layout"
 )
 
@@ -17,6 +18,15 @@ func (r Request) succeeded() bool {
 
 // Deaths returns the members known to have failed, in the order heard. It is for use in Condition.Ready only.
 func (g *Group) Deaths() []int { return g.failed }
+
+// Deserted returns an error if every other member has gone, and one of them by closing. It is for use in
+// Condition.Ready only.
+func (g *Group) Deserted() error {
+	if g.leaver >= 0 && g.gone == len(g.members)-1 {
+		return &fault.RankError{Rank: g.leaver, WorldRank: g.members[g.leaver], Err: fault.ErrRankLeft}
+	}
+	return nil
+}
 
 // SharesProcess reports whether the ranks are goroutines of one process.
 func (e *Engine) SharesProcess() bool { return e.cfg.Tokens != nil }

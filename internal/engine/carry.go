@@ -44,7 +44,7 @@ func (r *Remote) PutNotify(id uint16, offset int, src []byte) bool {
 	l := r.lane
 	l.lock()
 	p := l.peers[r.world]
-	sent := !l.troubled && p.hasInlet() && !r.life.closed.Load() && p.carry(r, id, offset, src)
+	sent := l.closed == nil && l.observer == nil && p.hasInlet() && !r.life.closed.Load() && p.carry(r, id, offset, src)
 	l.unlock()
 	return sent
 }

@@ -16,9 +16,18 @@ import (
 const expectSpins = 48
 
 // mayExpect reports whether nothing else needs the lane's attention first.
-func (l *Lane) mayExpect() bool {
+func (l *Lane) mayExpect() bool { return !l.troubled && l.unhurried() }
+
+func (l *Lane) unhurried() bool {
 	// The race detector's tokens are passed on the usual way.
-	return !cpu.Race && !l.troubled && !l.polling && len(l.backlogged) == 0
+	return !cpu.Race && !l.polling && len(l.backlogged) == 0
+}
+
+// calm reports whether a group's traffic can take the short cuts, which look for no trouble. Trouble among ranks
+// outside it is no bar, so a group made by Shrink is as fast as any.
+func (g *Group) calm() bool {
+	l := g.lane
+	return !l.troubled || g.gone == 0 && !g.revoked && g.broken == nil && l.closed == nil && l.observer == nil
 }
 
 func (l *Lane) expectSpins() int {
@@ -37,7 +46,7 @@ func (s *Space) idle() bool { return s.posted.Len()|s.unmatched.Len() == 0 && !s
 func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, mode Mode, st *Status) (err error) {
 	l := s.lane
 	l.lock()
-	if members := s.group.members; uint(from) < uint(len(members)) && mode == 0 && s.idle() && l.mayExpect() &&
+	if members := s.group.members; uint(from) < uint(len(members)) && mode == 0 && s.idle() && l.unhurried() && s.group.calm() &&
 		l.peers[members[from]].hasInlet() {
 		p := l.peers[members[from]]
 		if value, payload, ok := p.inlet.Expect(frameEager, s.id, tag, l.expectSpins(), nil); ok {
@@ -64,7 +73,7 @@ func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, 
 // held throughout and nothing is polled, so a call that gets to its end this way need never have been open.
 func (g *Group) sprint(c *Call) (taken int) {
 	l, s := g.lane, g.collectives
-	if !l.mayExpect() || !s.idle() || len(s.probes) > 0 {
+	if !l.unhurried() || !g.calm() || !s.idle() || len(s.probes) > 0 {
 		return 0
 	}
 	lb, steps := c.Signature.label(), c.Plan.Steps
@@ -140,7 +149,7 @@ func (g *Group) expectStep(c *Call, step *schedule.Step, h transport.Header) boo
 // that if it is written again its line comes together with the notification, and not after it.
 func (r *Region) expectNote(id uint16) bool {
 	l := r.lane
-	if r.noteWaits.Len() > 0 || !l.mayExpect() || !l.notifier.hasInlet() {
+	if r.noteWaits.Len() > 0 || !l.unhurried() || r.window == nil || !r.window.group.calm() || !l.notifier.hasInlet() {
 		return false
 	}
 	offset, payload, ok := l.notifier.inlet.Expect(frameNotify, r.key, uint64(id), l.expectSpins(), l.notifiedAt(r))

@@ -14,7 +14,7 @@ func (s *Space) StartReceive(from int, tag uint64, into []byte, mode Mode) Reque
 	l := s.lane
 	l.lock()
 	members := s.group.members
-	if uint(from) >= uint(len(members)) || s.unmatched.Len() > 0 || l.troubled || s.freed || len(l.freeOps) == 0 {
+	if uint(from) >= uint(len(members)) || s.unmatched.Len() > 0 || !s.group.calm() || s.freed || len(l.freeOps) == 0 {
 		r := s.startReceive(from, tag, into, mode)
 		l.unlock()
 		return r

@@ -52,7 +52,7 @@ func (s *Space) Send(ctx context.Context, to int, tag uint64, data []byte) (err 
 // sendAtOnce is the path of a short message when nothing is amiss. It reports false if it did nothing.
 func (s *Space) sendAtOnce(to int, tag, value uint64, data []byte, mode Mode) bool {
 	l, members := s.lane, s.group.members
-	if uint(to) >= uint(len(members)) || l.troubled || s.freed || mode&Synchronous != 0 {
+	if uint(to) >= uint(len(members)) || !s.group.calm() || s.freed || mode&Synchronous != 0 {
 		return false
 	}
 	p := l.peers[members[to]]

@@ -11,6 +11,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/jobtest"
+	"github.com/yonder-hpc/yonder/yondertest"
 )
 
 // nap now and then sleeps long enough for the waiters to park and the lanes to arm.
@@ -139,5 +140,21 @@ func TestFreeAndCloseRaceWithCalls(t *testing.T) {
 				})
 			return untilClosed(random, func() error { return world.Job().Close(ctx) }, calls, yonder.ErrClosed, yonder.ErrRankLeft)
 		}
+	})
+}
+
+// A rank that has closed cannot tell a peer's death from an end whose last frames it missed.
+func TestACallThatOutlastsCloseBlamesNobody(t *testing.T) {
+	yondertest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
+		var e expectations
+		if world.Rank() == 0 {
+			_, _ = yonder.Recv(ctx, world, 1, 1, []int{}) // until the other has left
+			yondertest.Kill(world)
+			return nil
+		}
+		send := yonder.StartSend(world, 0, 0, make([]int, 40000))
+		e.is(nil, "close", world.Job().Close(ctx))
+		e.is(yonder.ErrClosed, "send", second(send.Wait(ctx)))
+		return e.err()
 	})
 }

@@ -237,6 +237,9 @@ func (l *Lane) bury(rank int) {
 	l.ports[l.engine.cfg.Route(rank)].Drop(rank)
 	if p := l.peers[rank]; p != nil {
 		l.sever(p, func(o *op) error {
+			if l.closed != nil {
+				return l.closed // the rank may only have finished closing first
+			}
 			if o.kind == opSend {
 				return l.rankError(o.space.group.RankOf(rank), rank)
 			}

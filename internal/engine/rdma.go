@@ -194,6 +194,8 @@ func (l *Lane) move(p *peer, o *op) bool {
 		o.movable, o.transfer, o.phase = false, nil, queued
 		return false
 	}
+	o.transfer.Recycle()
+	o.transfer = nil
 	if p.clearFor(o) {
 		p.landed = max(p.landed, o.covers)
 	}

@@ -56,6 +56,8 @@ type Transfer interface {
 	Outcome() Outcome
 	// Recall fails the transfer, and perhaps others, if it is pending. It waits for no peer, but it is dear.
 	Recall()
+	// Recycle, which is optional, gives up a transfer that is not pending, so that short ones allocate nothing.
+	Recycle()
 }
 
 // An Outcome is how far a Transfer is. Unless it is Pending, the local memory is no longer touched.

@@ -21,6 +21,7 @@ type rdmaPort struct {
 	epoch   uint64
 	noRDMA  bool        // the endpoint failed to open, and is not tried again until the next check
 	waiting []*transfer // whose next piece the provider has yet to take
+	spare   []*transfer
 }
 
 type rdmaLink struct {
@@ -179,7 +180,8 @@ func (m mover) Start(write bool, local []byte, key transport.Key, offset uint64)
 		}
 		l.resolved = true
 	}
-	t := &transfer{link: l, write: write, local: local, remote: key.Address + offset, key: key.Secret}
+	t := p.newTransfer()
+	*t = transfer{link: l, write: write, local: local, remote: key.Address + offset, key: key.Secret}
 	if t.buffer, err = e.take(); err != nil {
 		return nil
 	}
@@ -198,6 +200,22 @@ func (m mover) Start(write bool, local []byte, key transport.Key, offset uint64)
 	p.waiting = append(p.waiting, t)
 	p.postTransfers()
 	return t
+}
+
+func (p *port) newTransfer() *transfer {
+	n := len(p.spare) - 1
+	if n < 0 {
+		return new(transfer)
+	}
+	t := p.spare[n]
+	p.spare = p.spare[:n]
+	return t
+}
+
+func (t *transfer) Recycle() {
+	p := t.link.port
+	*t = transfer{}
+	p.spare = append(p.spare, t)
 }
 
 func (t *transfer) piece() []byte {

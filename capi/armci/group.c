@@ -9,7 +9,7 @@ static void require_running(const char *caller)
 		armci_fail(caller, "ARMCI is not running: call ARMCI_Init first");
 }
 
-static void create(const char *caller, int n, const int *ranks, ARMCI_Group *created, long parent)
+static void create(const char *caller, int n, int *ranks, ARMCI_Group *created, long parent)
 {
 	if (n < 0 || (n > 0 && !ranks) || !created)
 		armci_fail(caller, "the number of ranks is negative, or a pointer is NULL");
@@ -24,12 +24,12 @@ static void create(const char *caller, int n, const int *ranks, ARMCI_Group *cre
 	free(members);
 }
 
-ENTRY(void, Group_create, int n, const int *ranks, ARMCI_Group *created)
+ENTRY(void, Group_create, int n, int *ranks, ARMCI_Group *created)
 {
 	create(CALLER, n, ranks, created, armci_default_group.id);
 }
 
-ENTRY(void, Group_create_child, int n, const int *ranks, ARMCI_Group *created, ARMCI_Group *parent)
+ENTRY(void, Group_create_child, int n, int *ranks, ARMCI_Group *created, ARMCI_Group *parent)
 {
 	create(CALLER, n, ranks, created, GROUP_ID(parent));
 }

@@ -71,7 +71,7 @@ ENTRY(void, Access_end, void *mine)
 	PARMCI_Access_begin(mine);
 }
 
-ENTRY(void, Copy, const void *src, void *dst, int bytes)
+ENTRY(void, Copy, void *src, void *dst, int bytes)
 {
 	if (bytes < 0)
 		armci_fail(CALLER, "the size is %d", bytes);

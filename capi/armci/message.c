@@ -1,9 +1,9 @@
 // The messages and collectives of message.h.
 #include "entry.h"
 
-void armci_msg_snd(int tag, const void *buffer, int bytes, int to)
+void armci_msg_snd(int tag, void *buffer, int bytes, int to)
 {
-	CHECK(yonder_armci_send(tag, (void *)buffer, bytes, to));
+	CHECK(yonder_armci_send(tag, buffer, bytes, to));
 }
 
 static int receive(const char *caller, int tag, void *buffer, int bytes, int *length, int from)
@@ -51,14 +51,14 @@ void armci_msg_group_bcast_scope(int scope, void *buffer, int bytes, int root, A
 	CHECK(yonder_armci_broadcast(GROUP_ID(group), scope, buffer, bytes, root));
 }
 
-#define REDUCE(group, scope, type) CHECK(yonder_armci_reduce(group, scope, x, n, (char *)op, type))
+#define REDUCE(group, scope, type) CHECK(yonder_armci_reduce(group, scope, x, n, op, type))
 
 #define REDUCTIONS(prefix, element, type) \
-	void armci_msg_##prefix##gop(element *x, int n, const char *op) \
+	void armci_msg_##prefix##gop(element *x, int n, char *op) \
 	{ \
 		REDUCE(YONDER_ARMCI_WORLD, SCOPE_ALL, type); \
 	} \
-	void armci_msg_group_##prefix##gop(element *x, int n, const char *op, ARMCI_Group *group) \
+	void armci_msg_group_##prefix##gop(element *x, int n, char *op, ARMCI_Group *group) \
 	{ \
 		REDUCE(GROUP_ID(group), SCOPE_ALL, type); \
 	}
@@ -69,36 +69,36 @@ REDUCTIONS(ll, long long, ARMCI_LONG_LONG)
 REDUCTIONS(f, float, ARMCI_FLOAT)
 REDUCTIONS(d, double, ARMCI_DOUBLE)
 
-void armci_msg_gop2(void *x, int n, int type, const char *op)
+void armci_msg_gop2(void *x, int n, int type, char *op)
 {
 	REDUCE(YONDER_ARMCI_WORLD, SCOPE_ALL, type);
 }
 
-void armci_msg_reduce(void *x, int n, const char *op, int type)
+void armci_msg_reduce(void *x, int n, char *op, int type)
 {
 	REDUCE(YONDER_ARMCI_WORLD, SCOPE_ALL, type);
 }
 
-void armci_msg_gop_scope(int scope, void *x, int n, const char *op, int type)
+void armci_msg_gop_scope(int scope, void *x, int n, char *op, int type)
 {
 	REDUCE(YONDER_ARMCI_WORLD, scope, type);
 }
 
-void armci_msg_reduce_scope(int scope, void *x, int n, const char *op, int type) __attribute__((alias("armci_msg_gop_scope")));
+void armci_msg_reduce_scope(int scope, void *x, int n, char *op, int type) __attribute__((alias("armci_msg_gop_scope")));
 
-void armci_msg_group_gop_scope(int scope, void *x, int n, const char *op, int type, ARMCI_Group *group)
+void armci_msg_group_gop_scope(int scope, void *x, int n, char *op, int type, ARMCI_Group *group)
 {
 	REDUCE(GROUP_ID(group), scope, type);
 }
 
-void armci_msg_sel(void *record, int bytes, const char *op, int type, int contribute)
+void armci_msg_sel(void *record, int bytes, char *op, int type, int contribute)
 {
-	CHECK(yonder_armci_select(SCOPE_ALL, record, bytes, (char *)op, type, contribute));
+	CHECK(yonder_armci_select(SCOPE_ALL, record, bytes, op, type, contribute));
 }
 
-void armci_msg_sel_scope(int scope, void *record, int bytes, const char *op, int type, int contribute)
+void armci_msg_sel_scope(int scope, void *record, int bytes, char *op, int type, int contribute)
 {
-	CHECK(yonder_armci_select(scope, record, bytes, (char *)op, type, contribute));
+	CHECK(yonder_armci_select(scope, record, bytes, op, type, contribute));
 }
 
 void armci_msg_bintree(int scope, int *root, int *up, int *left, int *right)

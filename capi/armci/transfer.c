@@ -88,7 +88,7 @@ INLINE call nonblocking(call c, armci_hdl_t *handle)
 INLINE strided describe(int kind, ARMCI_STRIDED)
 {
 	bool get = kind == YONDER_ARMCI_GET;
-	return (strided){get ? dst : (void *)src, (uintptr_t)(get ? src : dst), src_stride, dst_stride, count, levels};
+	return (strided){get ? dst : src, (uintptr_t)(get ? src : dst), src_stride, dst_stride, count, levels};
 }
 
 INLINE int transfer(const char *caller, call c, ARMCI_STRIDED)
@@ -107,9 +107,9 @@ INLINE int transfer(const char *caller, call c, ARMCI_STRIDED)
 	return check_for(caller, yonder_armci_transfer(&slow, &t));
 }
 
-static int vector(const char *caller, call c, const armci_giov_t *vectors, int n)
+static int vector(const char *caller, call c, armci_giov_t *vectors, int n)
 {
-	return check_for(caller, yonder_armci_vectors(&c, (void *)vectors, n));
+	return check_for(caller, yonder_armci_vectors(&c, vectors, n));
 }
 
 // These stand for the parameters of the function that uses them.
@@ -117,15 +117,15 @@ static int vector(const char *caller, call c, const armci_giov_t *vectors, int n
 #define GET ((call){.kind = YONDER_ARMCI_GET, .proc = proc})
 #define ACC ((call){.kind = YONDER_ARMCI_ACCUMULATE, .proc = proc, .type = type, .scale = scale})
 #define STRIDES src, src_stride, dst, dst_stride, count, levels
-#define BLOCK(src, dst, bytes) src, NULL, dst, NULL, (const int[]){bytes}, 0
+#define BLOCK(src, dst, bytes) src, NULL, dst, NULL, (int[]){bytes}, 0
 
 // Defines the blocking and nonblocking forms of a transfer: contiguous, strided and by vectors.
 #define TRANSFERS(name, action, ...) \
-	ENTRY(int, name, __VA_ARGS__ const void *src, void *dst, int bytes, int proc) \
+	ENTRY(int, name, __VA_ARGS__ void *src, void *dst, int bytes, int proc) \
 	{ \
 		return transfer(CALLER, action, BLOCK(src, dst, bytes)); \
 	} \
-	ENTRY(int, Nb##name, __VA_ARGS__ const void *src, void *dst, int bytes, int proc, armci_hdl_t *handle) \
+	ENTRY(int, Nb##name, __VA_ARGS__ void *src, void *dst, int bytes, int proc, armci_hdl_t *handle) \
 	{ \
 		return transfer(CALLER, nonblocking(action, handle), BLOCK(src, dst, bytes)); \
 	} \
@@ -137,18 +137,18 @@ static int vector(const char *caller, call c, const armci_giov_t *vectors, int n
 	{ \
 		return transfer(CALLER, nonblocking(action, handle), STRIDES); \
 	} \
-	ENTRY(int, name##V, __VA_ARGS__ const armci_giov_t *vectors, int n, int proc) \
+	ENTRY(int, name##V, __VA_ARGS__ armci_giov_t *vectors, int n, int proc) \
 	{ \
 		return vector(CALLER, action, vectors, n); \
 	} \
-	ENTRY(int, Nb##name##V, __VA_ARGS__ const armci_giov_t *vectors, int n, int proc, armci_hdl_t *handle) \
+	ENTRY(int, Nb##name##V, __VA_ARGS__ armci_giov_t *vectors, int n, int proc, armci_hdl_t *handle) \
 	{ \
 		return vector(CALLER, nonblocking(action, handle), vectors, n); \
 	}
 
 TRANSFERS(Put, PUT, )
 TRANSFERS(Get, GET, )
-TRANSFERS(Acc, ACC, int type, const void *scale, )
+TRANSFERS(Acc, ACC, int type, void *scale, )
 
 #define VALUES(name, type) \
 	ENTRY(int, PutValue##name, type value, void *dst, int proc) \
@@ -161,7 +161,7 @@ TRANSFERS(Acc, ACC, int type, const void *scale, )
 		c.by_value = true; \
 		return transfer(CALLER, c, BLOCK(&value, dst, sizeof value)); \
 	} \
-	ENTRY(type, GetValue##name, const void *src, int proc) \
+	ENTRY(type, GetValue##name, void *src, int proc) \
 	{ \
 		type value; \
 		transfer(CALLER, GET, BLOCK(src, &value, sizeof value)); \
@@ -186,7 +186,7 @@ static int put_flag(const char *caller, strided t, int *flag, int value, int pro
 	return done ? 0 : check_for(caller, yonder_armci_put_flag(&t, (uintptr_t)flag, value, proc));
 }
 
-ENTRY(int, Put_flag, const void *src, void *dst, int bytes, int *flag, int value, int proc)
+ENTRY(int, Put_flag, void *src, void *dst, int bytes, int *flag, int value, int proc)
 {
 	return put_flag(CALLER, describe(YONDER_ARMCI_PUT, BLOCK(src, dst, bytes)), flag, value, proc);
 }
@@ -196,12 +196,12 @@ ENTRY(int, PutS_flag, ARMCI_STRIDED, int *flag, int value, int proc)
 	return put_flag(CALLER, describe(YONDER_ARMCI_PUT, STRIDES), flag, value, proc);
 }
 
-void armci_write_strided(const void *memory, int levels, const int stride[], const int count[], char *packed)
+void armci_write_strided(void *memory, int levels, int stride[], int count[], char *packed)
 {
-	CHECK(yonder_armci_repack(&(strided){(void *)memory, 0, stride, stride, count, levels}, packed, false));
+	CHECK(yonder_armci_repack(&(strided){memory, 0, stride, stride, count, levels}, packed, false));
 }
 
-void armci_read_strided(void *memory, int levels, const int stride[], const int count[], const char *packed)
+void armci_read_strided(void *memory, int levels, int stride[], int count[], char *packed)
 {
-	CHECK(yonder_armci_repack(&(strided){memory, 0, stride, stride, count, levels}, (void *)packed, true));
+	CHECK(yonder_armci_repack(&(strided){memory, 0, stride, stride, count, levels}, packed, true));
 }

@@ -1,7 +1,8 @@
 /* ARMCI on yonder. The types and constants have the binary layout that Debian's Global Arrays was compiled with.
  *
  * A proc is always a rank of the whole job. Sizes and strides count bytes. A call that cannot be done prints why and
- * ends the job, so those that return a status return 0, unless their comment says otherwise. */
+ * ends the job, so those that return a status return 0, unless their comment says otherwise.
+ * The types are those of other ARMCIs, without const, because profilers define these functions anew. */
 #ifndef YONDER_ARMCI_H
 #define YONDER_ARMCI_H
 
@@ -86,42 +87,42 @@ ARMCI_FUNCTION(int, Free_local, (void *memory));
 /* Memory barriers, for around loads and stores of one's own part. */
 ARMCI_FUNCTION(void, Access_begin, (void *mine));
 ARMCI_FUNCTION(void, Access_end, (void *mine));
-ARMCI_FUNCTION(void, Copy, (const void *src, void *dst, int bytes));
+ARMCI_FUNCTION(void, Copy, (void *src, void *dst, int bytes));
 
 /* Transfers with one rank take effect in the order of the calls. A put or accumulate returns when src may be reused.
  * An accumulate adds *scale times src, atomically for each element. */
-ARMCI_FUNCTION(int, Put, (const void *src, void *dst, int bytes, int proc));
-ARMCI_FUNCTION(int, Get, (const void *src, void *dst, int bytes, int proc));
-ARMCI_FUNCTION(int, Acc, (int type, const void *scale, const void *src, void *dst, int bytes, int proc));
-ARMCI_FUNCTION(int, NbPut, (const void *src, void *dst, int bytes, int proc, armci_hdl_t *handle));
-ARMCI_FUNCTION(int, NbGet, (const void *src, void *dst, int bytes, int proc, armci_hdl_t *handle));
-ARMCI_FUNCTION(int, NbAcc, (int type, const void *scale, const void *src, void *dst, int bytes, int proc, armci_hdl_t *handle));
+ARMCI_FUNCTION(int, Put, (void *src, void *dst, int bytes, int proc));
+ARMCI_FUNCTION(int, Get, (void *src, void *dst, int bytes, int proc));
+ARMCI_FUNCTION(int, Acc, (int type, void *scale, void *src, void *dst, int bytes, int proc));
+ARMCI_FUNCTION(int, NbPut, (void *src, void *dst, int bytes, int proc, armci_hdl_t *handle));
+ARMCI_FUNCTION(int, NbGet, (void *src, void *dst, int bytes, int proc, armci_hdl_t *handle));
+ARMCI_FUNCTION(int, NbAcc, (int type, void *scale, void *src, void *dst, int bytes, int proc, armci_hdl_t *handle));
 
 /* count[0] is the bytes in a block. Level k, from 1 to levels, repeats count[k] times at a distance of stride[k-1]. */
 #define ARMCI_STRIDED \
-	const void *src, const int src_stride[], void *dst, const int dst_stride[], const int count[], int levels
+	void *src, int src_stride[], void *dst, int dst_stride[], int count[], int levels
 ARMCI_FUNCTION(int, PutS, (ARMCI_STRIDED, int proc));
 ARMCI_FUNCTION(int, GetS, (ARMCI_STRIDED, int proc));
-ARMCI_FUNCTION(int, AccS, (int type, const void *scale, ARMCI_STRIDED, int proc));
+ARMCI_FUNCTION(int, AccS, (int type, void *scale, ARMCI_STRIDED, int proc));
 ARMCI_FUNCTION(int, NbPutS, (ARMCI_STRIDED, int proc, armci_hdl_t *handle));
 ARMCI_FUNCTION(int, NbGetS, (ARMCI_STRIDED, int proc, armci_hdl_t *handle));
-ARMCI_FUNCTION(int, NbAccS, (int type, const void *scale, ARMCI_STRIDED, int proc, armci_hdl_t *handle));
+ARMCI_FUNCTION(int, NbAccS, (int type, void *scale, ARMCI_STRIDED, int proc, armci_hdl_t *handle));
 
 /* A put, after which proc's *flag becomes value. Whoever sees the flag sees the data. */
-ARMCI_FUNCTION(int, Put_flag, (const void *src, void *dst, int bytes, int *flag, int value, int proc));
+ARMCI_FUNCTION(int, Put_flag, (void *src, void *dst, int bytes, int *flag, int value, int proc));
 ARMCI_FUNCTION(int, PutS_flag, (ARMCI_STRIDED, int *flag, int value, int proc));
 
 /* Local copies: write packs strided memory into packed, and read unpacks. */
-void armci_write_strided(const void *strided, int levels, const int stride[], const int count[], char *packed);
-void armci_read_strided(void *strided, int levels, const int stride[], const int count[], const char *packed);
+void armci_write_strided(void *strided, int levels, int stride[], int count[], char *packed);
+void armci_read_strided(void *strided, int levels, int stride[], int count[], char *packed);
 
 /* The segments of n descriptors, in order. */
-ARMCI_FUNCTION(int, PutV, (const armci_giov_t *vectors, int n, int proc));
-ARMCI_FUNCTION(int, GetV, (const armci_giov_t *vectors, int n, int proc));
-ARMCI_FUNCTION(int, AccV, (int type, const void *scale, const armci_giov_t *vectors, int n, int proc));
-ARMCI_FUNCTION(int, NbPutV, (const armci_giov_t *vectors, int n, int proc, armci_hdl_t *handle));
-ARMCI_FUNCTION(int, NbGetV, (const armci_giov_t *vectors, int n, int proc, armci_hdl_t *handle));
-ARMCI_FUNCTION(int, NbAccV, (int type, const void *scale, const armci_giov_t *vectors, int n, int proc, armci_hdl_t *handle));
+ARMCI_FUNCTION(int, PutV, (armci_giov_t *vectors, int n, int proc));
+ARMCI_FUNCTION(int, GetV, (armci_giov_t *vectors, int n, int proc));
+ARMCI_FUNCTION(int, AccV, (int type, void *scale, armci_giov_t *vectors, int n, int proc));
+ARMCI_FUNCTION(int, NbPutV, (armci_giov_t *vectors, int n, int proc, armci_hdl_t *handle));
+ARMCI_FUNCTION(int, NbGetV, (armci_giov_t *vectors, int n, int proc, armci_hdl_t *handle));
+ARMCI_FUNCTION(int, NbAccV, (int type, void *scale, armci_giov_t *vectors, int n, int proc, armci_hdl_t *handle));
 
 ARMCI_FUNCTION(int, PutValueInt, (int value, void *dst, int proc));
 ARMCI_FUNCTION(int, PutValueLong, (long value, void *dst, int proc));
@@ -131,10 +132,10 @@ ARMCI_FUNCTION(int, NbPutValueInt, (int value, void *dst, int proc, armci_hdl_t 
 ARMCI_FUNCTION(int, NbPutValueLong, (long value, void *dst, int proc, armci_hdl_t *handle));
 ARMCI_FUNCTION(int, NbPutValueFloat, (float value, void *dst, int proc, armci_hdl_t *handle));
 ARMCI_FUNCTION(int, NbPutValueDouble, (double value, void *dst, int proc, armci_hdl_t *handle));
-ARMCI_FUNCTION(int, GetValueInt, (const void *src, int proc));
-ARMCI_FUNCTION(long, GetValueLong, (const void *src, int proc));
-ARMCI_FUNCTION(float, GetValueFloat, (const void *src, int proc));
-ARMCI_FUNCTION(double, GetValueDouble, (const void *src, int proc));
+ARMCI_FUNCTION(int, GetValueInt, (void *src, int proc));
+ARMCI_FUNCTION(long, GetValueLong, (void *src, int proc));
+ARMCI_FUNCTION(float, GetValueFloat, (void *src, int proc));
+ARMCI_FUNCTION(double, GetValueDouble, (void *src, int proc));
 
 /* Leaves the remote word's old value in *local. A swap ignores value, and stores what *local held. */
 ARMCI_FUNCTION(int, Rmw, (int op, void *local, void *remote, int value, int proc));
@@ -164,8 +165,8 @@ ARMCI_FUNCTION(void, Unlock, (int mutex, int proc));
 
 /* ranks are those of parent, or of the default group. The listed ranks must make the call, and others may. The
  * default group has no other effect. */
-ARMCI_FUNCTION(void, Group_create, (int n, const int *ranks, ARMCI_Group *created));
-ARMCI_FUNCTION(void, Group_create_child, (int n, const int *ranks, ARMCI_Group *created, ARMCI_Group *parent));
+ARMCI_FUNCTION(void, Group_create, (int n, int *ranks, ARMCI_Group *created));
+ARMCI_FUNCTION(void, Group_create_child, (int n, int *ranks, ARMCI_Group *created, ARMCI_Group *parent));
 ARMCI_FUNCTION(void, Group_free, (ARMCI_Group *group));
 ARMCI_FUNCTION(void, Group_get_world, (ARMCI_Group *group));
 ARMCI_FUNCTION(void, Group_get_default, (ARMCI_Group *group));

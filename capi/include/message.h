@@ -24,7 +24,7 @@ int armci_msg_nproc(void);
 double armci_timer(void);
 
 /* Blocking, and ordered between two ranks. length may be NULL. rcvany returns the sender. */
-void armci_msg_snd(int tag, const void *buffer, int bytes, int to);
+void armci_msg_snd(int tag, void *buffer, int bytes, int to);
 void armci_msg_rcv(int tag, void *buffer, int capacity, int *length, int from);
 int armci_msg_rcvany(int tag, void *buffer, int capacity, int *length);
 
@@ -39,26 +39,26 @@ void armci_msg_group_bcast_scope(int scope, void *buffer, int bytes, int root, A
 
 /* Reductions of n elements, whose result every member gets. op is +, -, *, min, max, abs, absmin or absmax, and for
  * integers also &&, ||, &, |, land, lor, band, bor or or. */
-void armci_msg_igop(int *x, int n, const char *op);
-void armci_msg_lgop(long *x, int n, const char *op);
-void armci_msg_llgop(long long *x, int n, const char *op);
-void armci_msg_fgop(float *x, int n, const char *op);
-void armci_msg_dgop(double *x, int n, const char *op);
-void armci_msg_gop2(void *x, int n, int type, const char *op);
-void armci_msg_gop_scope(int scope, void *x, int n, const char *op, int type);
-void armci_msg_reduce(void *x, int n, const char *op, int type);
-void armci_msg_reduce_scope(int scope, void *x, int n, const char *op, int type);
-void armci_msg_group_igop(int *x, int n, const char *op, ARMCI_Group *group);
-void armci_msg_group_lgop(long *x, int n, const char *op, ARMCI_Group *group);
-void armci_msg_group_llgop(long long *x, int n, const char *op, ARMCI_Group *group);
-void armci_msg_group_fgop(float *x, int n, const char *op, ARMCI_Group *group);
-void armci_msg_group_dgop(double *x, int n, const char *op, ARMCI_Group *group);
-void armci_msg_group_gop_scope(int scope, void *x, int n, const char *op, int type, ARMCI_Group *group);
+void armci_msg_igop(int *x, int n, char *op);
+void armci_msg_lgop(long *x, int n, char *op);
+void armci_msg_llgop(long long *x, int n, char *op);
+void armci_msg_fgop(float *x, int n, char *op);
+void armci_msg_dgop(double *x, int n, char *op);
+void armci_msg_gop2(void *x, int n, int type, char *op);
+void armci_msg_gop_scope(int scope, void *x, int n, char *op, int type);
+void armci_msg_reduce(void *x, int n, char *op, int type);
+void armci_msg_reduce_scope(int scope, void *x, int n, char *op, int type);
+void armci_msg_group_igop(int *x, int n, char *op, ARMCI_Group *group);
+void armci_msg_group_lgop(long *x, int n, char *op, ARMCI_Group *group);
+void armci_msg_group_llgop(long long *x, int n, char *op, ARMCI_Group *group);
+void armci_msg_group_fgop(float *x, int n, char *op, ARMCI_Group *group);
+void armci_msg_group_dgop(double *x, int n, char *op, ARMCI_Group *group);
+void armci_msg_group_gop_scope(int scope, void *x, int n, char *op, int type, ARMCI_Group *group);
 
 /* A record begins with a key of the type. Every member gets the record with the "min" or "max" key among those that
  * contribute. The lowest rank wins a tie. */
-void armci_msg_sel(void *record, int bytes, const char *op, int type, int contribute);
-void armci_msg_sel_scope(int scope, void *record, int bytes, const char *op, int type, int contribute);
+void armci_msg_sel(void *record, int bytes, char *op, int type, int contribute);
+void armci_msg_sel_scope(int scope, void *record, int bytes, char *op, int type, int contribute);
 
 /* The caller's neighbours in a binary tree of the scope, or -1. */
 void armci_msg_bintree(int scope, int *root, int *up, int *left, int *right);

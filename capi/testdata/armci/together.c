@@ -1,9 +1,15 @@
 // Lifetime, groups, domains, messages and collectives. The argument is the transport.
 #include "check.h"
 
+// Programs and profilers repeat declarations like these, which must not conflict with the headers'.
+int ARMCI_Get(void *, void *, int, int);
+int ARMCI_AccS(int, void *, void *, int *, void *, int *, int *, int, int);
+int ARMCI_PutV(armci_giov_t *, int, int);
+void ARMCI_Fence(int);
+void armci_msg_dgop(double *, int, char *);
+
 static int barriers;
 
-// As a profiler would, with the type that other ARMCIs give it.
 void ARMCI_Barrier(void)
 {
 	barriers++;

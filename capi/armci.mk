@@ -15,4 +15,4 @@ capi-armci-install: capi-armci
 	install -D -m 644 $(BUILD)/armci_config.h '$(DESTDIR)$(PREFIX)/include/armci_config.h'
 
 race-armci: ## time libarmci beside Debian's ARMCI-MPI, from C (needs root and .ci/packages/carmci.txt)
-	go test -run '^$$' -bench ARMCIRace -benchtime 1x ./capi
+	go test -run '^$$' -bench ARMCIRace -benchtime 3x ./capi

@@ -38,7 +38,6 @@ func (r *armciRacer) median(call string) float64 {
 // BenchmarkARMCIRace runs libarmci and Debian's ARMCI-MPI in alternation. A ratio divides the best of ARMCI-MPI's
 // medians by the worse of libarmci's.
 func BenchmarkARMCIRace(b *testing.B) {
-	const rounds = 5
 	var ours, theirs []*armciRacer
 	for _, mpi := range mpis {
 		archive, in := staticLibrary(b, "armci-"+mpi), installed(b, mpi)
@@ -52,10 +51,8 @@ func BenchmarkARMCIRace(b *testing.B) {
 	}
 	racers := slices.Concat(ours, theirs)
 	for b.Loop() {
-		for range rounds {
-			for _, r := range racers {
-				r.race(b)
-			}
+		for _, r := range racers {
+			r.race(b)
 		}
 	}
 

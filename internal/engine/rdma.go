@@ -25,8 +25,8 @@ const moving = done + 1
 const (
 	// maxMoving bounds the transfers that overlap on one link.
 	maxMoving = 16
-	// A key is asked for once in so many short gets. It is not worth an endpoint for fewer.
-	getsPerQuestion = 32
+	// A key is asked for once in so many short gets. Opening an endpoint takes about as long as they do.
+	getsPerQuestion = 1024
 	// A region that stands alone is exposed only when asked for this often, since that makes it dear to free.
 	questionsToExpose = 3
 )

@@ -238,3 +238,40 @@ func TestUpacketsComeBackByEveryProtocol(t *testing.T) {
 		equal(pool.Available(), 1)
 	})
 }
+
+// A wait takes its message straight from the link while one peer does the sending. That must change nothing, whatever
+// the next message's tag, size, kind or destination.
+func TestAWaitTakesOnlyItsOwnMessages(t *testing.T) {
+	lengths := []int{8, 0, 8, 23, 24, 1, 25, 8, 64}
+	run(t, 2, nil, func(r *rig) {
+		q, rcomp := r.mailbox(nil)
+		other, otherRcomp := r.mailbox(nil)
+		for hop := range 600 {
+			data, tag := payload(lengths[hop%len(lengths)], hop), uint64(hop)
+			if hop%2 == r.me {
+				if hop%7 == 0 {
+					must(r.PostAM(r.ctx, r.peer, data, nil, otherRcomp, &lci.Options{Tag: tag + 1}))
+				}
+				if hop%11 == 0 {
+					must(r.PostSend(r.ctx, r.peer, data, tag, nil, nil))
+				}
+				must(r.PostAM(r.ctx, r.peer, data, nil, rcomp, &lci.Options{Tag: tag}))
+				continue
+			}
+			check := func(status lci.Status, tag uint64) {
+				equal(status.Rank, r.peer)
+				equal(status.Tag, tag)
+				same(status.Data(), data)
+			}
+			check(r.next(q), tag)
+			if hop%7 == 0 {
+				check(must(other.Pop()), tag+1)
+			}
+			if hop%11 == 0 {
+				check(must(r.PostRecv(r.ctx, r.peer, make([]byte, len(data)), tag, nil, nil)), tag)
+			}
+		}
+		empty(q)
+		empty(other)
+	})
+}

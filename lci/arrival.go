@@ -57,7 +57,7 @@ func (h *host) Troubled() {
 	}
 }
 
-func (h *host) Activate(a engine.Arrival) {
+func (h *host) Activate(a engine.Arrival, short engine.Short) {
 	d, head := (*Device)(h), header(a.Value)
 	status := Status{Rank: a.Rank, Tag: a.Tag, Size: a.Size}
 	switch t := d.rt.rcomps.find(head.rcomp()); {
@@ -71,15 +71,15 @@ func (h *host) Activate(a engine.Arrival) {
 		a.Discard()
 		d.signal(t.comp, &status)
 	case a.Message == nil && a.Size <= maxInline && !t.zeroCopy:
-		status.origin, status.inline = fromInline, a.Short
+		status.origin, status.inline = fromInline, short
 		d.signal(t.comp, &status)
 	default:
-		d.fetch(t, &a, &status)
+		d.fetch(t, &a, &short, &status)
 	}
 }
 
 // fetch delivers an active message whose payload needs memory.
-func (d *Device) fetch(t *target, a *engine.Arrival, status *Status) {
+func (d *Device) fetch(t *target, a *engine.Arrival, short *engine.Short, status *Status) {
 	head, m := header(a.Value), a.Message
 	if head&flagList != 0 && m != nil {
 		m.Receive(nil, engine.Grow).Then(&delivery{d, t.comp, *status})
@@ -97,7 +97,7 @@ func (d *Device) fetch(t *target, a *engine.Arrival, status *Status) {
 	switch {
 	case status.Err != nil:
 	case m == nil:
-		copy(status.data, kernel.Bytes(a.Short[:]))
+		copy(status.data, kernel.Bytes(short[:]))
 	case m.Whole():
 		copy(status.data, m.Envelope().Data)
 	default:

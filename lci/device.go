@@ -66,6 +66,7 @@ type Device struct {
 	team     *collective.Team
 	pool     *PacketPool // never nil
 	endpoint *Endpoint
+	injector injector
 	freed    atomic.Bool
 	troubled atomic.Bool // some receives may be hopeless
 	net      netLayer
@@ -93,6 +94,7 @@ func (rt *Runtime) AllocDevice(ctx context.Context, attr *DeviceAttr) (*Device, 
 	if !d.attr.NoDefaultEndpoint {
 		d.endpoint = d.newEndpoint(nil)
 	}
+	d.injector = d.newInjector()
 	// This barrier delivers nothing, so that what the first ranks to leave it send waits for the caller's registering.
 	if err := d.team.Run(ctx, barrierArgs()); err != nil {
 		// Ranks for which the barrier succeeded would wait for ever on a lane that was simply closed.

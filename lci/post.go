@@ -143,7 +143,7 @@ var noOptions Options
 func (rt *Runtime) PostSend(ctx context.Context, rank int, buffer []byte, tag uint64, comp Comp, opt *Options) (status Status, err error) {
 	opt = orNone(opt)
 	if e := rt.matching; e != nil && opt.MatchingEngine == nil && opt.MatchingPolicy == MatchRankTag && !e.freed.Load() {
-		if d := rt.injector(rank, len(buffer), tag, e.first, opt); d != nil &&
+		if d := rt.plainDevice(opt); d != nil && d.injector.takes(rank, len(buffer), tag, e.first) &&
 			d.inbox.Matched.TrySend(rank, tag, uint64(newHeader(kindSend, e.first)), buffer) == engine.Unhindered {
 			status.Rank, status.Tag, status.UserContext, status.Size, status.data = rank, tag, opt.UserContext, len(buffer), buffer
 			return status, nil
@@ -163,7 +163,7 @@ func (rt *Runtime) PostRecv(ctx context.Context, rank int, buffer []byte, tag ui
 // PostAM sends an active message, of any size, to a completion object of the peer's.
 func (rt *Runtime) PostAM(ctx context.Context, rank int, buffer []byte, comp Comp, remote Rcomp, opt *Options) (status Status, err error) {
 	opt = orNone(opt)
-	if d := rt.injector(rank, len(buffer), opt.Tag, remote, opt); d != nil &&
+	if d := rt.plainDevice(opt); d != nil && d.injector.takes(rank, len(buffer), opt.Tag, remote) &&
 		d.inbox.Active.TrySend(rank, opt.Tag, uint64(newHeader(kindAM, remote)), buffer) == engine.Unhindered {
 		status.Rank, status.Tag, status.UserContext, status.Size, status.data = rank, opt.Tag, opt.UserContext, len(buffer), buffer
 		return status, nil

@@ -80,29 +80,21 @@ func (q *CQ) pop(status *Status) {
 	}
 }
 
-// takesInline reports whether an arrival would be signalled to q with its payload inside the status.
-func (q *CQ) takesInline(a *engine.Arrival) bool {
-	head := header(a.Value)
-	t := q.rt.rcomps.find(head.rcomp())
-	if t == nil || t.zeroCopy || head.kind() != kindAM || a.Message != nil || a.Size > maxInline {
-		return false
-	}
-	other, _ := t.comp.(*CQ)
-	return other == q
-}
-
 // Wait takes the oldest status, and makes progress until there is one. After a millisecond without traffic it sleeps.
 // With an error, the status is done if an operation failed, and retry if the wait did.
 func (q *CQ) Wait(ctx context.Context, opt *WaitOptions) (status Status, err error) {
 	d, err := q.rt.waitDevice(opt)
 	if d != nil && !q.stocked.Load() && !q.freed.Load() && !d.overflow.used.Load() {
 		var a engine.Arrival
-		if d.inbox.Catch(&a) {
-			if q.takesInline(&a) {
-				status.Rank, status.Tag, status.Size, status.origin, status.inline = a.Rank, a.Tag, a.Size, fromInline, a.Short
+		if d.inbox.Catch(&a, &status.inline) {
+			head := header(a.Value)
+			if t := q.rt.rcomps.find(head.rcomp()); t != nil && t.queue == q && head.kind() == kindAM &&
+				a.Message == nil && a.Size <= maxInline {
+				status.Rank, status.Tag, status.Size, status.origin = a.Rank, a.Tag, a.Size, fromInline
 				return status, nil
 			}
-			(*host)(d).Activate(a)
+			(*host)(d).Activate(a, status.inline)
+			status.inline = engine.Short{}
 		}
 	}
 	q.mu.Lock()

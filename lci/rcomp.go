@@ -16,6 +16,7 @@ const MaxRcomp Rcomp = 1<<24 - 1
 type target struct {
 	comp     Comp
 	zeroCopy bool
+	queue    *CQ // comp, if it is a queue that takes short payloads inside their statuses
 	matching *MatchingEngine
 	policy   MatchingPolicy
 }
@@ -95,6 +96,9 @@ func (rt *Runtime) RegisterRcompAt(r Rcomp, c Comp) error {
 	t := &target{comp: c}
 	if described, ok := c.(interface{ Attr() CompAttr }); ok {
 		t.zeroCopy = described.Attr().ZeroCopyAM
+	}
+	if q, ok := c.(*CQ); ok && !t.zeroCopy {
+		t.queue = q
 	}
 	return rt.rcomps.replace(r, t)
 }

@@ -3,6 +3,7 @@ package lci
 import (
 	"fmt"
 
+	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
@@ -60,7 +61,7 @@ type Status struct {
 	Err error
 
 	data   []byte
-	inline [3]uint64
+	inline engine.Short
 }
 
 // origin says where a status's data lies.

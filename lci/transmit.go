@@ -2,6 +2,7 @@ package lci
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
@@ -27,27 +28,45 @@ func (p *post) protocol(opt *Options) protocol {
 	return zeroCopy
 }
 
-// injector returns the device for a valid message that may be injected and has only the commonest options, which
-// spares it the general path. It returns nil for any other.
-func (rt *Runtime) injector(rank, size int, tag uint64, r Rcomp, opt *Options) *Device {
-	d := rt.device
-	if opt != &noOptions {
-		if opt.Endpoint != nil || opt.PacketPool != nil || opt.MR != nil || opt.Buffers != nil || opt.NoDone ||
-			opt.ForceZcopy || opt.CompSemantic != SemanticBuffer || opt.MatchingPolicy != MatchRankTag {
-			return nil
-		}
-		if opt.Device != nil {
-			d = opt.Device
-		}
+// An injector lets a valid message that may be injected, and has only the commonest options, skip the general path.
+// It keeps a device's limits side by side.
+type injector struct {
+	ranks uint // zero if the device takes no shortcut
+	size  int
+	tag   uint64
+	rcomp Rcomp
+	lent  *atomic.Int64 // of the pool, whose upackets a post must take over
+	shut  *atomic.Bool  // of the default endpoint
+}
+
+func (d *Device) newInjector() injector {
+	rt, limits := d.rt, &d.attr.NetContext.attr
+	if d.pool != rt.pool || d.endpoint == nil {
+		return injector{}
 	}
-	if d == nil || d.rt != rt || d.pool != rt.pool || d.pool.lent.Load() != 0 || d.endpoint == nil || d.endpoint.freed.Load() {
+	return injector{
+		ranks: uint(rt.size), size: min(limits.MaxInjectSize, limits.MaxMsgSize),
+		tag: rt.attr.MaxImmTag(), rcomp: rt.attr.MaxImmRcomp(), lent: &d.pool.lent, shut: &d.endpoint.freed,
+	}
+}
+
+func (j *injector) takes(rank, size int, tag uint64, r Rcomp) bool {
+	return uint(rank) < j.ranks && size <= j.size && tag <= j.tag && r != 0 && r <= j.rcomp &&
+		j.lent.Load() == 0 && !j.shut.Load()
+}
+
+// plainDevice returns the device of a post that has only the commonest options, and nil for any other.
+func (rt *Runtime) plainDevice(opt *Options) *Device {
+	switch {
+	case opt.Endpoint != nil || opt.PacketPool != nil || opt.MR != nil || opt.Buffers != nil || opt.NoDone ||
+		opt.ForceZcopy || opt.CompSemantic != SemanticBuffer || opt.MatchingPolicy != MatchRankTag:
+		return nil
+	case opt.Device == nil:
+		return rt.device
+	case opt.Device.rt != rt:
 		return nil
 	}
-	limits := &d.attr.NetContext.attr
-	if uint(rank) >= uint(rt.size) || size > min(limits.MaxInjectSize, limits.MaxMsgSize) || r == 0 || !rt.fitsImmediate(tag, r) {
-		return nil
-	}
-	return d
+	return opt.Device
 }
 
 func (rt *Runtime) fitsImmediate(tag uint64, r Rcomp) bool {

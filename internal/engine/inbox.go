@@ -24,9 +24,8 @@ type Inbox struct {
 	errs   []error
 	end    *latch // on the main lane, and under its lock
 
-	// The sender and tag of the latest active message, and whether the one before had the same.
+	// The sender of the latest active message, and whether it sent the one before.
 	from    *peer
-	tag     uint64
 	regular bool
 
 	led     bool // an attendant is watching the lane
@@ -40,7 +39,7 @@ type Host interface {
 	// call the engine. It keeps the message and returns a nil Taker, or names who takes it and into what.
 	Match(m *Message) (into []byte, t Taker)
 	// Activate takes an active message.
-	Activate(a Arrival)
+	Activate(a Arrival, short Short)
 	// Troubled says that Inbox.Obstacle may have new answers. What the ranks concerned sent has been delivered.
 	Troubled()
 }
@@ -51,13 +50,15 @@ type Taker interface {
 	Take(m *Message)
 }
 
-// An Arrival is an active message. A short one that came whole is in Short, and any other is held in Message.
+// An Arrival is an active message. It is held in Message, unless it came whole and fits in a Short.
 type Arrival struct {
 	Rank, Size int
 	Tag, Value uint64
 	Message    *Message
-	Short      [3]uint64
 }
+
+// A Short is the payload of a short active message.
+type Short [3]uint64
 
 // Discard releases the message, if it is held.
 func (a *Arrival) Discard() {
@@ -223,17 +224,18 @@ func (l *Lane) hold(m *Message) *Message {
 
 func (in *Inbox) activate(m *Message) (more bool) {
 	var a Arrival
-	in.unwrap(m, &a)
+	var short Short
+	in.unwrap(m, &a, &short)
 	more = in.leave()
-	in.host.Activate(a)
+	in.host.Activate(a, short)
 	return more
 }
 
-func (in *Inbox) unwrap(m *Message, a *Arrival) {
-	in.regular, in.from, in.tag = m.from == in.from && m.entry.Key.Tag == in.tag, m.from, m.entry.Key.Tag
+func (in *Inbox) unwrap(m *Message, a *Arrival, short *Short) {
+	in.regular, in.from = m.from == in.from, m.from
 	*a = Arrival{Rank: m.from.rank, Size: m.size, Tag: m.entry.Key.Tag, Value: m.label.word, Message: m}
-	if short := kernel.Bytes(a.Short[:]); m.buffered && m.size <= len(short) {
-		copy(short, m.into)
+	if into := kernel.Bytes(short[:]); m.buffered && m.size <= len(into) {
+		copy(into, m.into)
 		in.lane.release(m)
 		a.Message = nil
 	} else if m.size == 0 { // announced for want of credit, and there is nothing to fetch
@@ -280,7 +282,9 @@ const (
 func (s *Space) TrySend(to int, tag, value uint64, data []byte) (h Hindrance) {
 	l := s.lane
 	l.lock()
-	if !s.sendAtOnce(to, tag, value, data, 0) {
+	// This is sendAtOnce less a call, which shows in the latency of an answer.
+	p := l.peers[s.group.members[to]]
+	if p == nil || l.troubled || s.freed || !p.sendEager(transport.Header{Meta: frameEager, A: s.id, B: tag, C: value}, data) {
 		if h = s.hindrance(to, len(data)); h == Unhindered && !s.startSend(to, tag, value, data, NoQueue).Finished() {
 			h = NoRoom
 		}

@@ -8,6 +8,8 @@ type Inlet interface {
 	// any frame, and does so now and then, so that the caller also polls. If warm is not nil, it keeps that byte
 	// in the cache while it waits.
 	Expect(meta, a, b uint64, spins int, warm *byte) (c uint64, payload []byte, ok bool)
+	// ExpectShort is Expect for a frame with any B, which it returns. It declines a payload of more than 24 bytes.
+	ExpectShort(meta, a uint64, spins int) (b, c uint64, payload []byte, ok bool)
 	// Reply is Send for a payload of up to 24 bytes, if the frame can go in the line that the peer's last one came in.
 	// It returns where the payload lies, in memory that Deliver and Expect show the peer, or nil if it sent nothing.
 	// That memory is reused once the peer has had the frame.

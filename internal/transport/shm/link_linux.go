@@ -231,3 +231,25 @@ func (k *link) Expect(meta, a, b uint64, spins int, warm *byte) (c uint64, paylo
 	r.consume(slot, dataRead)
 	return slot.Header[3], payload, true
 }
+
+func (k *link) ExpectShort(meta, a uint64, spins int) (b, c uint64, payload []byte, ok bool) {
+	r := k.in
+	if r == nil || r.broken || r.stamp/2%declineEvery == 0 {
+		return 0, 0, nil, false
+	}
+	for ; spins >= 0; spins-- {
+		slot := r.peek()
+		if slot == nil {
+			cpu.Pause()
+			continue
+		}
+		length := atomic.LoadUint32(&slot.Length)
+		if slot.Header[0]&^transport.More != meta || slot.Header[1] != a || length > uint32(inlineSize) ||
+			slot == r.next && r.reportDue(r.read+1, r.dataRead) {
+			break
+		}
+		r.consume(slot, r.dataRead)
+		return slot.Header[2], slot.Header[3], slot.Inline[:length], true
+	}
+	return 0, 0, nil, false
+}

@@ -197,7 +197,10 @@ func TestDevicesLeakNothing(t *testing.T) {
 		}
 		// The slack is for what the last device is still closing. A leak of one thing a device is far beyond it.
 		devices := 1000
-		if cpu.Race || r.DefaultNetContext().Backend(r.peer) == "ofi" {
+		switch fabric := r.DefaultNetContext().Backend(r.peer) == "ofi"; {
+		case fabric && testing.Short():
+			devices = 50
+		case fabric || cpu.Race:
 			devices = 200 // each takes ten times as long
 		}
 		before, after := cycle(20), cycle(devices)

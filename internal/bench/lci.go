@@ -117,6 +117,9 @@ func activeRate(ctx context.Context, g *yonder.Group, _ Row) (trial, error) {
 	return t, err
 }
 
+// rallyLength is the round trips of one iteration. With fewer, a short batch would time the start of its goroutines.
+const rallyLength = 64
+
 // crowdPingPong has each of several goroutines play blocking ping-pong with its counterpart, on a tag of their own and
 // all on one device. The figure is the time divided by the messages of all of them.
 func crowdPingPong(goroutines int) func(context.Context, *yonder.Group, Row) (trial, error) {
@@ -124,12 +127,12 @@ func crowdPingPong(goroutines int) func(context.Context, *yonder.Group, Row) (tr
 		rt, err := lci.AllocRuntime(ctx, g.Job(), nil)
 		words, errs := make([]uint64, goroutines), make([]error, goroutines)
 		t := trial{
-			operations: 2 * goroutines,
+			operations: 2 * goroutines * rallyLength,
 			prepare:    func(seed uint64) { fill(words, seed) },
 			run: func(_ uint64, n int) error {
 				var players sync.WaitGroup
 				for i := range goroutines {
-					players.Go(func() { words[i], errs[i] = rally(ctx, rt, uint64(i), words[i], n) })
+					players.Go(func() { words[i], errs[i] = rally(ctx, rt, uint64(i), words[i], n*rallyLength) })
 				}
 				players.Wait()
 				return errors.Join(errs...)
@@ -138,7 +141,7 @@ func crowdPingPong(goroutines int) func(context.Context, *yonder.Group, Row) (tr
 		}
 		if g.Rank() == 0 {
 			t.check = func(seed uint64, n int) error {
-				return expect(words, func(i int) uint64 { return pattern(seed, i) + 2*uint64(n) })
+				return expect(words, func(i int) uint64 { return pattern(seed, i) + 2*uint64(n*rallyLength) })
 			}
 		}
 		return t, err

@@ -273,5 +273,11 @@ func TestAWaitTakesOnlyItsOwnMessages(t *testing.T) {
 		}
 		empty(q)
 		empty(other)
+
+		ok(r.DeregisterRcomp(rcomp))
+		r.meet()
+		must(r.PostAM(r.ctx, r.peer, nil, nil, rcomp, nil))
+		r.meet()
+		refused(errOf(q.Wait(r.ctx, nil)), "has not registered")
 	})
 }

@@ -162,8 +162,13 @@ func (rt *Runtime) PostRecv(ctx context.Context, rank int, buffer []byte, tag ui
 
 // PostAM sends an active message, of any size, to a completion object of the peer's.
 func (rt *Runtime) PostAM(ctx context.Context, rank int, buffer []byte, comp Comp, remote Rcomp, opt *Options) (status Status, err error) {
-	opt = orNone(opt)
-	if d := rt.plainDevice(opt); d != nil && d.injector.takes(rank, len(buffer), opt.Tag, remote) &&
+	d := rt.device
+	if opt == nil {
+		opt = &noOptions
+	} else {
+		d = rt.plainDevice(opt)
+	}
+	if d != nil && d.injector.takes(rank, len(buffer), opt.Tag, remote) &&
 		d.inbox.Active.TrySend(rank, opt.Tag, uint64(newHeader(kindAM, remote)), buffer) == engine.Unhindered {
 		status.Rank, status.Tag, status.UserContext, status.Size, status.data = rank, opt.Tag, opt.UserContext, len(buffer), buffer
 		return status, nil

@@ -13,6 +13,8 @@ type CQ struct {
 	ring         []Status // its length is a power of two
 	head, length int
 	stocked      atomic.Bool // length is not zero; read without the lock
+	// address is the header of the active messages for its latest number, or zero. It spares Wait the table.
+	address atomic.Uint64
 }
 
 // AllocCQ makes a completion queue.
@@ -83,19 +85,20 @@ func (q *CQ) pop(status *Status) {
 // Wait takes the oldest status, and makes progress until there is one. After a millisecond without traffic it sleeps.
 // With an error, the status is done if an operation failed, and retry if the wait did.
 func (q *CQ) Wait(ctx context.Context, opt *WaitOptions) (status Status, err error) {
-	d, err := q.rt.waitDevice(opt)
+	d := q.rt.device
+	if opt != nil || d == nil || d.freed.Load() {
+		d, err = q.rt.waitDevice(opt)
+	}
 	if d != nil && !q.stocked.Load() && !q.freed.Load() && !d.overflow.used.Load() {
-		var a engine.Arrival
-		if d.inbox.Catch(&a, &status.inline) {
-			head := header(a.Value)
-			if t := q.rt.rcomps.find(head.rcomp()); t != nil && t.queue == q && head.kind() == kindAM &&
-				a.Message == nil && a.Size <= maxInline {
-				status.Rank, status.Tag, status.Size, status.origin = a.Rank, a.Tag, a.Size, fromInline
-				return status, nil
-			}
-			(*host)(d).Activate(a, status.inline)
-			status.inline = engine.Short{}
+		status.origin = fromInline
+		value, m, caught := d.inbox.Catch(engine.Landing{Rank: &status.Rank, Size: &status.Size, Tag: &status.Tag, Short: &status.inline})
+		if value == q.address.Load() && value != 0 && m == nil && status.Size <= maxInline {
+			return status, nil
 		}
+		if caught {
+			(*host)(d).Activate(engine.Arrival{Rank: status.Rank, Size: status.Size, Tag: status.Tag, Value: value, Message: m}, status.inline)
+		}
+		status = Status{}
 	}
 	q.mu.Lock()
 	switch {

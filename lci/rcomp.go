@@ -16,9 +16,19 @@ const MaxRcomp Rcomp = 1<<24 - 1
 type target struct {
 	comp     Comp
 	zeroCopy bool
-	queue    *CQ // comp, if it is a queue that takes short payloads inside their statuses
 	matching *MatchingEngine
 	policy   MatchingPolicy
+}
+
+// inlineQueue returns the target's completion object, if that is a queue of the table's runtime which takes short
+// payloads inside their statuses.
+func (t *target) inlineQueue(table *rcompTable) *CQ {
+	if t != nil && !t.zeroCopy {
+		if q, ok := t.comp.(*CQ); ok && &q.rt.rcomps == table {
+			return q
+		}
+	}
+	return nil
 }
 
 type rcompTable struct {
@@ -55,7 +65,12 @@ func (t *rcompTable) replace(r Rcomp, with *target) error {
 		slots = grown
 		t.slots.Store(&grown)
 	}
-	slots[r].Store(with)
+	address := uint64(newHeader(kindAM, r))
+	if q := slots[r].Swap(with).inlineQueue(t); q != nil {
+		q.address.CompareAndSwap(address, 0)
+	} else if q := with.inlineQueue(t); q != nil {
+		q.address.Store(address)
+	}
 	return nil
 }
 
@@ -96,9 +111,6 @@ func (rt *Runtime) RegisterRcompAt(r Rcomp, c Comp) error {
 	t := &target{comp: c}
 	if described, ok := c.(interface{ Attr() CompAttr }); ok {
 		t.zeroCopy = described.Attr().ZeroCopyAM
-	}
-	if q, ok := c.(*CQ); ok && !t.zeroCopy {
-		t.queue = q
 	}
 	return rt.rcomps.replace(r, t)
 }

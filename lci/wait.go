@@ -20,8 +20,6 @@ type WaitOptions struct {
 
 func (rt *Runtime) waitDevice(opt *WaitOptions) (*Device, error) {
 	switch {
-	case opt == nil && rt.device != nil && !rt.device.freed.Load():
-		return rt.device, nil
 	case opt == nil:
 		return rt.deviceFor(nil, nil)
 	case opt.NoProgress:

@@ -8,28 +8,38 @@ import (
 // catchPolls bounds Catch, which cannot be rung.
 const catchPolls = 64
 
+// A Landing is where Catch puts the like-named parts of an arrival. They are stored before the lock is released, which
+// drains the stores: a caller that returned them in a struct just after filling it would stall on the copy.
+type Landing struct {
+	Rank, Size *int
+	Tag        *uint64
+	Short      *Short
+}
+
 // Catch is the first moments of a wait for an active message, at the price of one turn at the lock. If one is the next
-// thing to deliver, or comes soon, it goes to the caller in place of the host, with a short payload in short.
-func (in *Inbox) Catch(a *Arrival, short *Short) (caught bool) {
+// thing to deliver, or comes soon, it goes to the caller in place of the host.
+func (in *Inbox) Catch(at Landing) (value uint64, m *Message, caught bool) {
 	l, s := in.lane, in.Active
 	l.lock()
 	if l.troubled || in.led || l.polling || !l.finished.Empty() || in.Matched.unmatched.Len() > 0 || len(in.errs) > 0 {
 		l.unlock()
-		return false
+		return 0, nil, false
 	}
 	// While one peer does all the sending, its link is the first place to look.
 	if p := in.from; in.regular && s.unmatched.Len() == 0 && in.roused.Load() == 0 && l.mayExpect() && p.hasInlet() {
 		if tag, value, payload, ok := p.inlet.ExpectShort(frameEager, s.id, l.expectSpins()); ok {
-			cpu.Copy(kernel.Bytes(short[:]), payload)
-			a.Rank, a.Size, a.Tag, a.Value, p.run = p.rank, len(payload), tag, value, nil
+			cpu.Copy(kernel.Bytes(at.Short[:]), payload)
+			*at.Rank, *at.Size, *at.Tag, p.run = p.rank, len(payload), tag, nil
 			l.refund(p, s.pool(), len(payload))
 			l.unlock()
-			return true
+			return value, nil, true
 		}
 	}
-	caught = in.catchAny(a, short)
+	var a Arrival
+	caught = in.catchAny(&a, at.Short)
+	*at.Rank, *at.Size, *at.Tag = a.Rank, a.Size, a.Tag
 	l.unlock()
-	return caught
+	return a.Value, a.Message, caught
 }
 
 func (in *Inbox) catchAny(a *Arrival, short *Short) bool {

@@ -62,10 +62,15 @@ func (x *index[T]) file(e *Entry[T]) {
 
 func (x *index[T]) add(key Key, e *Entry[T]) {
 	c, ok := x.chains[key]
-	if ok {
-		c.rest = append(c.rest, ref[T]{e, e.age})
-	} else {
+	switch {
+	case !ok:
 		c.first = ref[T]{e, e.age}
+	case len(c.rest) == 0 && (c.first.entry.queue != e.queue || c.first.entry.age != c.first.age):
+		// A key that is used over and over takes the place of its stale reference, and so allocates nothing.
+		c.first = ref[T]{e, e.age}
+		x.refs--
+	default:
+		c.rest = append(c.rest, ref[T]{e, e.age})
 	}
 	x.chains[key] = c
 	x.refs++

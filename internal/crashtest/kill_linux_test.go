@@ -21,7 +21,7 @@ func TestKill(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport string) {
 		phases := []string{"message", "shrink", "accumulate", "collective", "start-up"}
 		var delays []time.Duration
-		for run := range repeats(transport, 2 * len(phases)) {
+		for run := range repeats(transport, 2*len(phases)) {
 			delays = append(delays, killOnce(t, transport, phases[run%len(phases)])...)
 		}
 		slices.Sort(delays)

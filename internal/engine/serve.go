@@ -97,7 +97,7 @@ func (l *Lane) pack(prefix []byte, p *peer, o *op) (payload []byte, n int) {
 }
 
 func (l *Lane) emitWrite(p *peer, o *op) bool {
-	if uint8(o.header.Meta) == framePut {
+	if o.header.Meta&kindMask == framePut {
 		return p.stream(o, o.header, o.buf)
 	}
 	for stop := o.moved + burst; o.moved < min(stop, o.size); {

@@ -97,7 +97,9 @@ func (s *scenario) planMishap(r *rand.Rand) {
 	case 0, 1:
 		s.leaves[victim.id] = stage
 	case 2:
-		soon(func() { victim.frozenUntil = s.net.Now() + pick[time.Duration](s.random, 15, 150, 400)*time.Millisecond })
+		soon(func() {
+			victim.frozenUntil = s.net.Now() + pick[time.Duration](s.random, 15, 150, 400)*time.Millisecond
+		})
 	case 3: // a stretch of neighbours, as when a machine goes down
 		for _, rank := range s.ranks[victim.id:min(victim.id+2+r.IntN(8), len(s.ranks))] {
 			soon(rank.kill)

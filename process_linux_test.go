@@ -130,8 +130,19 @@ func TestSixtyFourRanks(t *testing.T) {
 	})
 }
 
+func connections() (n int) {
+	for fd := range 1024 {
+		switch peer, _ := unix.Getpeername(fd); peer.(type) {
+		case *unix.SockaddrInet4, *unix.SockaddrInet6:
+			n++
+		}
+	}
+	return n
+}
+
 func TestConnectionsGrowWithThePeersUsed(t *testing.T) {
 	skipUnderRace(t)
+	inherited := connections() // libfabric's sockets, from earlier tests, stay open across exec
 	processes(t, 128, launch.Config{Transport: "tcp"}, func(ctx context.Context, world *yonder.Group) error {
 		n, me := world.Size(), world.Rank()
 		a, err := yonder.Alloc[int](ctx, world, 1)
@@ -144,14 +155,7 @@ func TestConnectionsGrowWithThePeersUsed(t *testing.T) {
 			a.PutNotify(ctx, (me+n-1)%n, 0, got, 0), a.WaitNotify(ctx, 0), same("two hops", a.Local(), []int{me}))
 		a.Free()
 		err = errors.Join(err, world.Barrier(ctx))
-		connections := 0
-		for fd := range 1024 {
-			switch peer, _ := unix.Getpeername(fd); peer.(type) {
-			case *unix.SockaddrInet4, *unix.SockaddrInet6:
-				connections++
-			}
-		}
-		return errors.Join(err, atMost("connections", connections, 2*7+1), world.Barrier(ctx))
+		return errors.Join(err, atMost("connections", connections()-inherited, 2*7+1), world.Barrier(ctx))
 	})
 }
 

@@ -29,20 +29,23 @@ func TestTheDetectorSeesRacesOnArrays(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			racy := os.Getenv(variable) != ""
 			var read float64
-			yondertest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
-				a, err := yonder.Alloc[float64](ctx, world, 64)
-				switch {
-				case err != nil:
-					return err
-				case world.Rank() == 0:
-					// Rank 1 has left Alloc when its message comes, so nothing later orders the two accesses by chance.
-					return errors.Join(second(yonder.Recv[int](ctx, world, 1, 0, nil)), write(ctx, a), a.PutNotify(ctx, 1, 0, nil, 0))
+			// The detector can overlook two accesses made in the same instant, so the program has a few such pairs.
+			yondertest.Run(t, 2, func(ctx context.Context, world *yonder.Group) (err error) {
+				for round := 0; round < 6 && err == nil; round++ {
+					var a *yonder.Array[float64]
+					if a, err = yonder.Alloc[float64](ctx, world, 64); err != nil {
+						return err
+					}
+					if world.Rank() == 0 {
+						err = errors.Join(write(ctx, a), a.PutNotify(ctx, 1, 0, nil, 0))
+					} else {
+						if !racy {
+							err = a.WaitNotify(ctx, 0)
+						}
+						read += a.Local()[0]
+					}
+					err = errors.Join(err, world.Barrier(ctx))
 				}
-				local := a.Local()
-				if err = yonder.Send[int](ctx, world, 0, 0, nil); !racy {
-					err = errors.Join(err, a.WaitNotify(ctx, 0))
-				}
-				read = local[0]
 				return err
 			})
 			if racy {

@@ -36,9 +36,10 @@ type Lane struct {
 	runnable       list.List[Call]
 	pulls          list.List[Message]
 	watches        list.List[op]
-	finished       list.List[op] // for Progress to pass to their completers
-	notifiedOffset uint64        // where its put began
-	notifier       *peer         // the last to send a notification
+	finished       list.List[op]  // for Progress to pass to their completers
+	notifiedOffset uint64         // where its put began
+	token          *atomic.Uint32 // of the frame being delivered: see Tokens
+	notifier       *peer          // the last to send a notification
 
 	spaces  map[uint64]*Space
 	retired map[uint64]struct{} // freed spaces, whose late messages are refused

@@ -2,8 +2,10 @@ package engine
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/cpu"
 	"github.com/yonder-hpc/yonder/internal/list"
 	"github.com/yonder-hpc/yonder/internal/match"
 	"github.com/yonder-hpc/yonder/internal/transport"
@@ -47,6 +49,7 @@ type Message struct {
 	folder        *folder
 	got, expected int
 	began         time.Duration
+	token         *atomic.Uint32
 	small         [32]byte
 }
 
@@ -189,6 +192,10 @@ func (l *Lane) accept(o *op, m *Message) {
 		return
 	}
 	if m.state == whole {
+		if cpu.Race {
+			redeem(m.token)
+			m.token = nil
+		}
 		o.fill(0, m.into)
 		l.release(m)
 		l.received(o)

@@ -31,6 +31,7 @@ func (l *Lane) onNotify(p *peer, h transport.Header, payload []byte) {
 	id := h.B % NotificationIDs
 	if o := r.noteWaits.FindReceive(match.Key{Tag: id}); o != nil {
 		r.noteWaits.Remove(&o.entry)
+		redeem(l.token)
 		l.complete(o)
 		return
 	}
@@ -38,6 +39,7 @@ func (l *Lane) onNotify(p *peer, h transport.Header, payload []byte) {
 		r.notes = append(r.notes, make([]uint64, missing)...)
 	}
 	r.notes[id]++
+	r.noteTokens.push(id, l.token)
 }
 
 // WaitNotify takes one from a counter of the region, waiting for it if need be.
@@ -56,6 +58,7 @@ func (r *Region) WaitNotify(ctx context.Context, id uint16) (err error) {
 		err = fmt.Errorf("wait for notification %d: %w", id, err)
 	case counted:
 		r.notes[id]--
+		r.noteTokens.redeem(uint64(id))
 	case r.expectNote(id):
 	default:
 		o := l.newOp(opWaitNotify)

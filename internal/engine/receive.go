@@ -167,6 +167,7 @@ func (l *Lane) onEager(p *peer, h transport.Header, payload []byte) {
 	}
 	if o := s.posted.FindReceive(match.Key{Source: p.rank, Tag: h.B}); o != nil {
 		s.posted.Remove(&o.entry)
+		redeem(l.token)
 		if l.bind(o, p.rank, h.B, headerLabel(h), len(payload)) {
 			o.fill(0, payload)
 			l.received(o)
@@ -176,6 +177,9 @@ func (l *Lane) onEager(p *peer, h transport.Header, payload []byte) {
 	}
 	m := l.newMessage(p, s, h, len(payload), whole)
 	copy(m.into, payload)
+	if cpu.Race {
+		m.token = l.token
+	}
 	l.keep(m)
 }
 

@@ -22,8 +22,9 @@ type Region struct {
 	freed  bool
 	rdmaRegion
 
-	notes     []uint64 // notifications not yet waited for, by id
-	noteWaits match.Queue[op]
+	notes      []uint64 // notifications not yet waited for, by id
+	noteTokens noteTokens
+	noteWaits  match.Queue[op]
 }
 
 // A Handle names a region to other ranks. It is plain data, never an address, and is checked at every use.

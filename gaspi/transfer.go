@@ -62,8 +62,8 @@ func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, r
 		q.mu.Unlock()
 		return s.post(&batch{rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 	}
-	if r := to.data.Put(remoteOffset, from.bytes[localOffset:localOffset+size], 0); !r.Finished() || to.data.Unsettled() {
-		q.wrote(r, from, to.data, rank)
+	if src := from.bytes[localOffset : localOffset+size]; size != 8 || !to.data.PutWord(remoteOffset, (*[8]byte)(src)) {
+		q.wrote(to.data.Put(remoteOffset, src, 0), from, to.data, rank)
 	}
 	if p.counting() {
 		q.counts[CounterWrite]++
@@ -89,8 +89,8 @@ func (p *Proc) Read(local SegmentID, localOffset, rank int, remote SegmentID, re
 		q.mu.Unlock()
 		return s.post(&batch{reads: true, rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 	}
-	if r := from.data.Get(remoteOffset, to.bytes[localOffset:localOffset+size], 0); !r.Finished() {
-		q.track(r, to)
+	if dst := to.bytes[localOffset : localOffset+size]; size != 8 || !from.data.GetWord(remoteOffset, (*[8]byte)(dst)) {
+		q.track(from.data.Get(remoteOffset, dst, 0), to)
 	}
 	if p.counting() {
 		q.counts[CounterRead]++

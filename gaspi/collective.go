@@ -48,10 +48,10 @@ func (p *Proc) Barrier(group GroupID, timeout time.Duration) error {
 }
 
 func (s *session) barrier(g *group, timeout time.Duration) error {
-	args := collective.Args{Signature: engine.Signature{Kind: schedule.Barrier}}
 	if timeout == Block && g.pending.kind == 0 {
-		return s.outcome(true, g.team.Run(s.ctx, &args))
+		return s.outcome(true, g.team.Barrier(s.ctx))
 	}
+	args := collective.Args{Signature: engine.Signature{Kind: schedule.Barrier}}
 	call := pending{kind: inBarrier}
 	resumed, err := g.resumes(call)
 	if err == nil && !resumed {

@@ -14,7 +14,12 @@ import (
 
 // Barrier returns once every member has called it.
 func (t *Team) Barrier(ctx context.Context) error {
-	return t.Run(ctx, &Args{Signature: engine.Signature{Kind: schedule.Barrier}})
+	if !t.acquire() {
+		return fmt.Errorf("barrier: %w", errConcurrent)
+	}
+	err := t.group.Run(ctx, &t.barrier.Call)
+	t.release()
+	return err
 }
 
 // Sync waits for this rank's writes to a window of the group to land, and then for every member.

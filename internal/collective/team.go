@@ -21,11 +21,12 @@ type Team struct {
 	// spread says that the members are on one machine with a core each, where fewer rounds beat fewer messages.
 	spread bool
 
-	busy   uint32 // a blocking call is under way, and owns the fields below
-	jobs   [6]Job // the latest ones, since programs repeat a few
-	evict  int
-	splits uint64
-	parts  [][]byte
+	busy    uint32 // a blocking call is under way, and owns the fields below
+	jobs    [6]Job // the latest ones, since programs repeat a few
+	barrier Job    // planned once, since it has no arguments
+	evict   int
+	splits  uint64
+	parts   [][]byte
 }
 
 // Args describes one collective.
@@ -49,7 +50,11 @@ func NewTeam(g *engine.Group) *Team {
 		nodes[i] = e.Node(rank)
 		spread = spread && nodes[i] == nodes[0]
 	}
-	return &Team{group: g, layout: schedule.NewLayout(g.Rank(), nodes), spread: spread}
+	t := &Team{group: g, layout: schedule.NewLayout(g.Rank(), nodes), spread: spread}
+	barrier := Args{Signature: engine.Signature{Kind: schedule.Barrier}}
+	spec, _ := t.check(&barrier) // it has nothing that could be wrong
+	t.barrier.prepare(t, spec, &barrier)
+	return t
 }
 
 // Group returns the team's group.

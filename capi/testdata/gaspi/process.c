@@ -139,12 +139,14 @@ static void deaths(void)
 	start();
 	create(0, 8);
 	if (me == 1) {
+		// A death would fail the collective at a rank that is still in it.
 		await(0, 0);
+		await(0, 2);
 		exit(3);
 	}
+	OK(gaspi_notify(0, 1, me, 1, 0, GASPI_BLOCK));
 	while (me == 2)
 		pause();
-	OK(gaspi_notify(0, 1, 0, 1, 0, GASPI_BLOCK));
 	GIVES(GASPI_ERROR, gaspi_notify_waitsome(0, 0, 1, &id, GASPI_BLOCK));
 	OK(gaspi_write(0, 0, 1, 0, 0, 8, 0, GASPI_BLOCK));
 	GIVES(GASPI_ERROR, gaspi_wait(0, GASPI_BLOCK));

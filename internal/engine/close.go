@@ -209,7 +209,6 @@ func (e *Engine) stop() (err error) {
 		for _, t := range e.cfg.Transports {
 			err = errors.Join(err, t.Close())
 		}
-		close(e.stopped)
 	})
 	return err
 }

@@ -61,8 +61,7 @@ type Engine struct {
 	closed  bool // Close has been called
 
 	parting  *latch
-	doomed   atomic.Bool   // Abort is on its way
-	stopped  chan struct{} // closed once the transports are
+	doomed   atomic.Bool // Abort is on its way
 	stopOnce sync.Once
 	ending   sync.WaitGroup
 }
@@ -77,12 +76,11 @@ func New(cfg Config) (*Engine, error) {
 	}
 	cfg.EagerLimit = min(cfg.EagerLimit, cfg.Credit/2, maxEagerLimit)
 	e := &Engine{
-		cfg:     cfg,
-		guards:  new(guards),
-		fates:   make([]atomic.Uint32, len(cfg.Nodes)),
-		ended:   make([]atomic.Bool, len(cfg.Nodes)),
-		counts:  map[ID]uint64{},
-		stopped: make(chan struct{}),
+		cfg:    cfg,
+		guards: new(guards),
+		fates:  make([]atomic.Uint32, len(cfg.Nodes)),
+		ended:  make([]atomic.Bool, len(cfg.Nodes)),
+		counts: map[ID]uint64{},
 	}
 	l, err := e.newLane(0)
 	if err != nil {
@@ -122,9 +120,6 @@ func (e *Engine) TransportTo(rank int) string {
 	}
 	return e.cfg.Transports[e.cfg.Route(rank)].Name()
 }
-
-// Stopped is closed when the engine has ended, whether by Close or by Abort.
-func (e *Engine) Stopped() <-chan struct{} { return e.stopped }
 
 // Next returns an id made from base and the number of earlier calls with that base. Ranks that create things in
 // one order thus name them alike without talking.

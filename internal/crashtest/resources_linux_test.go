@@ -102,9 +102,14 @@ func TestRunningOutOfDescriptorsSaysSo(t *testing.T) {
 		for _, when := range []string{"before", "after"} {
 			failures := 0
 			for spare := range repeats(transport, 5) {
-				job := launch(t, transport, 8, []string{"--survive"}, "starve", when, strconv.Itoa(spare))
+				job := launch(t, transport, 8, []string{"--survive"}, "starve", when, strconv.Itoa(spare), t.TempDir()+"/exhausted")
 				if job.finish() == 124 {
 					job.fatalf("it hung")
+				}
+				for _, text := range job.said("error:") {
+					if strings.Contains(text, "this rank ran out") && !strings.Contains(text, "rank 3: ") && when == "after" {
+						job.fatalf("a rank that has descriptors takes the blame")
+					}
 				}
 				for _, text := range job.said("starved:") {
 					if failures++; !strings.Contains(text, "descriptors") && !strings.Contains(text, "too many open files") {
@@ -141,6 +146,15 @@ func starve(ctx context.Context, args []string) error {
 	exhaust("before")
 	err = joined(ctx, func(world *yonder.Group) error {
 		exhaust("after")
+		// A quick rank would otherwise connect while there still are descriptors. A directory takes none.
+		if starved {
+			if err := os.Mkdir(args[2], 0o700); err != nil {
+				return err
+			}
+		}
+		for _, err := os.Stat(args[2]); err != nil && args[0] == "after"; _, err = os.Stat(args[2]) {
+			time.Sleep(time.Millisecond)
+		}
 		parts := make([][]int, world.Size())
 		if err := yonder.Exchange(ctx, world, make([][]int, world.Size()), parts); err != nil {
 			return err

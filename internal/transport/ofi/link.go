@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/yonder-hpc/yonder/internal/cpu"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -216,7 +218,7 @@ func (l *link) hear(n note) {
 	case noteClosed:
 		l.discard()
 	case noteDropped:
-		l.lose(errors.New("ofi: the peer has cut this rank off"))
+		l.lose(errors.Join(errors.New("ofi: the peer has cut this rank off"), descriptorShortage()))
 	case noteLost:
 		l.lose(n.cause)
 	case noteRunning:
@@ -248,11 +250,25 @@ func (l *link) check() {
 			l.askReceipt()
 		}
 	case l.answers > patience: // One answer may be older than the trouble.
-		l.lose(errors.Join(fmt.Errorf("ofi: the peer is running, but %s does not reach it", l.port.t.offer.provider), l.lastError))
+		silence := fmt.Errorf("ofi: the peer is running, but %s does not reach it", l.port.t.offer.provider)
+		l.lose(errors.Join(silence, l.lastError, descriptorShortage()))
 	default:
 		l.askReceipt()
 		l.port.tell(note{kind: noteProbe, peer: l.peer})
 	}
+}
+
+// descriptorShortage returns an error if the process has fewer descriptors left than a few connections take. A provider
+// that runs out of them does not say so: it only fails to connect.
+func descriptorShortage() error {
+	for range 8 {
+		fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+	}
+	return nil
 }
 
 // discard ends sending.

@@ -4,6 +4,7 @@ package ofi_test
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -81,6 +82,21 @@ func TestPacketsWithoutTheTokenAreIgnored(t *testing.T) {
 	until(t, func() bool { return a.loss != nil }, a, b)
 	if b.frames != 1 || !strings.Contains(a.loss.Error(), "does not reach it") {
 		t.Errorf("%d frames arrived, and the sender heard: %v", b.frames, a.loss)
+	}
+}
+
+// A provider that cannot open a socket says nothing of it, and just delivers nothing.
+func TestSilenceWithoutDescriptorsNamesThem(t *testing.T) {
+	a, b := connected(t, time.Second)
+	ofi.ForgetToken(a.Port, 1)
+	var limit syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 3, Max: limit.Max}))
+	defer func() { must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) }()
+	a.Link(1).Send(transport.Header{}, nil)
+	until(t, func() bool { return a.loss != nil && b.loss != nil }, a, b)
+	if !errors.Is(a.loss, syscall.EMFILE) || !errors.Is(b.loss, syscall.EMFILE) {
+		t.Errorf("the sender heard %q, and the receiver %q", a.loss, b.loss)
 	}
 }
 

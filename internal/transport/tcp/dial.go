@@ -164,9 +164,6 @@ func (t *Transport) complete(ctx context.Context, c *call) (int, error) {
 		}
 		closeSocket(fd)
 	}
-	if errors.Is(err, exhausted) {
-		err = fmt.Errorf("%w: %w", err, syscall.EMFILE)
-	}
 	return noSocket, fmt.Errorf("tcp: connecting to %v: %w", c.address, plain(err))
 }
 

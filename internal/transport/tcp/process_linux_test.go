@@ -214,7 +214,7 @@ func TestOutOfDescriptors(t *testing.T) {
 	a, b := twoProcesses(t)
 	b.do("use-up-descriptors")
 	a.do("send")
-	wantText(t, a.ask("await"), "EMFILE true", "it has run out of descriptors")
+	wantText(t, a.ask("await"), "EMFILE false", "it has run out of descriptors")
 	wantText(t, b.ask("await"), "EMFILE true", "accepting rank 0")
 }
 

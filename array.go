@@ -100,7 +100,7 @@ func (a *array) refusal(ctx context.Context, verb string, rank, index, n int) er
 
 // Put copies src into a rank's part, and returns once src may be reused. Flush waits until it is visible there.
 func (a *Array[T]) Put(ctx context.Context, rank, index int, src []T) error {
-	if !a.holds(rank, index, len(src)) || !endless(ctx) && ctx.Err() != nil {
+	if !a.holds(rank, index, len(src)) || engine.Ended(ctx) {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
 	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
@@ -112,7 +112,7 @@ func (a *Array[T]) Put(ctx context.Context, rank, index int, src []T) error {
 
 // Get fills dst from a rank's part.
 func (a *Array[T]) Get(ctx context.Context, rank, index int, dst []T) error {
-	if !a.holds(rank, index, len(dst)) || !endless(ctx) && ctx.Err() != nil {
+	if !a.holds(rank, index, len(dst)) || engine.Ended(ctx) {
 		return a.refusal(ctx, "get from", rank, index, len(dst))
 	}
 	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(dst)
@@ -141,7 +141,7 @@ func (a *Array[T]) StartGet(rank, index int, dst []T) Request {
 // Flush waits until the puts and accumulates to a rank's part that have returned, or been waited for, on any goroutine
 // of this rank are visible there.
 func (a *Array[T]) Flush(ctx context.Context, rank int) error {
-	if !a.holds(rank, 0, 0) || ctx.Err() != nil {
+	if !a.holds(rank, 0, 0) || engine.Ended(ctx) {
 		return a.refusal(ctx, "flush to", rank, 0, 0)
 	}
 	return a.parts[rank].Flush().Finish(ctx)
@@ -168,7 +168,7 @@ func (a *Array[T]) PutNotify(ctx context.Context, rank, index int, src []T, id i
 	if uint(id) >= engine.NotificationIDs {
 		return fmt.Errorf("put to rank %d: %w", rank, badNotification(id))
 	}
-	if !a.holds(rank, index, len(src)) || !endless(ctx) && ctx.Err() != nil {
+	if !a.holds(rank, index, len(src)) || engine.Ended(ctx) {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
 	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
@@ -186,8 +186,8 @@ func (a *Array[T]) WaitNotify(ctx context.Context, id int) error {
 	if uint(id) >= engine.NotificationIDs {
 		return fmt.Errorf("wait: %w", badNotification(id))
 	}
-	if err := ctx.Err(); err != nil {
-		return fmt.Errorf("wait for notification %d: %w", id, err)
+	if engine.Ended(ctx) {
+		return fmt.Errorf("wait for notification %d: %w", id, ctx.Err())
 	}
 	return a.window.Region().WaitNotify(ctx, uint16(id))
 }

@@ -10,7 +10,7 @@ import (
 // FetchAdd adds delta to one element of a rank's part, and returns its old value. It is atomic against the other
 // atomics and against Accumulate, whatever transport each caller uses. Put, Get and Local are not.
 func FetchAdd[T Word](ctx context.Context, a *Array[T], rank, index int, delta T) (T, error) {
-	if collective.SizeOf[T]() == 8 && a.holds(rank, index, 1) && (endless(ctx) || ctx.Err() == nil) {
+	if collective.SizeOf[T]() == 8 && a.holds(rank, index, 1) && !engine.Ended(ctx) {
 		if old, ok := a.parts[rank].AddWord(index*8, uint64(delta)); ok {
 			return T(old), nil
 		}

@@ -34,9 +34,6 @@ func checkReceive[T any](from, tag int) error {
 	return err
 }
 
-// usual reports whether a message's tag and type need no further check.
-func usual[T any](tag int) bool { return uint(tag) <= maxTag && collective.Known[T]() != 0 }
-
 func badTag(verb string, rank, tag int) error {
 	return invalid("%s rank %d: tag %d is outside 0 to %d", verb, rank, tag, maxTag)
 }
@@ -54,12 +51,12 @@ func ended(ctx context.Context, verb string, rank int) error {
 //
 // A send that returns the context's error sent nothing.
 func Send[T any](ctx context.Context, g *Group, to, tag int, data []T) error {
-	if !usual[T](tag) {
+	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
 		if err := checkSend[T](to, tag); err != nil {
 			return err
 		}
 	}
-	if !endless(ctx) && ctx.Err() != nil {
+	if engine.Ended(ctx) {
 		return ended(ctx, "send to", to)
 	}
 	return g.messages().Send(ctx, to, uint64(tag), kernel.Bytes(data))
@@ -69,12 +66,12 @@ func Send[T any](ctx context.Context, g *Group, to, tag int, data []T) error {
 //
 // A receive that returns the context's error consumed nothing, though it may have written to into.
 func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status, error) {
-	if !usual[T](tag) {
+	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
 		if err := checkReceive[T](from, tag); err != nil {
 			return Status{}, err
 		}
 	}
-	if !endless(ctx) && ctx.Err() != nil {
+	if engine.Ended(ctx) {
 		return Status{}, ended(ctx, "receive from", from)
 	}
 	var st engine.Status
@@ -87,12 +84,12 @@ func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status
 
 // RecvAlloc is Recv into a new slice of the message's length.
 func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status, error) {
-	if !usual[T](tag) {
+	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
 		if err := checkReceive[T](from, tag); err != nil {
 			return nil, Status{}, err
 		}
 	}
-	if !endless(ctx) && ctx.Err() != nil {
+	if engine.Ended(ctx) {
 		return nil, Status{}, ended(ctx, "receive from", from)
 	}
 	var st engine.Status
@@ -106,7 +103,7 @@ func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status
 
 // StartSend starts a Send. data must not change until the request has been waited for.
 func StartSend[T any](g *Group, to, tag int, data []T) Request {
-	if !usual[T](tag) {
+	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
 		if err := checkSend[T](to, tag); err != nil {
 			return failed(err)
 		}
@@ -116,7 +113,7 @@ func StartSend[T any](g *Group, to, tag int, data []T) Request {
 
 // StartRecv starts a Recv. into must be left alone until the request has been waited for.
 func StartRecv[T any](g *Group, from, tag int, into []T) Request {
-	if !usual[T](tag) {
+	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
 		if err := checkReceive[T](from, tag); err != nil {
 			return failed(err)
 		}

@@ -32,11 +32,12 @@ func (a *Array[T]) StartGetStrided(rank, index int, dst []T, dims ...Dim) Reques
 // Accumulate does remote[i] += scale * src[i], atomically per element against other accumulates. It returns once src
 // may be reused; Flush waits until it is visible.
 func Accumulate[T Number](ctx context.Context, a *Array[T], rank, index int, scale T, src []T) error {
-	if !a.holds(rank, index, len(src)) || ctx.Err() != nil {
+	if !a.holds(rank, index, len(src)) || engine.Ended(ctx) {
 		return a.refusal(ctx, string(accumulate), rank, index, len(src))
 	}
 	bytes := kernel.Bytes(src)
-	how := engine.Layout{Shape: kernel.Shape{Block: len(bytes)}, Element: a.number, Scale: kernel.ScalarOf(scale)}
+	var how engine.Layout // A literal would be built aside and copied, which stalls.
+	how.Shape.Block, how.Element, how.Scale = len(bytes), a.number, kernel.ScalarOf(scale)
 	return a.parts[rank].Accumulate(index*a.elem, bytes, &how, 0).Finish(ctx)
 }
 

@@ -22,34 +22,37 @@ type Addend interface {
 
 // Put copies src to dst, and returns once src may be reused.
 func Put[T any](ctx context.Context, src []T, dst Ptr[T]) error {
-	if dst.part == nil || ctx.Err() != nil {
+	if dst.part == nil || engine.Ended(ctx) {
 		return refusal(ctx, "put to", dst.part)
 	}
-	if r := dst.part.Remote.Put(dst.offset, kernel.Bytes(src), 0); !r.Finished() {
-		return r.Finish(ctx)
+	bytes := kernel.Bytes(src)
+	if len(bytes) == 8 && dst.part.Remote.PutWord(dst.offset, (*[8]byte)(bytes)) {
+		return nil
 	}
-	return nil
+	return dst.part.Remote.Put(dst.offset, bytes, 0).Finish(ctx)
 }
 
 // Get fills dst from src.
 func Get[T any](ctx context.Context, src Ptr[T], dst []T) error {
-	if src.part == nil || ctx.Err() != nil {
+	if src.part == nil || engine.Ended(ctx) {
 		return refusal(ctx, "get from", src.part)
 	}
-	if r := src.part.Remote.Get(src.offset, kernel.Bytes(dst), 0); !r.Finished() {
-		return r.Finish(ctx)
+	bytes := kernel.Bytes(dst)
+	if len(bytes) == 8 && src.part.Remote.GetWord(src.offset, (*[8]byte)(bytes)) {
+		return nil
 	}
-	return nil
+	return src.part.Remote.Get(src.offset, bytes, 0).Finish(ctx)
 }
 
 // Acc does dst[i] += scale * src[i], atomically per element against other accumulates of the type. It returns once src
 // may be reused.
 func Acc[T Addend](ctx context.Context, scale T, src []T, dst Ptr[T]) error {
-	if dst.part == nil || ctx.Err() != nil {
+	if dst.part == nil || engine.Ended(ctx) {
 		return refusal(ctx, "accumulate to", dst.part)
 	}
 	bytes := kernel.Bytes(src)
-	how := engine.Layout{Shape: kernel.Shape{Block: len(bytes)}, Element: collective.NumberOf[T](), Scale: kernel.ScalarOf(scale)}
+	var how engine.Layout // A literal would be built aside and copied, which stalls.
+	how.Shape.Block, how.Element, how.Scale = len(bytes), collective.NumberOf[T](), kernel.ScalarOf(scale)
 	return dst.part.Remote.Accumulate(dst.offset, bytes, &how, 0).Finish(ctx)
 }
 
@@ -81,7 +84,7 @@ func nonblocking[T any](action armcicore.Action, local []T, remote Ptr[T], handl
 
 // PutValue is Put for one value.
 func PutValue[T yonder.Number](ctx context.Context, value T, dst Ptr[T]) error {
-	if dst.part == nil || ctx.Err() != nil {
+	if dst.part == nil || engine.Ended(ctx) {
 		return refusal(ctx, "put to", dst.part)
 	}
 	return dst.part.PutValue(ctx, dst.offset, kernel.ScalarOf(value), collective.SizeOf[T]())
@@ -94,16 +97,21 @@ func NbPutValue[T yonder.Number](value T, dst Ptr[T], handle *Handle) error {
 
 // GetValue is Get for one value.
 func GetValue[T yonder.Number](ctx context.Context, src Ptr[T]) (T, error) {
-	if src.part == nil || ctx.Err() != nil {
+	if src.part == nil || engine.Ended(ctx) {
 		return 0, refusal(ctx, "get from", src.part)
 	}
 	value, err := src.part.GetValue(ctx, src.offset, collective.SizeOf[T]())
-	return kernel.Slice[T](kernel.Bytes(value[:]))[0], err
+	return kernel.Slice[T](value.Bytes())[0], err
 }
 
 // FetchAdd adds delta to a word, and returns its old value. It is atomic against FetchAdd, Swap and accumulates of the
 // same width, but not against puts, gets or the owner's own accesses.
 func FetchAdd[T yonder.Word](ctx context.Context, p Ptr[T], delta T) (T, error) {
+	if collective.SizeOf[T]() == 8 && p.part != nil && !engine.Ended(ctx) {
+		if old, ok := p.part.Remote.AddWord(p.offset, uint64(delta)); ok {
+			return T(old), nil
+		}
+	}
 	old, err := rmw(ctx, engine.Add32, p.part, p.offset, collective.SizeOf[T](), uint64(delta))
 	return T(old), err
 }
@@ -116,7 +124,7 @@ func Swap[T yonder.Word](ctx context.Context, p Ptr[T], value T) (T, error) {
 
 // rmw takes the 32-bit form of the operation, and widens it if need be.
 func rmw(ctx context.Context, op engine.AtomicOp, part *armcicore.Part, offset, width int, operand uint64) (uint64, error) {
-	if part == nil || ctx.Err() != nil {
+	if part == nil || engine.Ended(ctx) {
 		return 0, refusal(ctx, "atomic on", part)
 	}
 	if width == 8 {

@@ -11,6 +11,13 @@ const wordSize = 8
 // AtomicFetchAdd adds delta to the word at offset, a multiple of 8, in a rank's segment, and returns its old value. It
 // belongs to no queue. After ErrTimeout, the next call with the same arguments goes on with the same addition.
 func (p *Proc) AtomicFetchAdd(segment SegmentID, offset, rank int, delta uint64, timeout time.Duration) (uint64, error) {
+	if s := p.live.Load(); s != nil && !s.suspended.any() {
+		if seg := s.lookup(segment, rank); seg != nil && offset%wordSize == 0 {
+			if old, ok := seg.data.AddWord(offset, delta); ok {
+				return old, nil
+			}
+		}
+	}
 	old, err := p.atomic(engine.Add64, segment, offset, rank, delta, 0, timeout)
 	return old, in("fetch and add", err)
 }

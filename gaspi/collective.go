@@ -30,27 +30,30 @@ const (
 var kernelOps = [...]kernel.Op{OpMin: kernel.Min, OpMax: kernel.Max, OpSum: kernel.Sum}
 
 // Barrier returns once every member has called it. Each then sees the writes that any had waited for.
-func (p *Proc) Barrier(group GroupID, timeout time.Duration) error {
+func (p *Proc) Barrier(group GroupID, timeout time.Duration) (err error) {
 	const operation = "barrier"
 	s := p.live.Load()
 	if s == nil {
 		return in(operation, ErrNotInitialized)
 	}
-	g, err := s.enter(group)
-	if err != nil {
-		return in(operation, err)
+	g := s.tryEnter(group)
+	if g == nil {
+		if g, err = s.enter(group); err != nil {
+			return in(operation, err)
+		}
 	}
 	began := p.stopwatch()
-	err = s.barrier(g, timeout)
+	if timeout != Block || g.pending.kind != 0 {
+		err = s.resumableBarrier(g, timeout)
+	} else if err = g.team.Barrier(s.ctx); err != nil {
+		err = s.outcome(true, err)
+	}
 	g.leave()
 	s.timed(CounterBarrierTime, began)
 	return in(operation, s.counted(CounterBarrier, err))
 }
 
-func (s *session) barrier(g *group, timeout time.Duration) error {
-	if timeout == Block && g.pending.kind == 0 {
-		return s.outcome(true, g.team.Barrier(s.ctx))
-	}
+func (s *session) resumableBarrier(g *group, timeout time.Duration) error {
 	args := collective.Args{Signature: engine.Signature{Kind: schedule.Barrier}}
 	call := pending{kind: inBarrier}
 	resumed, err := g.resumes(call)
@@ -136,19 +139,22 @@ func Allreduce[T Number](p *Proc, dst, src []T, op Op, group GroupID, timeout ti
 	if err != nil {
 		return in(operation, err)
 	}
-	defer g.leave()
 	if uint(op) >= uint(len(kernelOps)) {
+		g.leave()
 		return in(operation, ErrFailed.errorf("there is no operator %d", op))
 	}
-	number := collective.NumberOf[T]()
+	element, _ := collective.ElementOf[T]("") // every Number passes
 	args := collective.Args{
-		Signature: engine.Signature{Kind: schedule.Allreduce, Op: kernelOps[op], Element: engine.Number(number)},
-		Elem:      number.Size(), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
+		Signature: engine.Signature{Kind: schedule.Allreduce, Op: kernelOps[op], Element: element},
+		Elem:      collective.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
 	}
-	if timeout == Block && g.pending.kind == 0 {
-		return in(operation, s.outcome(true, g.team.Run(s.ctx, &args)))
+	if timeout != Block || g.pending.kind != 0 {
+		err = s.reduce(g, &args, timeout)
+	} else if err = g.team.Run(s.ctx, &args); err != nil {
+		err = s.outcome(true, err)
 	}
-	return in(operation, s.reduce(g, &args, timeout))
+	g.leave()
+	return in(operation, err)
 }
 
 // AllreduceUser is Allreduce with the caller's operator, which must be associative. T must have no pointers.

@@ -80,6 +80,9 @@ func (s *session) group(id GroupID) (*group, error) {
 
 // enter takes a committed group for a collective, until its leave.
 func (s *session) enter(id GroupID) (*group, error) {
+	if g := s.tryEnter(id); g != nil {
+		return g, nil
+	}
 	g, err := s.group(id)
 	if err != nil {
 		return nil, err
@@ -89,6 +92,14 @@ func (s *session) enter(id GroupID) (*group, error) {
 	}
 	err = g.acquire()
 	return g, err
+}
+
+// tryEnter is enter without the reason, and is inlined.
+func (s *session) tryEnter(id GroupID) *group {
+	if g := s.groups[id].Load(); g != nil && g.committed.Load() && atomic.CompareAndSwapUint32(&g.busy, 0, 1) {
+		return g
+	}
+	return nil
 }
 
 // editGroup runs f on a group, with the tables to itself.
@@ -177,7 +188,7 @@ func (s *session) commit(g *group, timeout time.Duration) error {
 	if err := s.edit(func() error { return s.form(g) }); err != nil {
 		return err
 	}
-	err := s.barrier(g, timeout)
+	err := s.resumableBarrier(g, timeout)
 	switch CodeOf(err) {
 	case Success:
 		g.committed.Store(true)
@@ -200,7 +211,7 @@ func (s *session) form(g *group) error {
 	}
 	core, err := s.lane.NewGroup(s.proc.engine.Next(s.everyone.ID().WithRanks(g.members)), slices.Clone(g.members))
 	if err == nil {
-		g.team = collective.NewTeam(core)
+		g.team = collective.NewPrivateTeam(core)
 	}
 	return err
 }

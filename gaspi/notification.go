@@ -16,7 +16,11 @@ type cellRange struct {
 	begin, end int
 }
 
-const cellsPerBlock = 256
+const (
+	cellsPerBlock = 256
+	// fewCells can be looked at many times in the moment before a wait is set up.
+	fewCells = 32
+)
 
 var clearBlock [cellsPerBlock * cellSize]byte
 
@@ -49,12 +53,15 @@ func (s *session) ownCells(id SegmentID, begin, n int) (*segment, error) {
 	if s == nil {
 		return nil, ErrNotInitialized
 	}
+	seg := s.own[id].Load()
+	if seg != nil && uint(begin) <= uint(len(seg.words)) && uint(n) <= uint(len(seg.words)-begin) {
+		return seg, nil
+	}
 	seg, err := s.find(id, s.rank, ErrSegmentSize)
 	if err != nil {
 		return nil, err
 	}
-	err = seg.checkNotifications(begin, n)
-	return seg, err
+	return seg, seg.checkNotifications(begin, n)
 }
 
 var errSegmentGone = fault.New(fault.ErrClosed, "the segment has been deleted, or the job is closed")
@@ -80,6 +87,12 @@ func (p *Proc) NotifyWaitsome(segment SegmentID, begin, n int, timeout time.Dura
 		return id, nil
 	}
 	began := p.stopwatch()
+	if timeout > 0 && n <= fewCells {
+		if id = seg.dataRegion.Glimpse(begin, begin+n); id >= 0 {
+			s.timed(CounterWaitsomeTime, began)
+			return id, nil
+		}
+	}
 	id, err = s.keep(vigil{what: "waitsome", cells: cells, mourner: s.mournerFor(timeout)}, seg.cellRegion, &deadline{timeout: timeout})
 	if s.timed(CounterWaitsomeTime, began); err != nil {
 		return -1, in(operation, err)
@@ -91,7 +104,8 @@ func (p *Proc) NotifyWaitsome(segment SegmentID, begin, n int, timeout time.Dura
 // gets the value. If that is not 0, the data written before it is visible.
 func (p *Proc) NotifyReset(segment SegmentID, id int) (value uint32, err error) {
 	const operation = "reset a notification"
-	seg, err := p.live.Load().ownCells(segment, id, 1)
+	s := p.live.Load()
+	seg, err := s.ownCells(segment, id, 1)
 	if err != nil {
 		return 0, in(operation, err)
 	}
@@ -103,6 +117,8 @@ func (p *Proc) NotifyReset(segment SegmentID, id int) (value uint32, err error) 
 	if cell := &seg.words[id]; atomic.LoadUint32(cell) != 0 {
 		value = atomic.SwapUint32(cell, 0)
 	}
-	pin.Release()
+	if pin.Release(); value == 0 {
+		s.lane.Poll() // It may be on its way in a frame.
+	}
 	return value, nil
 }

@@ -1,6 +1,8 @@
 package gaspi_test
 
 import (
+	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -116,5 +118,49 @@ func TestDeleteAndTermEndWaits(t *testing.T) {
 				fails(<-errs, gaspi.ErrNotInitialized)
 			}
 		})
+	})
+}
+
+// A short write may travel in one frame with its notification. Whatever follows it must find both done, and the target
+// must find them however it looks.
+func TestShortNotifiedWritesKeepTheirOrder(t *testing.T) {
+	const source, sink, other = 0, 1, 7
+	run(t, 2, func(r rank) {
+		out, in := r.words(source, 2), r.words(sink, 2)
+		random := rand.New(rand.NewPCG(1, 2))
+		for i := uint64(1); i <= 3000; i++ {
+			at, want, follow := int(i%2), i, random.IntN(90)
+			out[at] = i
+			must(r.WriteNotify(source, 8*at, r.right, sink, 8*at, 8, at, uint32(i), 0))
+			switch follow {
+			case 0:
+				must(r.Read(source, 8*(1-at), r.right, sink, 8*at, 8, 0))
+				must(r.Wait(0, block))
+				equal(out[1-at], i)
+			case 1:
+				want += 5
+				equal(get(r.AtomicFetchAdd(sink, 8*at, r.right, 5, block)), i)
+				must(r.Notify(sink, r.right, other, 1, 0))
+				r.take(sink, other)
+			case 2:
+				must(r.Wait(0, block))
+				r.meet()
+				equal(in[at], i)
+			case 3:
+				equal(get(r.NotifyWaitsome(sink, 0, 1000, block)) <= at, true)
+			}
+			var value uint32
+			for follow == 4 && value == 0 {
+				value = get(r.NotifyReset(sink, at))
+				runtime.Gosched()
+			}
+			if value == 0 {
+				value = r.take(sink, at)
+			}
+			equal([]uint64{uint64(value), in[at]}, []uint64{i, want})
+			if get(r.QueueSize(0)) > 500 {
+				must(r.Wait(0, block))
+			}
+		}
 	})
 }

@@ -73,6 +73,7 @@ type session struct {
 	// mu is for changing the tables below, which are read without it. It is taken before a queue's.
 	mu       sync.Mutex
 	segments [256]atomic.Pointer[holders]
+	own      [256]atomic.Pointer[segment] // this rank's again, two loads nearer
 	groups   [256]atomic.Pointer[group]
 	queues   [QueueMax + 1]queue // the last stands for every id beyond
 	serials  uint64

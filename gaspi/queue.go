@@ -2,7 +2,6 @@ package gaspi
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +17,7 @@ type QueueID uint8
 type queue struct {
 	// mu is held for the whole of a post, and never while waiting. So a post needs no other locked instruction for
 	// its counts, and its local segment cannot be freed under it.
-	mu             sync.Mutex
+	mu             cpu.Lock
 	slots          *mirror.Slots
 	posted, reaped uint64 // slots ever taken, and given back
 	counts         [transferCounters]uint64
@@ -233,6 +232,16 @@ func (p *Proc) Wait(queue QueueID, timeout time.Duration) error {
 		return in(operation, ErrNotInitialized)
 	}
 	q := s.queue(queue)
+	if verbosity := p.verbosity.Load(); verbosity < countTimes && q.mu.TryLock() {
+		if len(q.flights)+len(q.unflushed) == 0 && q.err == nil && q.depth() != 0 {
+			if q.reap(q.posted); verbosity >= countEvents {
+				q.counts[CounterWait]++
+			}
+			q.mu.Unlock()
+			return nil
+		}
+		q.mu.Unlock()
+	}
 	if q.depth() == 0 {
 		return in(operation, noQueue(queue))
 	}

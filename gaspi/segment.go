@@ -35,6 +35,8 @@ type card struct {
 	// Serial grows with each segment that a rank makes, since cards may come out of order. Zero is no segment.
 	Serial, ID  uint64
 	Data, Cells engine.Handle
+	// Polled is 1 if whoever reads the cells also polls the lane, which C does not.
+	Polled uint64
 }
 
 const cellSize = 4
@@ -116,7 +118,10 @@ func (s *session) makeSegment(id SegmentID, size int, memory []byte) (*segment, 
 			return err
 		}
 		s.serials++
-		seg.card = card{s.serials, uint64(id), seg.dataRegion.Handle(), seg.cellRegion.Handle()}
+		seg.card = card{s.serials, uint64(id), seg.dataRegion.Handle(), seg.cellRegion.Handle(), 0}
+		if seg.dataRegion.AcceptSignals(seg.cellRegion); s.proc.settings.Mirror == nil {
+			seg.card.Polled = 1
+		}
 		seg.bytes, seg.words = seg.dataRegion.Bytes(), kernel.Slice[uint32](seg.cellRegion.Bytes())
 		s.attach(seg, s.rank)
 		s.replace(id, s.rank, seg)
@@ -162,6 +167,9 @@ func (s *session) replace(id SegmentID, rank int, seg *segment) {
 	if h == nil {
 		h = new(make(holders, s.size))
 		s.segments[id].Store(h)
+	}
+	if rank == s.rank {
+		s.own[id].Store(seg)
 	}
 	m := s.proc.settings.Mirror
 	if old := (*h)[rank].Swap(seg); old != nil {

@@ -52,25 +52,32 @@ func (s *session) ends(t *Transfer, rank int, queue QueueID) (local, remote *seg
 // if the queue has no slot. A post never waits for another rank; Wait says how it went.
 func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int, queue QueueID) error {
 	s := p.live.Load()
-	if s == nil {
-		return in("write", ErrNotInitialized)
-	}
-	q := s.queue(queue)
-	q.mu.Lock()
-	from, to := s.lookup(local, s.rank), s.lookup(remote, rank)
-	if !from.holds(localOffset, size) || !to.holds(remoteOffset, size) || !s.allows(size) || !q.take(1) {
+	if q := s.tryQueue(queue); q != nil {
+		from, to := s.own[local].Load(), s.lookup(remote, rank)
+		if from.holds(localOffset, size) && to.holds(remoteOffset, size) && s.allows(size) && q.take(1) {
+			if p.counting() {
+				q.counts[CounterWrite]++
+				q.counts[CounterBytesWritten] += uint64(size)
+			}
+			if src := from.bytes[localOffset:][:size]; size != 8 || !to.data.PutWord(remoteOffset, (*[8]byte)(src)) {
+				if r := to.data.Put(remoteOffset, src, 0); !r.Finished() || to.data.Unsettled() {
+					q.wrote(r, from, to.data, rank)
+				}
+			}
+			q.mu.Unlock()
+			return nil
+		}
 		q.mu.Unlock()
-		return s.post(&batch{rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 	}
-	if src := from.bytes[localOffset : localOffset+size]; size != 8 || !to.data.PutWord(remoteOffset, (*[8]byte)(src)) {
-		q.wrote(to.data.Put(remoteOffset, src, 0), from, to.data, rank)
+	return s.post(&batch{rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
+}
+
+// tryQueue returns a locked queue, or nil if that takes more than a try. It may be called on a nil session.
+func (s *session) tryQueue(id QueueID) *queue {
+	if s == nil || id >= QueueMax || !s.queues[id].mu.TryLock() {
+		return nil
 	}
-	if p.counting() {
-		q.counts[CounterWrite]++
-		q.counts[CounterBytesWritten] += uint64(size)
-	}
-	q.mu.Unlock()
-	return nil
+	return &s.queues[id]
 }
 
 // allows reports whether size is from 1 to the limit.
@@ -79,32 +86,49 @@ func (s *session) allows(size int) bool { return uint(size-1) < uint(s.config.Tr
 // Read posts a copy of size bytes from a rank's segment to one of this rank's. The data is there after Wait.
 func (p *Proc) Read(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int, queue QueueID) error {
 	s := p.live.Load()
-	if s == nil {
-		return in("read", ErrNotInitialized)
-	}
-	q := s.queue(queue)
-	q.mu.Lock()
-	to, from := s.lookup(local, s.rank), s.lookup(remote, rank)
-	if !to.holds(localOffset, size) || !from.holds(remoteOffset, size) || !s.allows(size) || !q.take(1) {
+	if q := s.tryQueue(queue); q != nil {
+		to, from := s.own[local].Load(), s.lookup(remote, rank)
+		if to.holds(localOffset, size) && from.holds(remoteOffset, size) && s.allows(size) && q.take(1) {
+			if p.counting() {
+				q.counts[CounterRead]++
+				q.counts[CounterBytesRead] += uint64(size)
+			}
+			if dst := to.bytes[localOffset:][:size]; size != 8 || !from.data.GetWord(remoteOffset, (*[8]byte)(dst)) {
+				q.track(from.data.Get(remoteOffset, dst, 0), to)
+			}
+			q.mu.Unlock()
+			return nil
+		}
 		q.mu.Unlock()
-		return s.post(&batch{reads: true, rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 	}
-	if dst := to.bytes[localOffset : localOffset+size]; size != 8 || !from.data.GetWord(remoteOffset, (*[8]byte)(dst)) {
-		q.track(from.data.Get(remoteOffset, dst, 0), to)
-	}
-	if p.counting() {
-		q.counts[CounterRead]++
-		q.counts[CounterBytesRead] += uint64(size)
-	}
-	q.mu.Unlock()
-	return nil
+	return s.post(&batch{reads: true, rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 }
 
 // WriteNotify is Write and then Notify on the remote segment, in one slot.
 func (p *Proc) WriteNotify(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int,
 	id int, value uint32, queue QueueID,
 ) error {
-	return p.live.Load().post(&batch{rank: rank, queue: queue, notifies: true, notified: remote, id: id, value: value},
+	s := p.live.Load()
+	if q := s.tryQueue(queue); q != nil {
+		from, to := s.own[local].Load(), s.lookup(remote, rank)
+		if from.holds(localOffset, size) && to.holds(remoteOffset, size) && s.allows(size) && value != 0 &&
+			uint(id) < uint(to.cells.Size()/cellSize) && q.take(1) {
+			src := from.bytes[localOffset:][:size]
+			if to.card.Polled != 0 && to.data.PutSignal(remoteOffset, src, to.cells, uint32(id), value) {
+				q.wrote(engine.Request{}, nil, to.data, rank)
+			} else if q.wrote(to.data.Put(remoteOffset, src, engine.More), from, to.data, rank) {
+				q.notify(to, rank, id, value)
+			}
+			if p.counting() {
+				q.counts[CounterWriteNotify]++
+				q.counts[CounterBytesWritten] += uint64(size)
+			}
+			q.mu.Unlock()
+			return nil
+		}
+		q.mu.Unlock()
+	}
+	return s.post(&batch{rank: rank, queue: queue, notifies: true, notified: remote, id: id, value: value},
 		[]Transfer{{local, localOffset, remote, remoteOffset, size}})
 }
 
@@ -177,7 +201,7 @@ func (b *batch) verb(list []Transfer) string {
 	return "notify"
 }
 
-// post may be called on a nil session. Write and Read are short cuts through it.
+// post may be called on a nil session. Write, Read and WriteNotify are short cuts through it.
 func (s *session) post(b *batch, list []Transfer) error {
 	if s == nil {
 		return in(b.verb(list), ErrNotInitialized)
@@ -272,9 +296,13 @@ func (s *session) startWrites(q *queue, b *batch, list []Transfer, notified *seg
 		}
 	}
 	if b.notifies {
-		_, r := notified.cells.Atomic(engine.Swap32, b.id*cellSize, uint64(b.value), 0, engine.NoReply)
-		q.wrote(r, nil, notified.cells, b.rank)
+		q.notify(notified, b.rank, b.id, b.value)
 	}
+}
+
+func (q *queue) notify(seg *segment, rank, id int, value uint32) {
+	_, r := seg.cells.Atomic(engine.Swap32, id*cellSize, uint64(value), 0, engine.NoReply)
+	q.wrote(r, nil, seg.cells, rank)
 }
 
 func (s *session) startReads(q *queue, b *batch, list []Transfer, notified *segment) {

@@ -33,7 +33,7 @@ func armciAction(call *C.struct_yonder_armci_call) (armcicore.Action, error) {
 	}
 	action.Element = armciElements[call._type]
 	scale, err := armciArray[byte]("the scale", call.scale, action.Element.Size())
-	copy(kernel.Bytes(action.Scale[:]), scale)
+	copy(action.Scale.Bytes(), scale)
 	return action, err
 }
 
@@ -88,7 +88,7 @@ func yonder_armci_transfer(call *C.struct_yonder_armci_call, t *C.struct_yonder_
 				return h.Start(p, &action, offset, local, shape)
 			}
 			var value kernel.Scalar
-			n := copy(kernel.Bytes(value[:]), local)
+			n := copy(value.Bytes(), local)
 			return h.StartPutValue(p, offset, value, n)
 		})
 	})

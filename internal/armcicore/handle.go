@@ -52,7 +52,7 @@ func (h *Handle) StartPutValue(p *Part, offset int, value kernel.Scalar, n int) 
 		return err
 	}
 	buffer := p.rt.scalar(value)
-	return h.start(p, &Action{Kind: Put}, offset, kernel.Bytes(buffer[:]), kernel.Shape{Block: n}, buffer, 0)
+	return h.start(p, &Action{Kind: Put}, offset, buffer.Bytes(), kernel.Shape{Block: n}, buffer, 0)
 }
 
 func (h *Handle) start(p *Part, action *Action, offset int, local []byte, shape kernel.Shape, buffer *kernel.Scalar, mode engine.Mode) error {

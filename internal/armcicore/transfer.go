@@ -153,7 +153,7 @@ func (rt *Runtime) recycle(buffer *kernel.Scalar, r engine.Request) {
 // PutValue puts the first n bytes of value.
 func (p *Part) PutValue(ctx context.Context, offset int, value kernel.Scalar, n int) error {
 	buffer := p.rt.scalar(value)
-	err := p.Remote.Put(offset, kernel.Bytes(buffer[:])[:n], 0).Finish(ctx)
+	err := p.Remote.Put(offset, buffer.Bytes()[:n], 0).Finish(ctx)
 	p.rt.scalars.Put(buffer)
 	return err
 }
@@ -161,7 +161,7 @@ func (p *Part) PutValue(ctx context.Context, offset int, value kernel.Scalar, n 
 // GetValue returns n bytes, which a scalar must have room for.
 func (p *Part) GetValue(ctx context.Context, offset, n int) (kernel.Scalar, error) {
 	buffer := p.rt.scalar(kernel.Scalar{})
-	err := p.Remote.Get(offset, kernel.Bytes(buffer[:])[:n], 0).Finish(ctx)
+	err := p.Remote.Get(offset, buffer.Bytes()[:n], 0).Finish(ctx)
 	value := *buffer
 	p.rt.scalars.Put(buffer)
 	return value, err

@@ -31,15 +31,13 @@ const _ = uint(unsafe.Sizeof(int(0)) - 8)
 // message. An entry is the type's identity above its Element.
 var checked [256]atomic.Uint64
 
-// identity is the address of the descriptor of *T, which is the first word of an interface that holds one.
-func identity[T any]() uint64 {
-	var boxed any = (*T)(nil)
-	return uint64(*(*uintptr)(unsafe.Pointer(&boxed)))
-}
+// identity is the address of a type's descriptor, which is the first word of an interface that holds one.
+func identity(pointer any) uint64 { return uint64(*(*uintptr)(unsafe.Pointer(&pointer))) }
 
-// Known returns T's element if T has been checked, or zero.
-func Known[T any]() engine.Element {
-	id := identity[T]()
+// Known returns T's element if T has been checked, or zero. It takes a nil *T, since each generic call on the way to a
+// type's descriptor is one more load.
+func Known(pointer any) engine.Element {
+	id := identity(pointer)
 	if entry := checked[uint8(id>>5)].Load(); entry>>16 == id {
 		return engine.Element(entry)
 	}
@@ -48,10 +46,10 @@ func Known[T any]() engine.Element {
 
 // ElementOf checks that values of T mean the same in another process.
 func ElementOf[T any](operation string) (engine.Element, error) {
-	if element := Known[T](); element != 0 {
+	if element := Known((*T)(nil)); element != 0 {
 		return element, nil
 	}
-	return checkType(operation, reflect.TypeFor[T](), identity[T]())
+	return checkType(operation, reflect.TypeFor[T](), identity((*T)(nil)))
 }
 
 // NumberOf returns zero if T is not a number.

@@ -21,6 +21,7 @@ type Team struct {
 	// spread says that the members are on one machine with a core each, where fewer rounds beat fewer messages.
 	spread bool
 
+	private bool   // its user makes one call at a time
 	busy    uint32 // a blocking call is under way, and owns the fields below
 	jobs    [6]Job // the latest ones, since programs repeat a few
 	barrier Job    // planned once, since it has no arguments
@@ -57,6 +58,13 @@ func NewTeam(g *engine.Group) *Team {
 	return t
 }
 
+// NewPrivateTeam is NewTeam for a user that itself keeps its blocking calls apart.
+func NewPrivateTeam(g *engine.Group) *Team {
+	t := NewTeam(g)
+	t.private = true
+	return t
+}
+
 // Group returns the team's group.
 func (t *Team) Group() *engine.Group { return t.group }
 
@@ -74,7 +82,7 @@ type Job struct {
 var errConcurrent = fault.New(fault.ErrInvalid,
 	"another goroutine is in a collective on this group; give each goroutine a group of its own")
 
-func (t *Team) acquire() bool { return atomic.CompareAndSwapUint32(&t.busy, 0, 1) }
+func (t *Team) acquire() bool { return t.private || atomic.CompareAndSwapUint32(&t.busy, 0, 1) }
 func (t *Team) release()      { cpu.Publish32(&t.busy, 0) }
 
 // Run makes one collective and waits for it. A team runs one such at a time.

@@ -127,5 +127,6 @@ func (l *Lane) onAtomic(p *peer, h transport.Header, payload []byte) {
 		l.answer(p, transport.Header{Meta: frameAck, A: old, B: uint64(why)})
 	} else {
 		l.reject(p, why)
+		l.ackIfAsked(p, h)
 	}
 }

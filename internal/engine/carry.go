@@ -12,62 +12,87 @@ import (
 // A notified put of a word or two costs its target two cache misses in a row: the notification, then the data. So
 // the notification carries the data, and the target stores it. Nothing may come to depend on the target for that,
 // though. If the origin turns to that rank again first, it recalls the frame, and does the put directly after all.
-// A word in the frame, which lies in shared memory, decides who does it.
+// Whoever first raises the link's claim word to the frame's ticket does it. That word has a cache line to itself, which
+// stays with the target unless there is a recall.
 
 const (
 	maxCarried = 2 * wordSize
 	// carryPause is how many notifications go the plain way after one had to be recalled.
 	carryPause = 64
 
-	// The low bits of a frame's word. The rest tell it from whatever is written there later.
-	carriedWaiting = 1
-	carriedStoring = 2
-	carriedState   = 3
+	// Tickets are even, and rise. The claim word has this bit set while the target is storing.
+	carriedStoring = 1
 )
 
 // carried is the last such frame sent to a peer.
 type carried struct {
-	word   *uint64 // nil once settled
+	word   *uint64 // the ticket in the frame; nil once recalled
+	claim  *uint64
 	ticket uint64
 	frame  [wordSize + maxCarried]byte
 	size   int
 	header transport.Header
 	remote *Remote
+	cells  *Remote // nil unless it is a signal
 	pause  int
 }
 
 // PutNotify tries Put and then Notify as one frame, for a part of a window. It reports false if it did neither.
 func (r *Remote) PutNotify(id uint16, offset int, src []byte) bool {
-	if uint(len(src)-1) >= maxCarried || offset < 0 || len(src) > len(r.mem)-offset || cpu.Race {
+	return r.carry(transport.Header{Meta: frameNotify, A: r.key, B: uint64(id), C: uint64(offset)}, src, nil)
+}
+
+// open reports whether the put may not have landed. A frame that the target has written over needs no look at the claim.
+func (c *carried) open() bool {
+	return c.word != nil && atomic.LoadUint64(c.word) == c.ticket && atomic.LoadUint64(c.claim) != c.ticket
+}
+
+// raise sets a claim word, and reports false if it had reached the ticket already.
+func raise(claim *uint64, ticket, state uint64) bool {
+	for {
+		switch old := atomic.LoadUint64(claim); {
+		case old >= ticket:
+			return false
+		case atomic.CompareAndSwapUint64(claim, old, ticket|state):
+			return true
+		}
+	}
+}
+
+func (r *Remote) carry(h transport.Header, src []byte, cells *Remote) bool {
+	if uint(len(src)-1) >= maxCarried || within(r.mem, h.C, len(src)) == nil || cpu.Race {
 		return false
 	}
 	l := r.lane
 	l.lock()
 	p := l.peers[r.world]
-	sent := l.closed == nil && l.observer == nil && p.hasInlet() && !r.life.closed.Load() && p.carry(r, id, offset, src)
+	sent := l.closed == nil && l.observer == nil && p.hasInlet() && r.live() && (cells == nil || cells.live()) &&
+		p.carry(r, h, src, cells)
 	l.unlock()
 	return sent
 }
 
-func (p *peer) carry(r *Remote, id uint16, offset int, src []byte) bool {
+// live reports, under the lock, whether a mapped region is still there.
+func (r *Remote) live() bool { return !r.life.closed.Load() && atomic.LoadUint32(&r.header.Live) != 0 }
+
+func (p *peer) carry(r *Remote, h transport.Header, src []byte, cells *Remote) bool {
 	c := &p.carried
 	if c.pause > 0 {
 		c.pause--
 		return false
 	}
-	if c.word != nil && atomic.LoadUint64(c.word)&^carriedState == c.ticket || r.gate.Load()&^gateCarried != 0 ||
-		!p.out.Empty() {
+	if c.open() || r.gate.Load()&^gateCarried != 0 || !p.out.Empty() {
 		return false
 	}
-	ticket := c.ticket + carriedState + 1
-	binary.NativeEndian.PutUint64(c.frame[:], ticket|carriedWaiting)
+	ticket := c.ticket + 2
+	binary.NativeEndian.PutUint64(c.frame[:], ticket)
 	cpu.Copy(c.frame[wordSize:], src)
-	h := transport.Header{Meta: frameNotify, A: r.key, B: uint64(id), C: uint64(offset)}
-	shared := p.inlet.Reply(h, c.frame[:wordSize+len(src)])
+	shared, claim := p.inlet.Reply(h, c.frame[:wordSize+len(src)])
 	if shared == nil {
 		return false
 	}
-	c.word, c.ticket, c.size, c.header, c.remote = layout.At[uint64](shared), ticket, len(src), h, r
+	c.word, c.claim, c.ticket = layout.At[uint64](shared), claim, ticket
+	c.size, c.header, c.remote, c.cells = len(src), h, r, cells
 	if p.used = true; r.gate.Load() == 0 {
 		r.gate.Or(gateCarried)
 	}
@@ -85,32 +110,36 @@ func (r *Remote) recall() bool {
 	p := l.peers[r.world]
 	if c := &p.carried; c.word != nil && !p.cut {
 		switch {
-		case !c.remote.life.closed.Load() && atomic.CompareAndSwapUint64(c.word, c.ticket|carriedWaiting, 0):
+		case !c.open():
+		case c.remote.live() && (c.cells == nil || c.cells.live()) && raise(c.claim, c.ticket, 0):
 			copy(c.remote.mem[c.header.C:], c.frame[wordSize:wordSize+c.size])
-			l.answer(p, c.header)
-			c.pause = carryPause
-		case atomic.LoadUint64(c.word)&^carriedState == c.ticket:
+			if c.pause = carryPause; c.cells == nil {
+				l.answer(p, c.header)
+			} else {
+				c.cells.signalDirectly(p, c.header.B)
+			}
+		case c.open():
 			l.noteWrite(p) // it is the target's to finish, like any write in a frame
 		}
-		c.word, c.remote = nil, nil
+		c.word, c.remote, c.cells = nil, nil, nil
 	}
 	r.gate.And(^uint32(gateCarried))
 	return true
 }
 
-// storeCarried does a notification's put, if it carries one. It reports false if the frame has been recalled.
-func (r *Region) storeCarried(offset uint64, payload []byte) bool {
-	if len(payload) <= wordSize {
-		r.prefetch(offset)
-		return true
+// storeCarried does a frame's put and then sets cell, if that is not nil. It reports false if the frame has been recalled.
+func (r *Region) storeCarried(p *peer, offset uint64, payload []byte, cell *uint32, value uint32) bool {
+	if p.inlet == nil || len(payload) <= wordSize {
+		return false
 	}
-	word := layout.At[uint64](payload)
-	state := atomic.LoadUint64(word)
-	if state&carriedState != carriedWaiting || !atomic.CompareAndSwapUint64(word, state, state&^carriedState|carriedStoring) {
+	ticket, claim := binary.NativeEndian.Uint64(payload), p.inlet.Claim()
+	if !raise(claim, ticket, carriedStoring) {
 		return false
 	}
 	cpu.Copy(within(r.bytes, offset, len(payload)-wordSize), payload[wordSize:])
-	cpu.Publish64(word, 0)
-	r.lane.notifiedOffset = ^uint64(0)
+	if cell != nil {
+		cpu.Publish32(cell, value)
+	}
+	cpu.Publish64(claim, ticket)
 	return true
 }

@@ -26,7 +26,7 @@ func (in *Inbox) Catch(at Landing) (value uint64, m *Message, caught bool) {
 		return 0, nil, false
 	}
 	// While one peer does all the sending, its link is the first place to look.
-	if p := in.from; in.regular && s.unmatched.Len() == 0 && in.roused.Load() == 0 && l.mayExpect() && p.hasInlet() {
+	if p := in.from; in.regular && s.unmatched.Len() == 0 && in.roused.Load() == 0 && l.unhurried() && p.hasInlet() {
 		if tag, value, payload, ok := p.inlet.ExpectShort(frameEager, s.id, l.expectSpins()); ok {
 			cpu.Copy(kernel.Bytes(at.Short[:]), payload)
 			*at.Rank, *at.Size, *at.Tag, p.run = p.rank, len(payload), tag, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/match"
 	"github.com/yonder-hpc/yonder/internal/schedule"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -15,9 +16,7 @@ import (
 // expectSpins bounds that wait, during which nothing else is served.
 const expectSpins = 48
 
-// mayExpect reports whether nothing else needs the lane's attention first.
-func (l *Lane) mayExpect() bool { return !l.troubled && l.unhurried() }
-
+// unhurried reports whether nothing else needs the lane's attention first.
 func (l *Lane) unhurried() bool {
 	// The race detector's tokens are passed on the usual way.
 	return !cpu.Race && !l.polling && len(l.backlogged) == 0
@@ -42,12 +41,17 @@ func (p *peer) hasInlet() bool { return p != nil && p.inlet != nil && !p.cut }
 // idle reports whether the next message to arrive is the next to be received.
 func (s *Space) idle() bool { return s.posted.Len()|s.unmatched.Len() == 0 && !s.freed }
 
+// unclaimed is idle for the messages of one key.
+func (s *Space) unclaimed(key match.Key) bool {
+	return key.Tag != match.AnyTag && !s.freed && s.posted.FindReceive(key) == nil && s.unmatched.FindMessage(key) == nil
+}
+
 // Receive is StartReceive and Wait in one turn at the lock.
 func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, mode Mode, st *Status) (err error) {
 	l := s.lane
 	l.lock()
-	if members := s.group.members; uint(from) < uint(len(members)) && mode == 0 && s.idle() && l.unhurried() && s.group.calm() &&
-		l.peers[members[from]].hasInlet() {
+	if members := s.group.members; uint(from) < uint(len(members)) && mode == 0 && l.unhurried() && s.group.calm() &&
+		l.peers[members[from]].hasInlet() && (s.idle() || s.unclaimed(match.Key{Source: members[from], Tag: tag})) {
 		p := l.peers[members[from]]
 		if value, payload, ok := p.inlet.Expect(frameEager, s.id, tag, l.expectSpins(), nil); ok {
 			if p.run = nil; len(payload) <= len(into) {
@@ -67,6 +71,34 @@ func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, 
 	}
 	l.unlock()
 	return err
+}
+
+// expectReceive reports whether it has completed o, which it tries if o is the oldest receive and names its message.
+func (l *Lane) expectReceive(o *op) bool {
+	if o.phase != posted || o.kind != opReceive || o.rare || o.mode != 0 {
+		return false
+	}
+	s, key := o.space, o.entry.Key
+	if key.Source < 0 || key.Tag == match.AnyTag || s.posted.First(key) != o || !l.unhurried() || !s.group.calm() {
+		return false
+	}
+	p := l.peers[key.Source]
+	if !p.hasInlet() {
+		return false
+	}
+	value, payload, ok := p.inlet.Expect(frameEager, s.id, key.Tag, l.expectSpins(), nil)
+	if !ok {
+		return false
+	}
+	if len(payload) > len(o.buf) {
+		l.onEager(p, s.header(frameEager, key.Tag, label{word: value}), payload)
+		return false
+	}
+	s.posted.PopFirst()
+	o.source, o.tag, o.label.word, o.size, o.phase, p.run = key.Source, key.Tag, value, len(payload), done, nil
+	cpu.Copy(o.buf, payload)
+	l.refund(p, s.pool(), len(payload))
+	return true
 }
 
 // sprint takes a call's steps for as long as each can be finished at once, and returns how many it took. The lock is
@@ -153,7 +185,7 @@ func (r *Region) expectNote(id uint16) bool {
 		return false
 	}
 	offset, payload, ok := l.notifier.inlet.Expect(frameNotify, r.key, uint64(id), l.expectSpins(), l.notifiedAt(r))
-	return ok && r.storeCarried(offset, payload)
+	return ok && r.takeNote(l.notifier, offset, payload)
 }
 
 func (l *Lane) notifiedAt(r *Region) *byte {

@@ -20,17 +20,18 @@ const (
 	frameWithdraw            // C: the id of an announced message whose send was cancelled
 
 	frameData   // A: id; C: offset
-	frameGrant  // A: id; B: bytes wanted
+	frameGrant  // A: id; B: bytes wanted; C: the way
 	frameTaken  // A: id; its loan has been read
 	frameRefuse // A: id; B: 1 if the receiver is leaving, 0 if it freed the group
 	frameCredit // A: pool; B: bytes
 
 	// One-sided access. A is the region and C the offset.
-	framePut
+	framePut    // B: the offset after the last byte, if flagAck
 	framePacked // B: position in the packed stream; extra: type; payload: shape if flagShaped, then data
 	frameGet    // B: size; payload: shape if flagShaped
 	frameAtomic // B: operand; extra: operation and width; payload: the value to compare with
 	frameNotify // B: id; payload: nothing, or a put that it carries
+	frameSignal // B: a value above the index of its cell; payload: the put that it carries
 	frameFlush
 	frameNudge // only wakes
 
@@ -46,6 +47,7 @@ const (
 	kindMask    = 0xff
 	flagShaped  = 1 << 10
 	flagNoReply = 1 << 11
+	flagAck     = 1 << 12 // on a write: answer it, once whole, as a flush
 	extraShift  = 16
 )
 
@@ -118,6 +120,8 @@ func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
 		p.credit[h.A&1] += int(min(h.B, uint64(l.engine.cfg.Credit)))
 	case framePut:
 		l.onPut(p, h, payload)
+	case frameSignal:
+		l.region(p, h.A).onSignal(p, h.B, h.C, payload)
 	case frameGet:
 		l.onGet(p, h, payload)
 	case frameAtomic:

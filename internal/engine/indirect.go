@@ -32,7 +32,7 @@ func (r *Remote) byFrames(kind opKind, offset int, local []byte, how *Layout, si
 	if kind != opGet {
 		l.noteWrite(p)
 	}
-	if kind == opPut && !strided && size <= p.chunk && p.out.Empty() && p.send(h, local) {
+	if kind == opPut && !strided && size <= p.chunk && p.out.Empty() && !p.flushDue() && p.send(h, local) {
 		return Request{}
 	}
 	o := r.newOp(kind, p, mode)
@@ -47,8 +47,13 @@ func (r *Remote) byFrames(kind opKind, offset int, local []byte, how *Layout, si
 	if strided || kind == opAccumulate && how.Scale != how.Element.One() {
 		h.Meta |= flagShaped
 	}
-	o.header = h
 	o.movable = !strided && (kind == opGet || kind == opPut && size > p.chunk) && p.mover() != nil
+	if kind != opGet && p.flushDue() && !o.movable {
+		if h.Meta |= flagAck; h.Meta&kindMask == framePut {
+			h.B = uint64(offset + size)
+		}
+	}
+	o.header = h
 	return l.post(p, o)
 }
 
@@ -66,19 +71,6 @@ func (l *Lane) noteWrite(p *peer) {
 	p.used = true
 }
 
-func (r *Remote) flushByFrames() Request {
-	l := r.lane
-	l.lock()
-	defer l.unlock()
-	if err := r.obstacle(); err != nil {
-		return r.failure(opFlush, err)
-	}
-	p := l.peer(r.world)
-	o := r.newOp(opFlush, p, 0)
-	o.header.Meta = frameFlush
-	return l.post(p, o)
-}
-
 func (r *Remote) atomicByFrames(a AtomicOp, offset int, operand, compare uint64, mode Mode) Request {
 	l := r.lane
 	l.lock()
@@ -88,10 +80,11 @@ func (r *Remote) atomicByFrames(a AtomicOp, offset int, operand, compare uint64,
 	}
 	p := l.peer(r.world)
 	h := transport.Header{Meta: frameAtomic | mode.flags() | uint64(a)<<extraShift, A: r.key, B: operand, C: uint64(offset)}
-	if mode&NoReply != 0 {
-		h.Meta |= flagNoReply
+	if l.noteWrite(p); mode&NoReply != 0 {
+		if h.Meta |= flagNoReply; p.flushDue() {
+			h.Meta |= flagAck
+		}
 	}
-	l.noteWrite(p)
 	o := r.newOp(opAtomic, p, mode)
 	o.header, o.compare = h, compare
 	return l.post(p, o)

@@ -177,6 +177,13 @@ func (l *Lane) poll() bool {
 	return worked
 }
 
+// Poll acts on what has arrived, for a caller that may be looping.
+func (l *Lane) Poll() {
+	l.lock()
+	l.glance()
+	l.unlock()
+}
+
 // Push sends what was held back by the More mode.
 func (l *Lane) Push() {
 	l.lock()
@@ -207,7 +214,7 @@ type peer struct {
 	out   list.List[op] // what the link had no room for, in order
 	chunk int
 	short int // the longest message that is one frame
-	batch int // how much credit is returned at a time
+	batch int // how much is owed when credit is returned
 	// credit is what we may still leave unmatched there, and owed what it has earned back, by pool.
 	credit, owed [2]int
 	lastSpace    *Space
@@ -227,11 +234,12 @@ type peer struct {
 	lastID    uint64
 	announced map[uint64]*op
 	inbound   map[uint64]*Message
-	paths     pathCosts
+	ways      wayCosts
 
 	asked          list.List[op] // requests sent and not yet answered, in order
 	written, acked uint64
 	rejected       rejection
+	forecast       forecast
 
 	carried carried
 	rdmaPeer
@@ -248,7 +256,7 @@ func (l *Lane) peer(rank int) *peer {
 
 func (l *Lane) meet(rank int) *peer {
 	cfg := &l.engine.cfg
-	p := &peer{lane: l, rank: rank, credit: [2]int{cfg.Credit, cfg.Credit}}
+	p := &peer{lane: l, rank: rank, credit: [2]int{cfg.Credit, cfg.Credit}, owed: [2]int{cfg.reserve(), cfg.reserve()}}
 	switch {
 	case l.fates[rank]&failed != 0 || l.ports == nil && rank != cfg.Rank:
 		p.link, p.cut = nowhere{}, true
@@ -259,8 +267,8 @@ func (l *Lane) meet(rank int) *peer {
 	}
 	limits := p.link.Limits()
 	p.payload, p.chunk = limits.Payload, limits.Chunk
-	p.short, p.batch = min(p.chunk, cfg.EagerLimit), cfg.Credit/4
-	p.carried.ticket = uint64(l.id.With(uint64(cfg.Rank)).With(uint64(rank))) &^ carriedState
+	p.short, p.batch = min(p.chunk, cfg.EagerLimit), cfg.Credit/4+cfg.reserve()
+	p.carried.ticket = uint64(l.id.With(uint64(cfg.Rank)).With(uint64(rank))) >> 2 &^ carriedStoring
 	p.inlet, _ = p.link.(transport.Inlet)
 	p.lender, _ = p.link.(transport.Lender)
 	_, direct := p.link.(transport.Immediate)

@@ -235,5 +235,5 @@ func (l *Lane) flushEach(ctx context.Context, failedToo bool) error {
 		cpu.Fence()
 		return nil
 	}
-	return WaitAll(ctx, len(flushes), func(i int) Request { return flushes[i] })
+	return WaitAll(ctx, flushes)
 }

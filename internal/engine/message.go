@@ -48,6 +48,7 @@ type Message struct {
 	into          []byte // where the data lands
 	folder        *folder
 	got, expected int
+	way           way
 	began         time.Duration
 	token         *atomic.Uint32
 	small         [32]byte
@@ -96,7 +97,7 @@ func (l *Lane) release(m *Message) {
 			m.from.run = nil
 		}
 		m.more, m.loan, m.receive, m.folder, m.began = 0, transport.Loan{}, nil, nil, 0
-		m.key = transport.Key{}
+		m.key, m.way = transport.Key{}, throughCache
 	}
 	m.buffered, m.held, m.into, m.got = false, false, nil, 0
 	give(&l.freeMessages, m)
@@ -209,6 +210,7 @@ func (l *Lane) accept(o *op, m *Message) {
 		}
 	}
 	if m.state == offered {
+		l.spendReserve(m)
 		m.expected = len(m.into)
 		m.from.expect(m)
 		l.fetch(m)
@@ -217,7 +219,7 @@ func (l *Lane) accept(o *op, m *Message) {
 
 func (l *Lane) grant(m *Message) {
 	m.state, m.got = filling, 0
-	l.tell(m.from, transport.Header{Meta: frameGrant, A: m.id, B: uint64(m.expected)})
+	l.tell(m.from, transport.Header{Meta: frameGrant, A: m.id, B: uint64(m.expected), C: uint64(m.way)})
 }
 
 func envelope(payload []byte) (id uint64, size int, ok bool) {
@@ -300,13 +302,13 @@ func (l *Lane) arrived(m *Message) {
 	delete(m.from.inbound, m.id)
 	o := m.receive
 	if o == nil {
-		m.state, m.loan, m.began = whole, transport.Loan{}, 0
+		m.state, m.loan, m.began, m.way = whole, transport.Loan{}, 0, throughCache
 		return
 	}
 	if m.buffered {
 		o.fill(0, m.into)
 	} else if m.began != 0 {
-		m.from.paths.record(m, l.engine.now())
+		m.from.ways.record(m, l.engine.now())
 	}
 	l.release(m)
 	l.received(o)

@@ -24,7 +24,7 @@ func (r *Remote) Notify(id uint16, offset int) Request {
 
 func (l *Lane) onNotify(p *peer, h transport.Header, payload []byte) {
 	r := l.region(p, h.A)
-	if r == nil || !r.storeCarried(h.C, payload) {
+	if r == nil || !r.takeNote(p, h.C, payload) {
 		return
 	}
 	l.notifier = p
@@ -70,10 +70,17 @@ func (r *Region) WaitNotify(ctx context.Context, id uint16) (err error) {
 	return err
 }
 
-func (r *Region) prefetch(offset uint64) {
+// takeNote does the put that a notification carries, or starts to fetch the one that it follows. It reports false if the
+// frame has been recalled.
+func (r *Region) takeNote(p *peer, offset uint64, payload []byte) bool {
+	if len(payload) > 0 {
+		r.lane.notifiedOffset = ^uint64(0)
+		return r.storeCarried(p, offset, payload, nil, 0)
+	}
 	if r.lane.notifiedOffset = offset; offset < uint64(len(r.bytes)) {
 		cpu.Prefetch(&r.bytes[offset])
 	}
+	return true
 }
 
 func (r *Region) noteObstacle(counted bool) error {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/yonder-hpc/yonder/internal/cpu"
 	"github.com/yonder-hpc/yonder/internal/list"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -145,6 +146,9 @@ func (l *Lane) emitted(p *peer, o *op) {
 		o.phase = asked
 		p.asked.Push(&o.node)
 	default:
+		if o.header.Meta&flagAck != 0 {
+			l.expectAck(p, o)
+		}
 		l.complete(o)
 	}
 }
@@ -152,9 +156,10 @@ func (l *Lane) emitted(p *peer, o *op) {
 // stream sends data from o.moved on in frames of h's kind, each with its offset added to C. Even no data is a frame.
 func (p *peer) stream(o *op, h transport.Header, data []byte) bool {
 	h.Meta |= transport.Stream
-	base := h.C
+	// Each piece costs the receiver a wait, but it is idle for the whole of the first.
+	base, piece := h.C, max(p.chunk, min(len(data)/16, p.payload/2)&^(cpu.LineSize-1))
 	for stop := o.moved + burst; o.moved < stop; {
-		n := min(len(data)-o.moved, p.chunk)
+		n := min(len(data)-o.moved, piece)
 		h.C = base + uint64(o.moved)
 		if !p.send(h, data[o.moved:o.moved+n]) {
 			return false

@@ -46,7 +46,7 @@ func (r *Remote) observeGet(offset int, dst []byte, mode Mode) Request {
 	return r.count(observe.Get, len(dst), plain.Get(offset, dst, mode))
 }
 
-func (r *Remote) observeTransfer(kind opKind, offset int, local []byte, how Layout, size int, mode Mode) Request {
+func (r *Remote) observeTransfer(kind opKind, offset int, local []byte, how *Layout, size int, mode Mode) Request {
 	plain := r.unobserved()
 	return r.count(observedKinds[kind], size, plain.transfer(kind, offset, local, how, mode))
 }

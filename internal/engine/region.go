@@ -25,6 +25,9 @@ type Region struct {
 	notes      []uint64 // notifications not yet waited for, by id
 	noteTokens noteTokens
 	noteWaits  match.Queue[op]
+
+	cells     *Region // that signals set
+	signaller *peer   // the last to send one, while that keeps coming soon
 }
 
 // A Handle names a region to other ranks. It is plain data, never an address, and is checked at every use.

@@ -146,21 +146,21 @@ type Layout struct {
 
 // PutStrided copies from src to the region.
 func (r *Remote) PutStrided(offset int, src []byte, shape kernel.Shape, mode Mode) Request {
-	return r.transfer(opPut, offset, src, Layout{Shape: shape}, mode)
+	return r.transfer(opPut, offset, src, &Layout{Shape: shape}, mode)
 }
 
 // GetStrided copies from the region to dst.
 func (r *Remote) GetStrided(offset int, dst []byte, shape kernel.Shape, mode Mode) Request {
-	return r.transfer(opGet, offset, dst, Layout{Shape: shape}, mode)
+	return r.transfer(opGet, offset, dst, &Layout{Shape: shape}, mode)
 }
 
 // Accumulate adds Scale times src to the region, atomically per element against other accumulates of the type, and
 // for 32- and 64-bit integers against atomics.
 func (r *Remote) Accumulate(offset int, src []byte, how *Layout, mode Mode) Request {
-	return r.transfer(opAccumulate, offset, src, *how, mode)
+	return r.transfer(opAccumulate, offset, src, how, mode)
 }
 
-func (r *Remote) transfer(kind opKind, offset int, local []byte, how Layout, mode Mode) Request {
+func (r *Remote) transfer(kind opKind, offset int, local []byte, how *Layout, mode Mode) Request {
 	size, remoteSpan, localSpan, ok := how.Shape.Measure()
 	if kind == opGet {
 		remoteSpan, localSpan = localSpan, remoteSpan
@@ -175,9 +175,14 @@ func (r *Remote) transfer(kind opKind, offset int, local []byte, how Layout, mod
 	case kind == opAccumulate && !wholeElements(how.Element, offset, how.Shape):
 		return r.invalid(kind, "the offset, length and strides must be multiples of the element's size")
 	case size == 0:
-		return r.byFrames(kind, offset, nil, &how, 0, 0, mode)
+		return r.byFrames(kind, offset, nil, how, 0, 0, mode)
 	}
-	how.Shape = how.Shape.Simplify()
+	if shape := &how.Shape; len(shape.Dims) > 0 {
+		// Storing the result whole would move the caller's dimensions to the heap.
+		simple := shape.Simplify()
+		shape.Block = simple.Block
+		shape.Dims = shape.Dims[:len(simple.Dims)]
+	}
 	moved := 0
 	if g := r.enter(); g != nil {
 		remote := r.mem[offset : offset+remoteSpan]
@@ -187,7 +192,7 @@ func (r *Remote) transfer(kind opKind, offset int, local []byte, how Layout, mod
 		case opGet:
 			how.Shape.Copy(local, remote)
 		default:
-			moved = r.accumulateDirect(offset, remote, local, &how, size)
+			moved = r.accumulateDirect(offset, remote, local, how, size)
 		}
 		if g.leave(); moved == size {
 			return Request{}
@@ -197,7 +202,7 @@ func (r *Remote) transfer(kind opKind, offset int, local []byte, how Layout, mod
 	if r.observed() {
 		return r.observeTransfer(kind, offset, local, how, size, mode)
 	}
-	return r.byFrames(kind, offset, local[:localSpan], &how, size, moved, mode)
+	return r.byFrames(kind, offset, local[:localSpan], how, size, moved, mode)
 }
 
 func (r *Remote) failure(kind opKind, err error) Request {
@@ -225,7 +230,7 @@ func (r *Remote) Flush() Request {
 	if r.observed() {
 		return r.observeFlush()
 	}
-	return r.flushByFrames()
+	return r.flushByFrames(true)
 }
 
 // Flush is Remote.Flush for a world rank.
@@ -237,5 +242,5 @@ func (l *Lane) Flush(rank int) Request {
 // Ping completes once a world rank has acted on all that was started towards it on this lane, and has answered.
 func (l *Lane) Ping(rank int) Request {
 	r := l.Refer(rank, Handle{})
-	return r.flushByFrames()
+	return r.flushByFrames(false)
 }

@@ -68,6 +68,9 @@ func (r Request) Wait(ctx context.Context) (st Status, err error) {
 	}
 	l := r.op.lane
 	l.lock()
+	if r.usable() == nil {
+		l.expectReceive(r.op)
+	}
 	err = l.wait(ctx, r, &st)
 	l.unlock()
 	return st, err
@@ -111,7 +114,7 @@ func (b *Batch) wait(ctx context.Context, r Request) {
 	switch {
 	case l == nil:
 		err = o.err
-	case o.gen == r.gen && o.phase == done && !o.rare && o.err == nil && o.waiter == nil:
+	case o.gen == r.gen && o.waiter == nil && (o.phase == done && !o.rare && o.err == nil || l.expectReceive(o)):
 		l.recyclePlain(o)
 	default:
 		err = l.wait(ctx, r, nil)
@@ -131,10 +134,10 @@ func (b *Batch) End() error {
 }
 
 // WaitAll ends every request, and returns the first error.
-func WaitAll(ctx context.Context, n int, request func(i int) Request) error {
+func WaitAll(ctx context.Context, requests []Request) error {
 	var b Batch
-	for i := range n {
-		b.Wait(ctx, request(i))
+	for _, r := range requests {
+		b.Wait(ctx, r)
 	}
 	return b.End()
 }

@@ -152,7 +152,7 @@ func (l *Lane) emitMessage(p *peer, o *op) bool {
 		p.credit[s.pool()] -= o.size + envelopeCost
 		o.rare, o.id, o.phase = true, p.lastID, streaming
 	}
-	return p.stream(o, transport.Header{Meta: frameData, A: o.id}, o.buf)
+	return p.stream(o, transport.Header{Meta: frameData | o.header.Meta, A: o.id}, o.buf)
 }
 
 func (l *Lane) announce(p *peer, o *op) bool {
@@ -214,7 +214,9 @@ func (l *Lane) onAnswer(p *peer, h transport.Header) {
 	case h.Meta&kindMask == frameTaken:
 		l.complete(o)
 	case h.Meta&kindMask == frameGrant:
-		o.buf, o.phase = o.buf[:h.B], streaming
+		if o.buf, o.phase = o.buf[:h.B], streaming; h.C == uint64(throughMemory) {
+			o.header.Meta = transport.PastCache
+		}
 		l.enqueue(p, o)
 	case h.B == 1:
 		l.fail(o, &fault.RankError{Rank: o.space.group.RankOf(p.rank), WorldRank: p.rank, Err: fault.ErrRankLeft})
@@ -227,11 +229,22 @@ func (l *Lane) onAnswer(p *peer, h transport.Header) {
 func (l *Lane) refund(p *peer, pool uint64, size int) {
 	owed := &p.owed[pool]
 	if *owed += size + envelopeCost; *owed >= p.batch {
-		l.repay(p, pool)
+		l.repay(p, pool, l.engine.cfg.reserve())
 	}
 }
 
-func (l *Lane) repay(p *peer, pool uint64) {
-	l.tell(p, transport.Header{Meta: frameCredit, A: pool, B: uint64(p.owed[pool])})
-	p.owed[pool] = 0
+// reserve is credit that a receiver holds back until it takes an announced message ahead of older ones. So a flood
+// that has used up the rest, and waits to be received, does not slow the messages that pass it.
+func (c *Config) reserve() int { return c.Credit / 8 }
+
+func (l *Lane) spendReserve(m *Message) {
+	p, s := m.from, m.space
+	if m.size <= l.engine.cfg.EagerLimit && p.owed[s.pool()] > 0 && s.unmatched.HasOlder(&m.entry) {
+		l.repay(p, s.pool(), 0)
+	}
+}
+
+func (l *Lane) repay(p *peer, pool uint64, keep int) {
+	l.tell(p, transport.Header{Meta: frameCredit, A: pool, B: uint64(p.owed[pool] - keep)})
+	p.owed[pool] = keep
 }

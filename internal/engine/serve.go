@@ -57,7 +57,7 @@ func (l *Lane) shapePayload(o *op) []byte {
 	if o.header.Meta&flagShaped == 0 {
 		return l.scratch
 	}
-	l.scratch = appendWords(l.scratch, o.scale[0], o.scale[1], uint64(o.shape.Block), uint64(len(o.shape.Dims)))
+	l.scratch = appendWords(l.scratch, o.scale.Low, o.scale.High, uint64(o.shape.Block), uint64(len(o.shape.Dims)))
 	for _, d := range o.shape.Dims {
 		stride := d.Dst
 		if o.kind == opGet {
@@ -81,7 +81,7 @@ func readShape(payload []byte, dims []kernel.Dim) (how Layout, size, span int, r
 		stride := int(word(payload, shapeWords+2*i+1))
 		dims = append(dims, kernel.Dim{Count: int(word(payload, shapeWords+2*i)), Dst: stride, Src: stride})
 	}
-	how.Scale = kernel.Scalar{word(payload, 0), word(payload, 1)}
+	how.Scale = kernel.Scalar{Low: word(payload, 0), High: word(payload, 1)}
 	how.Shape = kernel.Shape{Block: int(word(payload, 2)), Dims: dims}
 	size, span, _, ok = how.Shape.Measure()
 	return how, size, span, payload[(shapeWords+2*n)*wordSize:], ok && size > 0
@@ -110,6 +110,9 @@ func (l *Lane) emitWrite(p *peer, o *op) bool {
 			h.C += uint64(o.moved)
 			payload = o.buf[o.moved : o.moved+n]
 		}
+		if o.moved+n < o.size {
+			h.Meta &^= flagAck
+		}
 		if !p.send(h, payload) {
 			return false
 		}
@@ -121,7 +124,9 @@ func (l *Lane) emitWrite(p *peer, o *op) bool {
 func (l *Lane) onPut(p *peer, h transport.Header, payload []byte) {
 	target, why := l.locate(p, h, len(payload))
 	land(target, payload)
-	l.reject(p, why)
+	if l.reject(p, why); h.C+uint64(len(payload)) == h.B {
+		l.ackIfAsked(p, h)
+	}
 }
 
 // onPacked reports false if the frame must wait for a lock.
@@ -163,6 +168,7 @@ func (l *Lane) onPacked(p *peer, h transport.Header, data []byte) bool {
 		why = misaligned
 	}
 	l.reject(p, why)
+	l.ackIfAsked(p, h)
 	return true
 }
 
@@ -242,7 +248,12 @@ func (l *Lane) answered(p *peer, why rejection) {
 	if o.kind == opFlush && !o.orphan {
 		why, p.rejected = p.rejected, 0
 	}
-	l.acknowledge(p, o.covers)
+	if o.request() == p.forecast.early {
+		// The gate stays shut, so that the Flush comes to make the next forecast.
+		p.forecast.landed = o.covers
+	} else {
+		l.acknowledge(p, o.covers)
+	}
 	if why != 0 {
 		l.fail(o, why.err())
 	} else {

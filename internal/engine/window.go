@@ -89,7 +89,7 @@ func (w *Window) Flush(ctx context.Context) error {
 			flushes = append(flushes, r.Flush())
 		}
 	}
-	return WaitAll(ctx, len(flushes), func(i int) Request { return flushes[i] })
+	return WaitAll(ctx, flushes)
 }
 
 // Free ends this rank's use of the window, and waits for no peer. Its part is served until every member has freed the

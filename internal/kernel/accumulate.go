@@ -16,11 +16,11 @@ func Accumulate(t Type, dst, src []byte, scale Scalar) {
 		sum := at[float64](baseOf(dst), 0)
 		*sum = addScaled(*sum, *at[float64](baseOf(src), 0), valueOf[float64](&scale))
 	case len(src) == 8 && (t == Int64 || t == Uint64):
-		atomic.AddUint64(at[uint64](baseOf(dst), 0), scale[0]**at[uint64](baseOf(src), 0))
-	case len(src) < vectorMin:
-		accumulatePortably(t, baseOf(dst), baseOf(src), len(src), Dim{Count: 1}, &scale)
+		atomic.AddUint64(at[uint64](baseOf(dst), 0), scale.Low**at[uint64](baseOf(src), 0))
+	case len(src) >= vectorMin && t >= Float32 && hasVectors:
+		accumulateBlock(t, baseOf(dst), baseOf(src), len(src), &scale)
 	default:
-		accumulateRow(t, baseOf(dst), baseOf(src), len(src), Dim{Count: 1}, &scale)
+		accumulatePortably(t, baseOf(dst), baseOf(src), len(src), Dim{Count: 1}, &scale)
 	}
 }
 
@@ -31,10 +31,13 @@ func accumulateRow(t Type, dst, src base, block int, row Dim, scale *Scalar) {
 		return
 	}
 	for i := range row.Count {
-		d, s := dst.plus(i*row.Dst), src.plus(i*row.Src)
-		if n := accumulateVectors(t, d, s, block, scale); n < block {
-			accumulatePortably(t, d.plus(n), s.plus(n), block-n, Dim{Count: 1}, scale)
-		}
+		accumulateBlock(t, dst.plus(i*row.Dst), src.plus(i*row.Src), block, scale)
+	}
+}
+
+func accumulateBlock(t Type, dst, src base, block int, scale *Scalar) {
+	if n := accumulateVectors(t, dst, src, block, scale); n < block {
+		accumulatePortably(t, dst.plus(n), src.plus(n), block-n, Dim{Count: 1}, scale)
 	}
 }
 

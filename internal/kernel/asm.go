@@ -25,22 +25,24 @@ func vectorReducers() map[Type]vectorOps {
 func accumulateChunk(t Type, dst, src *byte, n int, scale *Scalar) {
 	raceRead(src, n)
 	raceWrite(dst, n)
-	switch t {
-	case Float32:
+	switch {
+	case t == Float32 && valueOf[float32](scale) == 1:
+		sumFloat32Vector(dst, dst, src, n)
+	case t == Float64 && valueOf[float64](scale) == 1:
+		sumFloat64Vector(dst, dst, src, n)
+	case t == Float32:
 		accumulateFloat32Vector(dst, src, n, scale)
-	case Float64:
+	case t == Float64:
 		accumulateFloat64Vector(dst, src, n, scale)
-	case Complex64:
+	case t == Complex64:
 		accumulateComplex64Vector(dst, src, n, scale)
-	case Complex128:
+	case t == Complex128:
 		accumulateComplex128Vector(dst, src, n, scale)
 	}
 }
 
 func sumInt32Vector(dst, left, right *byte, n int)
 func sumInt64Vector(dst, left, right *byte, n int)
-func sumFloat32Vector(dst, left, right *byte, n int)
-func sumFloat64Vector(dst, left, right *byte, n int)
 func minInt32Vector(dst, left, right *byte, n int)
 func minUint32Vector(dst, left, right *byte, n int)
 func minInt64Vector(dst, left, right *byte, n int)
@@ -53,6 +55,12 @@ func maxInt64Vector(dst, left, right *byte, n int)
 func maxUint64Vector(dst, left, right *byte, n int)
 func maxFloat32Vector(dst, left, right *byte, n int)
 func maxFloat64Vector(dst, left, right *byte, n int)
+
+//go:noescape
+func sumFloat32Vector(dst, left, right *byte, n int)
+
+//go:noescape
+func sumFloat64Vector(dst, left, right *byte, n int)
 
 //go:noescape
 func accumulateFloat32Vector(dst, src *byte, n int, scale *Scalar)

@@ -543,26 +543,34 @@ TEXT ·sumFloat32Vector(SB), NOSPLIT, $0-32
 	JMP  severalTest
 
 several:
-	VMOVDQU (CX)(SI*1), Y0
-	VMOVDQU (DX)(SI*1), Y1
-	VADDPS  Y1, Y0, Y0
-	VCMPPS  $0x03, Y0, Y0, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU 32(CX)(SI*1), Y1
-	VMOVDQU 32(DX)(SI*1), Y2
-	VADDPS  Y2, Y1, Y1
-	VCMPPS  $0x03, Y1, Y1, Y2
-	VPOR    Y2, Y1, Y1
-	VMOVDQU 64(CX)(SI*1), Y2
-	VMOVDQU 64(DX)(SI*1), Y3
-	VADDPS  Y3, Y2, Y2
-	VCMPPS  $0x03, Y2, Y2, Y3
-	VPOR    Y3, Y2, Y2
-	VMOVDQU 96(CX)(SI*1), Y3
-	VMOVDQU 96(DX)(SI*1), Y4
-	VADDPS  Y4, Y3, Y3
-	VCMPPS  $0x03, Y3, Y3, Y4
-	VPOR    Y4, Y3, Y3
+	VMOVDQU   (CX)(SI*1), Y0
+	VMOVDQU   (DX)(SI*1), Y1
+	VADDPS    Y1, Y0, Y0
+	VMOVDQU   32(CX)(SI*1), Y1
+	VMOVDQU   32(DX)(SI*1), Y2
+	VADDPS    Y2, Y1, Y1
+	VMOVDQU   64(CX)(SI*1), Y2
+	VMOVDQU   64(DX)(SI*1), Y3
+	VADDPS    Y3, Y2, Y2
+	VMOVDQU   96(CX)(SI*1), Y3
+	VMOVDQU   96(DX)(SI*1), Y4
+	VADDPS    Y4, Y3, Y3
+	VCMPPS    $0x03, Y3, Y0, Y4
+	VCMPPS    $0x03, Y2, Y1, Y5
+	VPOR      Y4, Y5, Y4
+	VMOVMSKPS Y4, R8
+	TESTL     R8, R8
+	JZ        severalNumbers
+	VCMPPS    $0x03, Y0, Y0, Y4
+	VPOR      Y4, Y0, Y0
+	VCMPPS    $0x03, Y1, Y1, Y4
+	VPOR      Y4, Y1, Y1
+	VCMPPS    $0x03, Y2, Y2, Y4
+	VPOR      Y4, Y2, Y2
+	VCMPPS    $0x03, Y3, Y3, Y4
+	VPOR      Y4, Y3, Y3
+
+severalNumbers:
 	VMOVDQU Y0, (AX)(SI*1)
 	VMOVDQU Y1, 32(AX)(SI*1)
 	VMOVDQU Y2, 64(AX)(SI*1)
@@ -576,11 +584,17 @@ severalTest:
 	JMP  singleTest
 
 single:
-	VMOVDQU (CX)(SI*1), Y0
-	VMOVDQU (DX)(SI*1), Y1
-	VADDPS  Y1, Y0, Y0
-	VCMPPS  $0x03, Y0, Y0, Y1
-	VPOR    Y1, Y0, Y0
+	VMOVDQU   (CX)(SI*1), Y0
+	VMOVDQU   (DX)(SI*1), Y1
+	VADDPS    Y1, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VMOVMSKPS Y1, R8
+	TESTL     R8, R8
+	JZ        singleNumbers
+	VCMPPS    $0x03, Y0, Y0, Y1
+	VPOR      Y1, Y0, Y0
+
+singleNumbers:
 	VMOVDQU Y0, (AX)(SI*1)
 	MOVQ    DI, SI
 
@@ -741,30 +755,38 @@ TEXT ·accumulateFloat32Vector(SB), NOSPLIT, $0-32
 	JMP          severalTest
 
 several:
-	VMOVDQU (AX)(BX*1), Y1
-	VMOVDQU (CX)(BX*1), Y2
-	VMULPS  Y0, Y2, Y2
-	VADDPS  Y2, Y1, Y1
-	VCMPPS  $0x03, Y1, Y1, Y2
-	VPOR    Y2, Y1, Y1
-	VMOVDQU 32(AX)(BX*1), Y2
-	VMOVDQU 32(CX)(BX*1), Y3
-	VMULPS  Y0, Y3, Y3
-	VADDPS  Y3, Y2, Y2
-	VCMPPS  $0x03, Y2, Y2, Y3
-	VPOR    Y3, Y2, Y2
-	VMOVDQU 64(AX)(BX*1), Y3
-	VMOVDQU 64(CX)(BX*1), Y4
-	VMULPS  Y0, Y4, Y4
-	VADDPS  Y4, Y3, Y3
-	VCMPPS  $0x03, Y3, Y3, Y4
-	VPOR    Y4, Y3, Y3
-	VMOVDQU 96(AX)(BX*1), Y4
-	VMOVDQU 96(CX)(BX*1), Y5
-	VMULPS  Y0, Y5, Y5
-	VADDPS  Y5, Y4, Y4
-	VCMPPS  $0x03, Y4, Y4, Y5
-	VPOR    Y5, Y4, Y4
+	VMOVDQU   (CX)(BX*1), Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVDQU   (AX)(BX*1), Y2
+	VADDPS    Y1, Y2, Y1
+	VMOVDQU   32(CX)(BX*1), Y2
+	VMULPS    Y0, Y2, Y2
+	VMOVDQU   32(AX)(BX*1), Y3
+	VADDPS    Y2, Y3, Y2
+	VMOVDQU   64(CX)(BX*1), Y3
+	VMULPS    Y0, Y3, Y3
+	VMOVDQU   64(AX)(BX*1), Y4
+	VADDPS    Y3, Y4, Y3
+	VMOVDQU   96(CX)(BX*1), Y4
+	VMULPS    Y0, Y4, Y4
+	VMOVDQU   96(AX)(BX*1), Y5
+	VADDPS    Y4, Y5, Y4
+	VCMPPS    $0x03, Y4, Y1, Y5
+	VCMPPS    $0x03, Y3, Y2, Y6
+	VPOR      Y5, Y6, Y5
+	VMOVMSKPS Y5, DI
+	TESTL     DI, DI
+	JZ        severalNumbers
+	VCMPPS    $0x03, Y1, Y1, Y5
+	VPOR      Y5, Y1, Y1
+	VCMPPS    $0x03, Y2, Y2, Y5
+	VPOR      Y5, Y2, Y2
+	VCMPPS    $0x03, Y3, Y3, Y5
+	VPOR      Y5, Y3, Y3
+	VCMPPS    $0x03, Y4, Y4, Y5
+	VPOR      Y5, Y4, Y4
+
+severalNumbers:
 	VMOVDQU Y1, (AX)(BX*1)
 	VMOVDQU Y2, 32(AX)(BX*1)
 	VMOVDQU Y3, 64(AX)(BX*1)
@@ -778,12 +800,18 @@ severalTest:
 	JMP  singleTest
 
 single:
-	VMOVDQU (AX)(BX*1), Y1
-	VMOVDQU (CX)(BX*1), Y2
-	VMULPS  Y0, Y2, Y2
-	VADDPS  Y2, Y1, Y1
-	VCMPPS  $0x03, Y1, Y1, Y2
-	VPOR    Y2, Y1, Y1
+	VMOVDQU   (CX)(BX*1), Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVDQU   (AX)(BX*1), Y2
+	VADDPS    Y1, Y2, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VMOVMSKPS Y2, DI
+	TESTL     DI, DI
+	JZ        singleNumbers
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VPOR      Y2, Y1, Y1
+
+singleNumbers:
 	VMOVDQU Y1, (AX)(BX*1)
 	MOVQ    SI, BX
 
@@ -805,26 +833,34 @@ TEXT ·sumFloat64Vector(SB), NOSPLIT, $0-32
 	JMP  severalTest
 
 several:
-	VMOVDQU (CX)(SI*1), Y0
-	VMOVDQU (DX)(SI*1), Y1
-	VADDPD  Y1, Y0, Y0
-	VCMPPD  $0x03, Y0, Y0, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU 32(CX)(SI*1), Y1
-	VMOVDQU 32(DX)(SI*1), Y2
-	VADDPD  Y2, Y1, Y1
-	VCMPPD  $0x03, Y1, Y1, Y2
-	VPOR    Y2, Y1, Y1
-	VMOVDQU 64(CX)(SI*1), Y2
-	VMOVDQU 64(DX)(SI*1), Y3
-	VADDPD  Y3, Y2, Y2
-	VCMPPD  $0x03, Y2, Y2, Y3
-	VPOR    Y3, Y2, Y2
-	VMOVDQU 96(CX)(SI*1), Y3
-	VMOVDQU 96(DX)(SI*1), Y4
-	VADDPD  Y4, Y3, Y3
-	VCMPPD  $0x03, Y3, Y3, Y4
-	VPOR    Y4, Y3, Y3
+	VMOVDQU   (CX)(SI*1), Y0
+	VMOVDQU   (DX)(SI*1), Y1
+	VADDPD    Y1, Y0, Y0
+	VMOVDQU   32(CX)(SI*1), Y1
+	VMOVDQU   32(DX)(SI*1), Y2
+	VADDPD    Y2, Y1, Y1
+	VMOVDQU   64(CX)(SI*1), Y2
+	VMOVDQU   64(DX)(SI*1), Y3
+	VADDPD    Y3, Y2, Y2
+	VMOVDQU   96(CX)(SI*1), Y3
+	VMOVDQU   96(DX)(SI*1), Y4
+	VADDPD    Y4, Y3, Y3
+	VCMPPD    $0x03, Y3, Y0, Y4
+	VCMPPD    $0x03, Y2, Y1, Y5
+	VPOR      Y4, Y5, Y4
+	VMOVMSKPS Y4, R8
+	TESTL     R8, R8
+	JZ        severalNumbers
+	VCMPPD    $0x03, Y0, Y0, Y4
+	VPOR      Y4, Y0, Y0
+	VCMPPD    $0x03, Y1, Y1, Y4
+	VPOR      Y4, Y1, Y1
+	VCMPPD    $0x03, Y2, Y2, Y4
+	VPOR      Y4, Y2, Y2
+	VCMPPD    $0x03, Y3, Y3, Y4
+	VPOR      Y4, Y3, Y3
+
+severalNumbers:
 	VMOVDQU Y0, (AX)(SI*1)
 	VMOVDQU Y1, 32(AX)(SI*1)
 	VMOVDQU Y2, 64(AX)(SI*1)
@@ -838,11 +874,17 @@ severalTest:
 	JMP  singleTest
 
 single:
-	VMOVDQU (CX)(SI*1), Y0
-	VMOVDQU (DX)(SI*1), Y1
-	VADDPD  Y1, Y0, Y0
-	VCMPPD  $0x03, Y0, Y0, Y1
-	VPOR    Y1, Y0, Y0
+	VMOVDQU   (CX)(SI*1), Y0
+	VMOVDQU   (DX)(SI*1), Y1
+	VADDPD    Y1, Y0, Y0
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VMOVMSKPS Y1, R8
+	TESTL     R8, R8
+	JZ        singleNumbers
+	VCMPPD    $0x03, Y0, Y0, Y1
+	VPOR      Y1, Y0, Y0
+
+singleNumbers:
 	VMOVDQU Y0, (AX)(SI*1)
 	MOVQ    DI, SI
 
@@ -1003,30 +1045,38 @@ TEXT ·accumulateFloat64Vector(SB), NOSPLIT, $0-32
 	JMP          severalTest
 
 several:
-	VMOVDQU (AX)(BX*1), Y1
-	VMOVDQU (CX)(BX*1), Y2
-	VMULPD  Y0, Y2, Y2
-	VADDPD  Y2, Y1, Y1
-	VCMPPD  $0x03, Y1, Y1, Y2
-	VPOR    Y2, Y1, Y1
-	VMOVDQU 32(AX)(BX*1), Y2
-	VMOVDQU 32(CX)(BX*1), Y3
-	VMULPD  Y0, Y3, Y3
-	VADDPD  Y3, Y2, Y2
-	VCMPPD  $0x03, Y2, Y2, Y3
-	VPOR    Y3, Y2, Y2
-	VMOVDQU 64(AX)(BX*1), Y3
-	VMOVDQU 64(CX)(BX*1), Y4
-	VMULPD  Y0, Y4, Y4
-	VADDPD  Y4, Y3, Y3
-	VCMPPD  $0x03, Y3, Y3, Y4
-	VPOR    Y4, Y3, Y3
-	VMOVDQU 96(AX)(BX*1), Y4
-	VMOVDQU 96(CX)(BX*1), Y5
-	VMULPD  Y0, Y5, Y5
-	VADDPD  Y5, Y4, Y4
-	VCMPPD  $0x03, Y4, Y4, Y5
-	VPOR    Y5, Y4, Y4
+	VMOVDQU   (CX)(BX*1), Y1
+	VMULPD    Y0, Y1, Y1
+	VMOVDQU   (AX)(BX*1), Y2
+	VADDPD    Y1, Y2, Y1
+	VMOVDQU   32(CX)(BX*1), Y2
+	VMULPD    Y0, Y2, Y2
+	VMOVDQU   32(AX)(BX*1), Y3
+	VADDPD    Y2, Y3, Y2
+	VMOVDQU   64(CX)(BX*1), Y3
+	VMULPD    Y0, Y3, Y3
+	VMOVDQU   64(AX)(BX*1), Y4
+	VADDPD    Y3, Y4, Y3
+	VMOVDQU   96(CX)(BX*1), Y4
+	VMULPD    Y0, Y4, Y4
+	VMOVDQU   96(AX)(BX*1), Y5
+	VADDPD    Y4, Y5, Y4
+	VCMPPD    $0x03, Y4, Y1, Y5
+	VCMPPD    $0x03, Y3, Y2, Y6
+	VPOR      Y5, Y6, Y5
+	VMOVMSKPS Y5, DI
+	TESTL     DI, DI
+	JZ        severalNumbers
+	VCMPPD    $0x03, Y1, Y1, Y5
+	VPOR      Y5, Y1, Y1
+	VCMPPD    $0x03, Y2, Y2, Y5
+	VPOR      Y5, Y2, Y2
+	VCMPPD    $0x03, Y3, Y3, Y5
+	VPOR      Y5, Y3, Y3
+	VCMPPD    $0x03, Y4, Y4, Y5
+	VPOR      Y5, Y4, Y4
+
+severalNumbers:
 	VMOVDQU Y1, (AX)(BX*1)
 	VMOVDQU Y2, 32(AX)(BX*1)
 	VMOVDQU Y3, 64(AX)(BX*1)
@@ -1040,12 +1090,18 @@ severalTest:
 	JMP  singleTest
 
 single:
-	VMOVDQU (AX)(BX*1), Y1
-	VMOVDQU (CX)(BX*1), Y2
-	VMULPD  Y0, Y2, Y2
-	VADDPD  Y2, Y1, Y1
-	VCMPPD  $0x03, Y1, Y1, Y2
-	VPOR    Y2, Y1, Y1
+	VMOVDQU   (CX)(BX*1), Y1
+	VMULPD    Y0, Y1, Y1
+	VMOVDQU   (AX)(BX*1), Y2
+	VADDPD    Y1, Y2, Y1
+	VCMPPD    $0x03, Y1, Y1, Y2
+	VMOVMSKPS Y2, DI
+	TESTL     DI, DI
+	JZ        singleNumbers
+	VCMPPD    $0x03, Y1, Y1, Y2
+	VPOR      Y2, Y1, Y1
+
+singleNumbers:
 	VMOVDQU Y1, (AX)(BX*1)
 	MOVQ    SI, BX
 
@@ -1071,27 +1127,41 @@ TEXT ·accumulateComplex64Vector(SB), NOSPLIT, $0-32
 	JMP          severalTest
 
 several:
-	VMOVDQU      (AX)(BX*1), Y2
-	VMOVDQU      (CX)(BX*1), Y3
-	VEXTRACTF128 $0x01, Y3, X5
+	VMOVDQU      (CX)(BX*1), Y2
+	VEXTRACTF128 $0x01, Y2, X4
+	VCVTPS2PD    X4, Y4
+	VPERMILPD    $0x05, Y4, Y5
+	VMULPD       Y1, Y5, Y5
+	VMULPD       Y0, Y4, Y4
+	VADDSUBPD    Y5, Y4, Y4
+	VCVTPD2PSY   Y4, X4
+	VCVTPS2PD    X2, Y2
+	VPERMILPD    $0x05, Y2, Y5
+	VMULPD       Y1, Y5, Y5
+	VMULPD       Y0, Y2, Y2
+	VADDSUBPD    Y5, Y2, Y2
+	VCVTPD2PSY   Y2, X3
+	VINSERTF128  $0x01, X4, Y3, Y2
+	VMOVDQU      (AX)(BX*1), Y4
+	VADDPS       Y2, Y4, Y2
+	VMOVDQU      32(CX)(BX*1), Y4
+	VEXTRACTF128 $0x01, Y4, X5
 	VCVTPS2PD    X5, Y5
 	VPERMILPD    $0x05, Y5, Y6
 	VMULPD       Y1, Y6, Y6
 	VMULPD       Y0, Y5, Y5
 	VADDSUBPD    Y6, Y5, Y5
 	VCVTPD2PSY   Y5, X5
-	VCVTPS2PD    X3, Y3
-	VPERMILPD    $0x05, Y3, Y6
+	VCVTPS2PD    X4, Y4
+	VPERMILPD    $0x05, Y4, Y6
 	VMULPD       Y1, Y6, Y6
-	VMULPD       Y0, Y3, Y3
-	VADDSUBPD    Y6, Y3, Y3
-	VCVTPD2PSY   Y3, X4
-	VINSERTF128  $0x01, X5, Y4, Y3
-	VADDPS       Y3, Y2, Y2
-	VCMPPS       $0x03, Y2, Y2, Y3
-	VPOR         Y3, Y2, Y2
-	VMOVDQU      32(AX)(BX*1), Y3
-	VMOVDQU      32(CX)(BX*1), Y5
+	VMULPD       Y0, Y4, Y4
+	VADDSUBPD    Y6, Y4, Y4
+	VCVTPD2PSY   Y4, X3
+	VINSERTF128  $0x01, X5, Y3, Y4
+	VMOVDQU      32(AX)(BX*1), Y5
+	VADDPS       Y4, Y5, Y4
+	VMOVDQU      64(CX)(BX*1), Y5
 	VEXTRACTF128 $0x01, Y5, X6
 	VCVTPS2PD    X6, Y6
 	VPERMILPD    $0x05, Y6, Y7
@@ -1104,13 +1174,11 @@ several:
 	VMULPD       Y1, Y7, Y7
 	VMULPD       Y0, Y5, Y5
 	VADDSUBPD    Y7, Y5, Y5
-	VCVTPD2PSY   Y5, X4
-	VINSERTF128  $0x01, X6, Y4, Y5
-	VADDPS       Y5, Y3, Y3
-	VCMPPS       $0x03, Y3, Y3, Y5
-	VPOR         Y5, Y3, Y3
-	VMOVDQU      64(AX)(BX*1), Y5
-	VMOVDQU      64(CX)(BX*1), Y6
+	VCVTPD2PSY   Y5, X3
+	VINSERTF128  $0x01, X6, Y3, Y5
+	VMOVDQU      64(AX)(BX*1), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVDQU      96(CX)(BX*1), Y6
 	VEXTRACTF128 $0x01, Y6, X7
 	VCVTPS2PD    X7, Y7
 	VPERMILPD    $0x05, Y7, Y8
@@ -1123,35 +1191,31 @@ several:
 	VMULPD       Y1, Y8, Y8
 	VMULPD       Y0, Y6, Y6
 	VADDSUBPD    Y8, Y6, Y6
-	VCVTPD2PSY   Y6, X4
-	VINSERTF128  $0x01, X7, Y4, Y6
-	VADDPS       Y6, Y5, Y5
-	VCMPPS       $0x03, Y5, Y5, Y6
-	VPOR         Y6, Y5, Y5
-	VMOVDQU      96(AX)(BX*1), Y6
-	VMOVDQU      96(CX)(BX*1), Y7
-	VEXTRACTF128 $0x01, Y7, X8
-	VCVTPS2PD    X8, Y8
-	VPERMILPD    $0x05, Y8, Y9
-	VMULPD       Y1, Y9, Y9
-	VMULPD       Y0, Y8, Y8
-	VADDSUBPD    Y9, Y8, Y8
-	VCVTPD2PSY   Y8, X8
-	VCVTPS2PD    X7, Y7
-	VPERMILPD    $0x05, Y7, Y9
-	VMULPD       Y1, Y9, Y9
-	VMULPD       Y0, Y7, Y7
-	VADDSUBPD    Y9, Y7, Y7
-	VCVTPD2PSY   Y7, X4
-	VINSERTF128  $0x01, X8, Y4, Y7
-	VADDPS       Y7, Y6, Y6
+	VCVTPD2PSY   Y6, X3
+	VINSERTF128  $0x01, X7, Y3, Y6
+	VMOVDQU      96(AX)(BX*1), Y7
+	VADDPS       Y6, Y7, Y6
+	VCMPPS       $0x03, Y6, Y2, Y7
+	VCMPPS       $0x03, Y5, Y4, Y8
+	VPOR         Y7, Y8, Y7
+	VMOVMSKPS    Y7, DI
+	TESTL        DI, DI
+	JZ           severalNumbers
+	VCMPPS       $0x03, Y2, Y2, Y7
+	VPOR         Y7, Y2, Y2
+	VCMPPS       $0x03, Y4, Y4, Y7
+	VPOR         Y7, Y4, Y4
+	VCMPPS       $0x03, Y5, Y5, Y7
+	VPOR         Y7, Y5, Y5
 	VCMPPS       $0x03, Y6, Y6, Y7
 	VPOR         Y7, Y6, Y6
-	VMOVDQU      Y2, (AX)(BX*1)
-	VMOVDQU      Y3, 32(AX)(BX*1)
-	VMOVDQU      Y5, 64(AX)(BX*1)
-	VMOVDQU      Y6, 96(AX)(BX*1)
-	MOVQ         SI, BX
+
+severalNumbers:
+	VMOVDQU Y2, (AX)(BX*1)
+	VMOVDQU Y4, 32(AX)(BX*1)
+	VMOVDQU Y5, 64(AX)(BX*1)
+	VMOVDQU Y6, 96(AX)(BX*1)
+	MOVQ    SI, BX
 
 severalTest:
 	LEAQ 128(BX), SI
@@ -1160,27 +1224,33 @@ severalTest:
 	JMP  singleTest
 
 single:
-	VMOVDQU      (AX)(BX*1), Y2
-	VMOVDQU      (CX)(BX*1), Y3
-	VEXTRACTF128 $0x01, Y3, X5
-	VCVTPS2PD    X5, Y5
-	VPERMILPD    $0x05, Y5, Y6
-	VMULPD       Y1, Y6, Y6
-	VMULPD       Y0, Y5, Y5
-	VADDSUBPD    Y6, Y5, Y5
-	VCVTPD2PSY   Y5, X5
-	VCVTPS2PD    X3, Y3
-	VPERMILPD    $0x05, Y3, Y6
-	VMULPD       Y1, Y6, Y6
-	VMULPD       Y0, Y3, Y3
-	VADDSUBPD    Y6, Y3, Y3
-	VCVTPD2PSY   Y3, X4
-	VINSERTF128  $0x01, X5, Y4, Y3
-	VADDPS       Y3, Y2, Y2
-	VCMPPS       $0x03, Y2, Y2, Y3
-	VPOR         Y3, Y2, Y2
-	VMOVDQU      Y2, (AX)(BX*1)
-	MOVQ         SI, BX
+	VMOVDQU      (CX)(BX*1), Y2
+	VEXTRACTF128 $0x01, Y2, X4
+	VCVTPS2PD    X4, Y4
+	VPERMILPD    $0x05, Y4, Y5
+	VMULPD       Y1, Y5, Y5
+	VMULPD       Y0, Y4, Y4
+	VADDSUBPD    Y5, Y4, Y4
+	VCVTPD2PSY   Y4, X4
+	VCVTPS2PD    X2, Y2
+	VPERMILPD    $0x05, Y2, Y5
+	VMULPD       Y1, Y5, Y5
+	VMULPD       Y0, Y2, Y2
+	VADDSUBPD    Y5, Y2, Y2
+	VCVTPD2PSY   Y2, X3
+	VINSERTF128  $0x01, X4, Y3, Y2
+	VMOVDQU      (AX)(BX*1), Y4
+	VADDPS       Y2, Y4, Y2
+	VCMPPS       $0x03, Y2, Y2, Y4
+	VMOVMSKPS    Y4, DI
+	TESTL        DI, DI
+	JZ           singleNumbers
+	VCMPPS       $0x03, Y2, Y2, Y4
+	VPOR         Y4, Y2, Y2
+
+singleNumbers:
+	VMOVDQU Y2, (AX)(BX*1)
+	MOVQ    SI, BX
 
 singleTest:
 	LEAQ 32(BX), SI
@@ -1202,47 +1272,55 @@ TEXT ·accumulateComplex128Vector(SB), NOSPLIT, $0-32
 	JMP          severalTest
 
 several:
-	VMOVDQU   (AX)(BX*1), Y2
-	VMOVDQU   (CX)(BX*1), Y3
+	VMOVDQU   (CX)(BX*1), Y2
+	VPERMILPD $0x05, Y2, Y3
+	VMULPD    Y1, Y3, Y3
+	VMULPD    Y0, Y2, Y2
+	VADDSUBPD Y3, Y2, Y2
+	VMOVDQU   (AX)(BX*1), Y3
+	VADDPD    Y2, Y3, Y2
+	VMOVDQU   32(CX)(BX*1), Y3
 	VPERMILPD $0x05, Y3, Y4
 	VMULPD    Y1, Y4, Y4
 	VMULPD    Y0, Y3, Y3
 	VADDSUBPD Y4, Y3, Y3
-	VADDPD    Y3, Y2, Y2
-	VCMPPD    $0x03, Y2, Y2, Y3
-	VPOR      Y3, Y2, Y2
-	VMOVDQU   32(AX)(BX*1), Y3
-	VMOVDQU   32(CX)(BX*1), Y4
+	VMOVDQU   32(AX)(BX*1), Y4
+	VADDPD    Y3, Y4, Y3
+	VMOVDQU   64(CX)(BX*1), Y4
 	VPERMILPD $0x05, Y4, Y5
 	VMULPD    Y1, Y5, Y5
 	VMULPD    Y0, Y4, Y4
 	VADDSUBPD Y5, Y4, Y4
-	VADDPD    Y4, Y3, Y3
-	VCMPPD    $0x03, Y3, Y3, Y4
-	VPOR      Y4, Y3, Y3
-	VMOVDQU   64(AX)(BX*1), Y4
-	VMOVDQU   64(CX)(BX*1), Y5
+	VMOVDQU   64(AX)(BX*1), Y5
+	VADDPD    Y4, Y5, Y4
+	VMOVDQU   96(CX)(BX*1), Y5
 	VPERMILPD $0x05, Y5, Y6
 	VMULPD    Y1, Y6, Y6
 	VMULPD    Y0, Y5, Y5
 	VADDSUBPD Y6, Y5, Y5
-	VADDPD    Y5, Y4, Y4
-	VCMPPD    $0x03, Y4, Y4, Y5
-	VPOR      Y5, Y4, Y4
-	VMOVDQU   96(AX)(BX*1), Y5
-	VMOVDQU   96(CX)(BX*1), Y6
-	VPERMILPD $0x05, Y6, Y7
-	VMULPD    Y1, Y7, Y7
-	VMULPD    Y0, Y6, Y6
-	VADDSUBPD Y7, Y6, Y6
-	VADDPD    Y6, Y5, Y5
+	VMOVDQU   96(AX)(BX*1), Y6
+	VADDPD    Y5, Y6, Y5
+	VCMPPD    $0x03, Y5, Y2, Y6
+	VCMPPD    $0x03, Y4, Y3, Y7
+	VPOR      Y6, Y7, Y6
+	VMOVMSKPS Y6, DI
+	TESTL     DI, DI
+	JZ        severalNumbers
+	VCMPPD    $0x03, Y2, Y2, Y6
+	VPOR      Y6, Y2, Y2
+	VCMPPD    $0x03, Y3, Y3, Y6
+	VPOR      Y6, Y3, Y3
+	VCMPPD    $0x03, Y4, Y4, Y6
+	VPOR      Y6, Y4, Y4
 	VCMPPD    $0x03, Y5, Y5, Y6
 	VPOR      Y6, Y5, Y5
-	VMOVDQU   Y2, (AX)(BX*1)
-	VMOVDQU   Y3, 32(AX)(BX*1)
-	VMOVDQU   Y4, 64(AX)(BX*1)
-	VMOVDQU   Y5, 96(AX)(BX*1)
-	MOVQ      SI, BX
+
+severalNumbers:
+	VMOVDQU Y2, (AX)(BX*1)
+	VMOVDQU Y3, 32(AX)(BX*1)
+	VMOVDQU Y4, 64(AX)(BX*1)
+	VMOVDQU Y5, 96(AX)(BX*1)
+	MOVQ    SI, BX
 
 severalTest:
 	LEAQ 128(BX), SI
@@ -1251,17 +1329,23 @@ severalTest:
 	JMP  singleTest
 
 single:
-	VMOVDQU   (AX)(BX*1), Y2
-	VMOVDQU   (CX)(BX*1), Y3
-	VPERMILPD $0x05, Y3, Y4
-	VMULPD    Y1, Y4, Y4
-	VMULPD    Y0, Y3, Y3
-	VADDSUBPD Y4, Y3, Y3
-	VADDPD    Y3, Y2, Y2
+	VMOVDQU   (CX)(BX*1), Y2
+	VPERMILPD $0x05, Y2, Y3
+	VMULPD    Y1, Y3, Y3
+	VMULPD    Y0, Y2, Y2
+	VADDSUBPD Y3, Y2, Y2
+	VMOVDQU   (AX)(BX*1), Y3
+	VADDPD    Y2, Y3, Y2
+	VCMPPD    $0x03, Y2, Y2, Y3
+	VMOVMSKPS Y3, DI
+	TESTL     DI, DI
+	JZ        singleNumbers
 	VCMPPD    $0x03, Y2, Y2, Y3
 	VPOR      Y3, Y2, Y2
-	VMOVDQU   Y2, (AX)(BX*1)
-	MOVQ      SI, BX
+
+singleNumbers:
+	VMOVDQU Y2, (AX)(BX*1)
+	MOVQ    SI, BX
 
 singleTest:
 	LEAQ 32(BX), SI

@@ -18,6 +18,10 @@ func Copy(dst, src []byte) {
 	copy(dst, src)
 }
 
+// CopyPastCache copies src to memory, and keeps it out of this core's caches where the processor allows that. The
+// slices do not overlap, and are short enough for the scheduler to wait.
+func CopyPastCache(dst, src []byte) { streamChunk(dst[:len(src)], src) }
+
 func copyLong(dst, src []byte) {
 	n := min(len(dst), len(src))
 	if baseOf(dst).within(baseOf(src), n) { // Going forwards would overwrite what is yet to be read.

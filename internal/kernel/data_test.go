@@ -19,7 +19,7 @@ func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 // edges returns the values where implementations tend to disagree, as elements of t or of its parts.
 func edges(t Type) (values [][]byte) {
-	add := func(s Scalar, size int) { values = append(values, Bytes(s[:])[:size]) }
+	add := func(s Scalar, size int) { values = append(values, s.Bytes()[:size]) }
 	switch t {
 	case Float32, Complex64:
 		for _, v := range []uint32{0, 1, 0x00800000, 0x3f800000, 0x3f800001, 0x7f7fffff, 0x7f800000, 0x7f800001, 0x7fc00123} {
@@ -46,16 +46,16 @@ func elements(r *rand.Rand, t Type, count int) []byte {
 	size := len(special[0])
 	b := make([]byte, 0, count*t.Size())
 	for len(b) < count*t.Size() {
-		s := Scalar{r.Uint64()}
+		s := Scalar{Low: r.Uint64()}
 		switch kind := r.IntN(6); {
 		case kind < 2:
-			copy(Bytes(s[:]), special[r.IntN(len(special))])
+			copy(s.Bytes(), special[r.IntN(len(special))])
 		case kind < 5 && t >= Float32 && size == 4:
 			s = ScalarOf(float32(r.NormFloat64()))
 		case kind < 5 && t >= Float32:
 			s = ScalarOf(r.NormFloat64())
 		}
-		b = append(b, Bytes(s[:])[:size]...)
+		b = append(b, s.Bytes()[:size]...)
 	}
 	return b
 }
@@ -64,7 +64,7 @@ func randomScale(r *rand.Rand, t Type) (s Scalar) {
 	if r.IntN(4) == 0 {
 		return t.One()
 	}
-	copy(Bytes(s[:]), elements(r, t, 1))
+	copy(s.Bytes(), elements(r, t, 1))
 	return s
 }
 

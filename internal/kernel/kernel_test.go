@@ -37,7 +37,7 @@ func TestTypesMatchGo(t *testing.T) {
 func checkType[T integer | float | complex64 | complex128](t *testing.T, typ Type, atomic bool) {
 	one := []T{1}
 	var want Scalar
-	size := copy(Bytes(want[:]), Bytes(one))
+	size := copy(want.Bytes(), Bytes(one))
 	if !typ.Valid() || typ.String() != fmt.Sprintf("%T", one[0]) || typ.Size() != size || typ.One() != want || typ.Atomic() != atomic {
 		t.Errorf("%v does not describe %T", typ, one[0])
 	}

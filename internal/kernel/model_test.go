@@ -43,7 +43,7 @@ func each[T any](f func(l, r T) T) Reducer {
 
 func scaled[T any](f func(d, scale, s T) T) func(dst, src []byte, scale Scalar) {
 	return func(dst, src []byte, scale Scalar) {
-		k := Slice[T](Bytes(scale[:]))[0]
+		k := Slice[T](scale.Bytes())[0]
 		each(func(d, s T) T { return f(d, k, s) })(dst, dst, src)
 	}
 }

@@ -112,7 +112,7 @@ func (op Op) String() string {
 }
 
 // Scalar holds the bytes of one element, padded with zeros.
-type Scalar [2]uint64
+type Scalar struct{ Low, High uint64 }
 
 type integer interface {
 	int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64

@@ -11,6 +11,9 @@ func ScalarOf[T any](v T) (s Scalar) {
 	return s
 }
 
+// Bytes views s.
+func (s *Scalar) Bytes() []byte { return Bytes(unsafe.Slice(s, 1)) }
+
 func valueOf[T any](s *Scalar) T { return *(*T)(unsafe.Pointer(s)) }
 
 // Bytes views s as bytes. T must have no pointers.

@@ -47,6 +47,10 @@ type Ring struct {
 	WantsRoom uint32
 	_         [124]byte
 
+	// Claim settles who stores a put that a notification carries: the receiver, or a sender that recalls it.
+	Claim uint64
+	_     [120]byte
+
 	// Boxes carry frames in both directions, in the ring of the pair's lower rank, who has both at first. A box
 	// belongs to whoever last took a frame from it, who may send its next frame there in place of a slot.
 	Boxes [2]Box

@@ -84,6 +84,11 @@ type Queue[T any] struct {
 // Len returns the number of entries.
 func (q *Queue[T]) Len() int { return q.length }
 
+// HasOlder reports whether any entry is older than e, which has been removed or stamped.
+func (q *Queue[T]) HasOlder(e *Entry[T]) bool {
+	return q.length > 0 && q.entries.Front().Value.age < e.age
+}
+
 // Stamp makes e the youngest without queueing it, so that it can be restored later.
 func (q *Queue[T]) Stamp(e *Entry[T]) {
 	q.clock++

@@ -10,8 +10,11 @@ type Inlet interface {
 	Expect(meta, a, b uint64, spins int, warm *byte) (c uint64, payload []byte, ok bool)
 	// ExpectShort is Expect for a frame with any B, which it returns. It declines a payload of more than 24 bytes.
 	ExpectShort(meta, a uint64, spins int) (b, c uint64, payload []byte, ok bool)
-	// Reply is Send for a payload of up to 24 bytes, if the frame can go in the line that the peer's last one came in.
+	// Reply is Send for a payload of up to 24 bytes, if the peer has handed this side a line to answer in.
 	// It returns where the payload lies, in memory that Deliver and Expect show the peer, or nil if it sent nothing.
-	// That memory is reused once the peer has had the frame.
-	Reply(h Header, payload []byte) []byte
+	// That memory is reused once the peer has had the frame. claim is the word that the peer's Claim returns.
+	Reply(h Header, payload []byte) (shared []byte, claim *uint64)
+	// Claim returns a shared word, zero at first, for the two sides to settle who acts on a frame of the peer's.
+	// It is valid once such a frame has come.
+	Claim() *uint64
 }

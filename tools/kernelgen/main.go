@@ -29,6 +29,9 @@ type (
 
 	// A loader emits a load of the current vector of a buffer.
 	loader func(base reg.Register) op
+
+	// A finisher emits code that amends one turn's results in place. Its labels begin with the given one.
+	finisher func(label string, results []op)
 )
 
 // precision holds the instructions for one width of float.
@@ -61,7 +64,7 @@ func main() {
 	reducer("minUint64", func(l, r op) op { return choose(greaterUnsigned(l, r), r, l) })
 	reducer("maxUint64", func(l, r op) op { return choose(greaterUnsigned(l, r), l, r) })
 	for _, p := range []precision{single, double} {
-		reducer("sum"+p.name, p.sum)
+		reducer("sum"+p.name, direct(p.add), p.canonical)
 		reducer("min"+p.name, p.extreme(p.min, or))
 		reducer("max"+p.name, p.extreme(p.max, and))
 		accumulator("accumulate"+p.name, p, p.scaler)
@@ -90,10 +93,10 @@ func write(path string) error {
 	return os.WriteFile(path, text, 0o644)
 }
 
-func reducer(name string, combine combiner) {
+func reducer(name string, combine combiner, finish ...finisher) {
 	function(name, "func(dst, left, right *byte, n int)")
 	dst, left, right := pointer("dst"), pointer("left"), pointer("right")
-	loop(dst, asm.VMOVDQU, func(load loader) op { return combine(load(left), load(right)) })
+	loop(dst, asm.VMOVDQU, func(load loader) op { return combine(load(left), load(right)) }, finish...)
 	asm.RET()
 }
 
@@ -102,7 +105,7 @@ func accumulator(name string, p precision, scaler func(scale operand.Mem) func(o
 	function(name, "func(dst, src *byte, n int, scale *[2]uint64)")
 	scaled := scaler(operand.Mem{Base: pointer("scale")})
 	dst, src := pointer("dst"), pointer("src")
-	loop(dst, asm.VMOVDQU, func(load loader) op { return p.sum(load(dst), scaled(load(src))) })
+	loop(dst, asm.VMOVDQU, func(load loader) op { return emit(p.add, scaled(load(src)), load(dst)) }, p.canonical)
 	asm.RET()
 }
 
@@ -124,7 +127,7 @@ func function(name, signature string) {
 func pointer(param string) reg.Register { return asm.Load(asm.Param(param), asm.GP64()) }
 
 // loop stores a value to each vector of dst: several at a time while they last, then single ones.
-func loop(dst reg.Register, store func(from, to op), value func(loader) op) {
+func loop(dst reg.Register, store func(from, to op), value func(loader) op, finish ...finisher) {
 	n, offset, next := asm.Load(asm.Param("n"), asm.GP64()), asm.GP64(), asm.GP64()
 	asm.XORQ(offset, offset)
 	at := func(base reg.Register, vector int) op {
@@ -137,6 +140,9 @@ func loop(dst reg.Register, store func(from, to op), value func(loader) op) {
 		results := make([]op, vectors)
 		for i := range results {
 			results[i] = value(func(base reg.Register) op { return emit(move, at(base, i)) })
+		}
+		for _, f := range finish {
+			f(label, results)
 		}
 		for i, result := range results {
 			store(result, at(dst, i))
@@ -181,9 +187,20 @@ func greaterUnsigned(l, r op) op { return emit(xor, greaterSigned(l, r), emit(xo
 // unordered sets every bit of the lanes where either operand is NaN.
 func (p precision) unordered(l, r op) op { return emit(p.compare, operand.U8(3), r, l) }
 
-func (p precision) sum(l, r op) op {
-	sum := emit(p.add, r, l)
-	return emit(or, p.unordered(sum, sum), sum)
+// canonical sets every bit of each NaN. They are rare, so it first asks whether there is any, two vectors at a time.
+func (p precision) canonical(label string, results []op) {
+	found := p.unordered(results[0], results[len(results)-1])
+	for i := 1; i+2 < len(results); i += 2 {
+		found = emit(or, found, p.unordered(results[i], results[i+1]))
+	}
+	lanes := asm.GP32()
+	asm.VMOVMSKPS(found, lanes)
+	asm.TESTL(lanes, lanes)
+	asm.JZ(operand.LabelRef(label + "Numbers"))
+	for _, r := range results {
+		or(p.unordered(r, r), r, r)
+	}
+	asm.Label(label + "Numbers")
 }
 
 // extreme is Go's min or max. Between two zeros the instruction returns a fixed operand, so it runs in both orders

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/kernel"
 	"github.com/yonder-hpc/yonder/internal/layout"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/transport"
@@ -61,7 +62,11 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 		if k.dataWritten <= heavyUse && next > heavyUse {
 			_ = unix.Madvise(k.mapping, unix.MADV_POPULATE_WRITE)
 		}
-		copy(k.data[offset:], payload)
+		if h.Meta&transport.PastCache != 0 {
+			kernel.CopyPastCache(k.data[offset:], payload)
+		} else {
+			copy(k.data[offset:], payload)
+		}
 		k.dataWritten = next
 	}
 	var slot *layout.Slot
@@ -89,14 +94,20 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 
 func (k *link) boxNext() bool { return k.boxes.nOurs > 0 && k.stamp/2%slotEvery != 0 }
 
-func (k *link) Reply(h transport.Header, payload []byte) []byte {
-	if !k.boxNext() || k.written >= k.slotLimit {
-		return nil
+func (k *link) Reply(h transport.Header, payload []byte) (shared []byte, claim *uint64) {
+	if k.boxes.nOurs == 0 || k.written >= k.slotLimit && !k.makeRoom(0) {
+		return nil, nil
 	}
-	shared := k.boxes.ours[(k.boxes.nOurs-1)&1].Inline[:len(payload)]
+	slot := k.slot(k.written)
+	if k.boxNext() {
+		slot = k.boxes.ours[(k.boxes.nOurs-1)&1]
+	}
+	shared = slot.Inline[:len(payload)]
 	k.Send(h, payload)
-	return shared
+	return shared, &k.header.Claim
 }
+
+func (k *link) Claim() *uint64 { return &k.in.header.Claim }
 
 // makeRoom reports whether there is a slot, and data up to the given position, after asking the receiver.
 func (k *link) makeRoom(data uint64) bool {

@@ -95,11 +95,16 @@ func TestExpectKeepsOrderAndRoom(t *testing.T) {
 
 func TestReplyNeedsABoxAndSharesIt(t *testing.T) {
 	lower, higher := pair(t)
-	if higher.link.Reply(numbered(9), []byte("none")) != nil {
+	reply := func(from *link, number uint64, text string) []byte {
+		shared, _ := from.Reply(numbered(number), []byte(text))
+		return shared
+	}
+	if reply(higher.link, 9, "none") != nil {
 		t.Fatal("replied without a box")
 	}
-	first, second := lower.link.Reply(numbered(1), []byte("one")), lower.link.Reply(numbered(2), []byte("two"))
-	if string(first) != "one" || string(second) != "two" || lower.link.Reply(numbered(9), []byte("none")) != nil {
+	first, claim := lower.link.Reply(numbered(1), []byte("one"))
+	second := reply(lower.link, 2, "two")
+	if string(first) != "one" || string(second) != "two" || reply(lower.link, 9, "none") != nil {
 		t.Fatalf("two boxes should take two replies and no more; they hold %q and %q", first, second)
 	}
 	lower.send(3, []byte("in a slot"))
@@ -107,7 +112,10 @@ func TestReplyNeedsABoxAndSharesIt(t *testing.T) {
 	higher.receive(1, []byte("one"))
 	higher.receive(2, []byte("TWO"))
 	higher.receive(3, []byte("in a slot"))
-	if higher.link.Reply(numbered(4), []byte("four")) == nil || string(second) != "fou" {
+	if *claim = 7; *higher.link.Claim() != 7 {
+		t.Error("the two sides have different claim words")
+	}
+	if reply(higher.link, 4, "four") == nil || string(second) != "fou" {
 		t.Fatalf("the answer did not go in the box that came last, which holds %q", second)
 	}
 	lower.receive(4, []byte("four"))

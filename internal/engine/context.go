@@ -1,4 +1,4 @@
-package yonder
+package engine
 
 import (
 	"context"
@@ -10,6 +10,6 @@ func methodsOf(ctx context.Context) uintptr { return *(*uintptr)(unsafe.Pointer(
 
 var backgroundMethods = methodsOf(context.Background())
 
-// endless reports whether ctx is context.Background, as Main's is. Asking that for its error is a fifth of the cost of
-// a one-word put.
-func endless(ctx context.Context) bool { return methodsOf(ctx) == backgroundMethods }
+// Ended reports whether ctx has. It does not ask context.Background, which Main's is: that is a fifth of the cost of a
+// one-word put.
+func Ended(ctx context.Context) bool { return methodsOf(ctx) != backgroundMethods && ctx.Err() != nil }

@@ -84,6 +84,28 @@ func (s stripeLock) unlock() {
 	}
 }
 
+// accumulateInStripe tries a contiguous accumulate that one lock covers, whose checks would otherwise take as long as
+// adding a few hundred elements. It reports false if it did nothing.
+func (r *Remote) accumulateInStripe(offset int, src []byte, t kernel.Type, scale kernel.Scalar) (done bool) {
+	stripe := uint(offset) / layout.StripeSize
+	if len(src) == 0 || !t.Valid() || (offset|len(src))&(t.Size()-1) != 0 || !r.holds(offset, len(src)) ||
+		uint(offset+len(src)-1)/layout.StripeSize != stripe {
+		return false
+	}
+	g := r.enter()
+	if g == nil {
+		return false
+	}
+	lock := &r.header.Locks[stripe%layout.Stripes]
+	if done = t.Atomic() || atomic.CompareAndSwapUint32(lock, 0, uint32(r.lane.engine.Rank()+1)); done {
+		if kernel.Accumulate(t, r.mem[offset:], src, scale); !t.Atomic() {
+			cpu.Publish32(lock, 0)
+		}
+	}
+	g.leave()
+	return done
+}
+
 // accumulateDirect returns how many of the size bytes it added.
 func (r *Remote) accumulateDirect(offset int, remote, local []byte, how *Layout, size int) (moved int) {
 	e := r.lane.engine

@@ -20,7 +20,7 @@ const (
 	frameWithdraw            // C: the id of an announced message whose send was cancelled
 
 	frameData   // A: id; C: offset
-	frameGrant  // A: id; B: bytes wanted; C: the way
+	frameGrant  // A: id; B: bytes wanted
 	frameTaken  // A: id; its loan has been read
 	frameRefuse // A: id; B: 1 if the receiver is leaving, 0 if it freed the group
 	frameCredit // A: pool; B: bytes

@@ -234,7 +234,7 @@ type peer struct {
 	lastID    uint64
 	announced map[uint64]*op
 	inbound   map[uint64]*Message
-	ways      wayCosts
+	paths     pathCosts
 
 	asked          list.List[op] // requests sent and not yet answered, in order
 	written, acked uint64

@@ -48,7 +48,6 @@ type Message struct {
 	into          []byte // where the data lands
 	folder        *folder
 	got, expected int
-	way           way
 	began         time.Duration
 	token         *atomic.Uint32
 	small         [32]byte
@@ -97,7 +96,7 @@ func (l *Lane) release(m *Message) {
 			m.from.run = nil
 		}
 		m.more, m.loan, m.receive, m.folder, m.began = 0, transport.Loan{}, nil, nil, 0
-		m.key, m.way = transport.Key{}, throughCache
+		m.key = transport.Key{}
 	}
 	m.buffered, m.held, m.into, m.got = false, false, nil, 0
 	give(&l.freeMessages, m)
@@ -219,7 +218,7 @@ func (l *Lane) accept(o *op, m *Message) {
 
 func (l *Lane) grant(m *Message) {
 	m.state, m.got = filling, 0
-	l.tell(m.from, transport.Header{Meta: frameGrant, A: m.id, B: uint64(m.expected), C: uint64(m.way)})
+	l.tell(m.from, transport.Header{Meta: frameGrant, A: m.id, B: uint64(m.expected)})
 }
 
 func envelope(payload []byte) (id uint64, size int, ok bool) {
@@ -302,13 +301,13 @@ func (l *Lane) arrived(m *Message) {
 	delete(m.from.inbound, m.id)
 	o := m.receive
 	if o == nil {
-		m.state, m.loan, m.began, m.way = whole, transport.Loan{}, 0, throughCache
+		m.state, m.loan, m.began = whole, transport.Loan{}, 0
 		return
 	}
 	if m.buffered {
 		o.fill(0, m.into)
 	} else if m.began != 0 {
-		m.from.ways.record(m, l.engine.now())
+		m.from.paths.record(m, l.engine.now())
 	}
 	l.release(m)
 	l.received(o)

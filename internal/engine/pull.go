@@ -2,61 +2,48 @@ package engine
 
 import (
 	"math/bits"
-	"slices"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
-// A way is how a long message moves within a machine. Which is fastest depends on the caches that the two cores share
-// and on whether both are running, and changes when the scheduler moves them. So each is timed, and the slower ones are
-// tried now and then.
-type way uint8
-
-const (
-	throughCache  way = iota // streamed through the ring, with both cores copying at once
-	throughMemory            // likewise, but written past the sender's cache, which a distant core is slow to read
-	pulled                   // read from the sender's memory in one copy
-	ways
-)
-
+// A long message within a machine can be streamed through the ring, with both cores copying at once, or pulled from
+// the sender's memory in one copy. Which is faster depends on the caches that the two cores share and on whether both
+// are running, and changes when the scheduler moves them. So each is timed, and the slower is tried now and then.
 const (
 	pullPiece  = 4 << 20
-	retryEvery = 32
+	retryEvery = 64
 )
 
-type wayCosts struct {
-	denied        bool
-	plain, folded [4]wayClass // by size, a factor of four apart
+type pathCosts struct {
+	denied  bool
+	classes [4]pathClass // by size, a factor of four apart
 }
 
-type wayClass struct {
-	costs [ways]float32 // time per byte; zero until tried
-	count uint32
+type pathClass struct {
+	streamed, pulled float32 // time per byte; zero until tried
+	count            uint32
 }
 
-func (c *wayCosts) class(m *Message) *wayClass {
-	classes := &c.plain
-	if m.folder != nil {
-		classes = &c.folded
+func (c *pathCosts) class(size int) *pathClass {
+	return &c.classes[min(bits.Len(uint(size)>>19)+1, 2*len(c.classes)-1)/2]
+}
+
+func (c *pathCosts) choosePull(size int) bool {
+	k := c.class(size)
+	k.count++
+	if k.count <= 4 {
+		return k.count%2 == 1 // twice each, since the first use of either faults its pages in
 	}
-	return &classes[min(bits.Len(uint(m.expected)>>19)+1, 2*len(classes)-1)/2]
+	return k.pulled < k.streamed != (k.count%retryEvery == 0)
 }
 
-// choose picks one of the first n ways.
-func (k *wayClass) choose(n uint32) way {
-	if k.count++; k.count <= 2*n {
-		return way(k.count % n) // twice each, since a first use faults pages in
+func (c *pathCosts) record(m *Message, now time.Duration) {
+	k := c.class(m.expected)
+	cost := &k.streamed
+	if m.state == pulling {
+		cost = &k.pulled
 	}
-	best := uint32(slices.Index(k.costs[:], slices.Min(k.costs[:n])))
-	if k.count%retryEvery == 0 {
-		best += 1 + k.count/retryEvery%(n-1)
-	}
-	return way(best % n)
-}
-
-func (c *wayCosts) record(m *Message, now time.Duration) {
-	cost := &c.class(m).costs[m.way]
 	// Noise only ever adds time, so believe a lower figure at once and a higher one slowly.
 	if sample := float32(now-m.began) / float32(m.expected); *cost == 0 || sample < *cost {
 		*cost = sample
@@ -68,12 +55,9 @@ func (c *wayCosts) record(m *Message, now time.Duration) {
 // fetch gets the data of an announced message that a receive has matched.
 func (l *Lane) fetch(m *Message) {
 	p := m.from
-	if m.way = throughCache; p.inlet != nil && m.expected > l.engine.cfg.EagerLimit {
-		choices := ways
-		if m.loan.Ticket == 0 || m.folder != nil || p.ways.denied {
-			choices = pulled
-		}
-		if m.way, m.began = p.ways.class(m).choose(uint32(choices)), l.engine.now(); m.way == pulled {
+	if m.loan.Ticket != 0 && m.folder == nil && m.expected > 0 && !p.paths.denied {
+		m.began = l.engine.now()
+		if p.paths.choosePull(m.expected) {
 			m.state, m.got = pulling, 0
 			l.pulls.Push(&m.node)
 			l.unsettled = true
@@ -100,7 +84,7 @@ func (l *Lane) pull(m *Message) {
 	n := min(m.expected-m.got, pullPiece)
 	if !p.lender.Read(m.loan, m.got, m.into[m.got:m.got+n]) {
 		l.pulls.Remove(&m.node)
-		p.ways.denied, m.began = true, 0
+		p.paths.denied, m.began = true, 0
 		l.grant(m)
 		return
 	}

@@ -157,6 +157,9 @@ func (r *Remote) GetStrided(offset int, dst []byte, shape kernel.Shape, mode Mod
 // Accumulate adds Scale times src to the region, atomically per element against other accumulates of the type, and
 // for 32- and 64-bit integers against atomics.
 func (r *Remote) Accumulate(offset int, src []byte, how *Layout, mode Mode) Request {
+	if len(how.Shape.Dims) == 0 && how.Shape.Block == len(src) && r.accumulateInStripe(offset, src, how.Element, how.Scale) {
+		return Request{}
+	}
 	return r.transfer(opAccumulate, offset, src, how, mode)
 }
 

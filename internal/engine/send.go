@@ -152,7 +152,7 @@ func (l *Lane) emitMessage(p *peer, o *op) bool {
 		p.credit[s.pool()] -= o.size + envelopeCost
 		o.rare, o.id, o.phase = true, p.lastID, streaming
 	}
-	return p.stream(o, transport.Header{Meta: frameData | o.header.Meta, A: o.id}, o.buf)
+	return p.stream(o, transport.Header{Meta: frameData, A: o.id}, o.buf)
 }
 
 func (l *Lane) announce(p *peer, o *op) bool {
@@ -214,9 +214,7 @@ func (l *Lane) onAnswer(p *peer, h transport.Header) {
 	case h.Meta&kindMask == frameTaken:
 		l.complete(o)
 	case h.Meta&kindMask == frameGrant:
-		if o.buf, o.phase = o.buf[:h.B], streaming; h.C == uint64(throughMemory) {
-			o.header.Meta = transport.PastCache
-		}
+		o.buf, o.phase = o.buf[:h.B], streaming
 		l.enqueue(p, o)
 	case h.B == 1:
 		l.fail(o, &fault.RankError{Rank: o.space.group.RankOf(p.rank), WorldRank: p.rank, Err: fault.ErrRankLeft})

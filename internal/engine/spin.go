@@ -22,8 +22,9 @@ const (
 	// yields crowdedYields times, since others' turns can fill that time.
 	patience      = time.Millisecond
 	crowdedYields = 32
-	// goYieldEvery spaces the calls to runtime.Gosched, each of which may wake another thread.
-	goYieldEvery = 64
+	// goYieldEvery spaces the calls to runtime.Gosched, each of which may wake another thread. On a shared core that
+	// thread takes its turn from other ranks.
+	goYieldEvery, crowdedGoYieldEvery = 64, 512
 	// hogMemory is how long a lane remembers that it shares its core with a computation.
 	hogMemory = 50 * time.Millisecond
 )
@@ -141,7 +142,7 @@ func (p *pace) noteTurn(start, end time.Duration) {
 // yield lets others have the lock, the P if any goroutine may want it, and if idle the core.
 func (l *Lane) yield(idle bool) {
 	l.yields++
-	toGoroutines := l.roused > 0 || l.inProcess || l.yields%goYieldEvery == 0
+	toGoroutines := l.roused > 0 || l.inProcess || l.yields%goYieldEvery == 0 && (!l.crowded || l.yields%crowdedGoYieldEvery == 0)
 	idle = idle && l.roused == 0
 	l.unlock()
 	if l.contended.Load() != 0 {

@@ -15,8 +15,6 @@ const (
 	// Stream marks plain bytes for offset C of some destination. If Sink.Place names that destination, the
 	// transport may deliver the frame in several pieces, adding to C the bytes that went before each.
 	Stream uint64 = 1 << 9
-	// PastCache asks a transport that copies the payload for another core to write it to memory, not to its cache.
-	PastCache uint64 = 1 << 15
 )
 
 // LaneID pairs ports: a frame sent from a port arrives at the peer's port of the same id. An id is used once.

@@ -15,7 +15,7 @@ import (
 
 const (
 	vectorBytes = 32
-	unroll      = 4
+	unroll      = 8
 )
 
 type (
@@ -24,14 +24,13 @@ type (
 	// An instruction takes its operands in the assembler's order, with the result last.
 	instruction func(...op)
 
-	// A combiner emits code that combines two vectors, and returns the register that holds the result.
+	// A combiner emits code that combines two vectors, and returns the register that holds the result. The right
+	// one is still in memory.
 	combiner func(left, right op) op
 
-	// A loader emits a load of the current vector of a buffer.
-	loader func(base reg.Register) op
+	// A locator returns where the current vector of a buffer is.
+	locator func(base reg.Register) op
 
-	// A finisher emits code that amends one turn's results in place. Its labels begin with the given one.
-	finisher func(label string, results []op)
 )
 
 // precision holds the instructions for one width of float.
@@ -59,14 +58,14 @@ func main() {
 	reducer("maxInt32", direct(asm.VPMAXSD))
 	reducer("minUint32", direct(asm.VPMINUD))
 	reducer("maxUint32", direct(asm.VPMAXUD))
-	reducer("minInt64", func(l, r op) op { return choose(greaterSigned(l, r), r, l) })
-	reducer("maxInt64", func(l, r op) op { return choose(greaterSigned(l, r), l, r) })
-	reducer("minUint64", func(l, r op) op { return choose(greaterUnsigned(l, r), r, l) })
-	reducer("maxUint64", func(l, r op) op { return choose(greaterUnsigned(l, r), l, r) })
+	reducer("minInt64", loaded(func(l, r op) op { return choose(greaterSigned(l, r), r, l) }))
+	reducer("maxInt64", loaded(func(l, r op) op { return choose(greaterSigned(l, r), l, r) }))
+	reducer("minUint64", loaded(func(l, r op) op { return choose(greaterUnsigned(l, r), r, l) }))
+	reducer("maxUint64", loaded(func(l, r op) op { return choose(greaterUnsigned(l, r), l, r) }))
 	for _, p := range []precision{single, double} {
-		reducer("sum"+p.name, direct(p.add), p.canonical)
-		reducer("min"+p.name, p.extreme(p.min, or))
-		reducer("max"+p.name, p.extreme(p.max, and))
+		p.summer()
+		reducer("min"+p.name, loaded(p.extreme(p.min, or)))
+		reducer("max"+p.name, loaded(p.extreme(p.max, and)))
 		accumulator("accumulate"+p.name, p, p.scaler)
 	}
 	accumulator("accumulateComplex64", single, complex64Scaler)
@@ -93,11 +92,19 @@ func write(path string) error {
 	return os.WriteFile(path, text, 0o644)
 }
 
-func reducer(name string, combine combiner, finish ...finisher) {
-	function(name, "func(dst, left, right *byte, n int)")
+const reducerSignature = "func(dst, left, right *byte, n int)"
+
+func reducer(name string, combine combiner) {
+	function(name, reducerSignature)
 	dst, left, right := pointer("dst"), pointer("left"), pointer("right")
-	loop(dst, asm.VMOVDQU, func(load loader) op { return combine(load(left), load(right)) }, finish...)
-	asm.RET()
+	loop("", dst, asm.VMOVDQU, func(at locator) op { return combine(emit(move, at(left)), at(right)) }, nil)
+	finish()
+}
+
+func (p precision) summer() {
+	function("sum"+p.name, reducerSignature)
+	dst, left, right := pointer("dst"), pointer("left"), pointer("right")
+	p.storeSums(dst, func(at locator) op { return emit(p.add, at(right), emit(move, at(left))) })
 }
 
 // accumulator emits dst += scale*src. The scaler loads the scale, and returns what emits one multiplication.
@@ -105,16 +112,40 @@ func accumulator(name string, p precision, scaler func(scale operand.Mem) func(o
 	function(name, "func(dst, src *byte, n int, scale *[2]uint64)")
 	scaled := scaler(operand.Mem{Base: pointer("scale")})
 	dst, src := pointer("dst"), pointer("src")
-	loop(dst, asm.VMOVDQU, func(load loader) op { return emit(p.add, scaled(load(src)), load(dst)) }, p.canonical)
-	asm.RET()
+	p.storeSums(dst, func(at locator) op { return emit(p.add, at(dst), scaled(emit(move, at(src)))) })
+}
+
+// storeSums sets every bit of each sum that is NaN. Those are rare, so the loop only notes whether there was any, two
+// vectors at a time, and a second pass mends them.
+func (p precision) storeSums(dst reg.Register, sum func(locator) op) {
+	found := asm.YMM()
+	xor(found, found, found)
+	loop("", dst, asm.VMOVDQU, sum, func(sums []op) {
+		for i := 0; i < len(sums); i += 2 {
+			or(p.unordered(sums[i], sums[min(i+1, len(sums)-1)]), found, found)
+		}
+	})
+	asm.VPTEST(found, found)
+	asm.JZ(operand.LabelRef("done"))
+	loop("mend_", dst, asm.VMOVDQU, func(at locator) op {
+		v := emit(move, at(dst))
+		return emit(or, p.unordered(v, v), v)
+	}, nil)
+	asm.Label("done")
+	finish()
 }
 
 // streamer emits a copy whose stores bypass the cache. They are weakly ordered, so it ends with a fence.
 func streamer() {
 	function("stream", "func(dst, src *byte, n int)")
 	dst, src := pointer("dst"), pointer("src")
-	loop(dst, asm.VMOVNTDQ, func(load loader) op { return load(src) })
+	loop("", dst, asm.VMOVNTDQ, func(at locator) op { return emit(move, at(src)) }, nil)
 	asm.SFENCE()
+	finish()
+}
+
+func finish() {
+	asm.VZEROUPPER()
 	asm.RET()
 }
 
@@ -126,8 +157,9 @@ func function(name, signature string) {
 
 func pointer(param string) reg.Register { return asm.Load(asm.Param(param), asm.GP64()) }
 
-// loop stores a value to each vector of dst: several at a time while they last, then single ones.
-func loop(dst reg.Register, store func(from, to op), value func(loader) op, finish ...finisher) {
+// loop stores a value to each vector of dst: several at a time while they last, then single ones. inspect, if not
+// nil, sees each turn's values.
+func loop(name string, dst reg.Register, store func(from, to op), value func(locator) op, inspect func([]op)) {
 	n, offset, next := asm.Load(asm.Param("n"), asm.GP64()), asm.GP64(), asm.GP64()
 	asm.XORQ(offset, offset)
 	at := func(base reg.Register, vector int) op {
@@ -139,13 +171,13 @@ func loop(dst reg.Register, store func(from, to op), value func(loader) op, fini
 		// All loads come first: one that follows a store to the same offset in another page may wait for it.
 		results := make([]op, vectors)
 		for i := range results {
-			results[i] = value(func(base reg.Register) op { return emit(move, at(base, i)) })
-		}
-		for _, f := range finish {
-			f(label, results)
+			results[i] = value(func(base reg.Register) op { return at(base, i) })
 		}
 		for i, result := range results {
 			store(result, at(dst, i))
+		}
+		if inspect != nil {
+			inspect(results)
 		}
 		asm.MOVQ(next, offset)
 		asm.Label(label + "Test")
@@ -153,9 +185,8 @@ func loop(dst reg.Register, store func(from, to op), value func(loader) op, fini
 		asm.CMPQ(next, n)
 		asm.JLE(operand.LabelRef(label))
 	}
-	stage("several", unroll)
-	stage("single", 1)
-	asm.VZEROUPPER()
+	stage(name+"several", unroll)
+	stage(name+"single", 1)
 }
 
 // emit gives an instruction a new register for its result.
@@ -176,6 +207,9 @@ func insert(o ...op) { asm.VINSERTF128(o[0], o[1], o[2], o[3]) }
 
 func direct(i instruction) combiner { return func(l, r op) op { return emit(i, r, l) } }
 
+// loaded is for a combiner that uses its right operand more than once.
+func loaded(c combiner) combiner { return func(l, r op) op { return c(l, emit(move, r)) } }
+
 // choose selects lanes by the top bit of mask.
 func choose(mask, ifSet, ifClear op) op { return emit(blend, mask, ifSet, ifClear) }
 
@@ -186,22 +220,6 @@ func greaterUnsigned(l, r op) op { return emit(xor, greaterSigned(l, r), emit(xo
 
 // unordered sets every bit of the lanes where either operand is NaN.
 func (p precision) unordered(l, r op) op { return emit(p.compare, operand.U8(3), r, l) }
-
-// canonical sets every bit of each NaN. They are rare, so it first asks whether there is any, two vectors at a time.
-func (p precision) canonical(label string, results []op) {
-	found := p.unordered(results[0], results[len(results)-1])
-	for i := 1; i+2 < len(results); i += 2 {
-		found = emit(or, found, p.unordered(results[i], results[i+1]))
-	}
-	lanes := asm.GP32()
-	asm.VMOVMSKPS(found, lanes)
-	asm.TESTL(lanes, lanes)
-	asm.JZ(operand.LabelRef(label + "Numbers"))
-	for _, r := range results {
-		or(p.unordered(r, r), r, r)
-	}
-	asm.Label(label + "Numbers")
-}
 
 // extreme is Go's min or max. Between two zeros the instruction returns a fixed operand, so it runs in both orders
 // and merge settles the sign.

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 	"github.com/yonder-hpc/yonder/internal/layout"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/transport"
@@ -41,6 +40,7 @@ type link struct {
 	dead, listed bool
 	lent         uint64 // a bit for each loan that is out
 	tickets      uint64
+	pieces       pieceWriter
 }
 
 func (*link) Immediate() {}
@@ -62,8 +62,8 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 		if k.dataWritten <= heavyUse && next > heavyUse {
 			_ = unix.Madvise(k.mapping, unix.MADV_POPULATE_WRITE)
 		}
-		if h.Meta&transport.PastCache != 0 {
-			kernel.CopyPastCache(k.data[offset:], payload)
+		if len(payload) >= minPiece && h.Meta&transport.Stream != 0 {
+			k.pieces.write(k.data[offset:], payload)
 		} else {
 			copy(k.data[offset:], payload)
 		}

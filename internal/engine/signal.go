@@ -14,7 +14,7 @@ import (
 const (
 	cellSize = 4
 	// glimpseEvery is how many looks at a link pass between two at the cells.
-	glimpseEvery = 4
+	glimpseEvery = 16
 )
 
 // AcceptSignals names the cells that PutSignal sets after a put to r. Whoever reads them must also poll the lane.

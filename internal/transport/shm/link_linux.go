@@ -21,8 +21,6 @@ const (
 	// heavyUse is how much a ring carries before all its pages are fetched at once, which is cheaper for both sides
 	// than a fault for each. Most rings of a big job never get there.
 	heavyUse = 16 << 10
-	// declineEvery is how many frames a caller may take through Expect before it must poll.
-	declineEvery = 128
 )
 
 // A link is the sender's side of a ring, which it makes for its first frame.
@@ -31,6 +29,8 @@ type link struct {
 	stamp                uint32 // of the next frame
 	boxes                boxes
 	written, dataWritten uint64
+	awaited              uint32 // stamp, at the last wait for an answer
+	delay                int    // before the first look for one, in delayUnits
 	// How far the sender may go, by what the receiver last reported.
 	slotLimit, dataLimit uint64
 
@@ -93,21 +93,6 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 }
 
 func (k *link) boxNext() bool { return k.boxes.nOurs > 0 && k.stamp/2%slotEvery != 0 }
-
-func (k *link) Reply(h transport.Header, payload []byte) (shared []byte, claim *uint64) {
-	if k.boxes.nOurs == 0 || k.written >= k.slotLimit && !k.makeRoom(0) {
-		return nil, nil
-	}
-	slot := k.slot(k.written)
-	if k.boxNext() {
-		slot = k.boxes.ours[(k.boxes.nOurs-1)&1]
-	}
-	shared = slot.Inline[:len(payload)]
-	k.Send(h, payload)
-	return shared, &k.header.Claim
-}
-
-func (k *link) Claim() *uint64 { return &k.in.header.Claim }
 
 // makeRoom reports whether there is a slot, and data up to the given position, after asking the receiver.
 func (k *link) makeRoom(data uint64) bool {
@@ -209,58 +194,4 @@ func (k *link) ringBell() {
 	} else if atomic.OrUint64(bellAt(p.bells, bell), 1<<bit)&layout.BellArmed != 0 {
 		t.ring(p, noteBell, bell)
 	}
-}
-
-func (k *link) Expect(meta, a, b uint64, spins int, warm *byte) (c uint64, payload []byte, ok bool) {
-	r := k.in
-	if r == nil || r.broken || r.stamp/2%declineEvery == 0 {
-		return 0, nil, false
-	}
-	slot := r.peek()
-	for ; slot == nil; slot = r.peek() {
-		if spins--; spins < 0 {
-			return 0, nil, false
-		}
-		if warm != nil {
-			cpu.Prefetch(warm)
-		}
-		cpu.Pause()
-	}
-	if slot.Header[0]&^transport.More != meta || slot.Header[1] != a || slot.Header[2] != b {
-		return 0, nil, false
-	}
-	// A frame after which the sender is due a report is left to Poll, since a report gives the payload away.
-	dataRead := r.dataRead
-	if length := atomic.LoadUint32(&slot.Length); length <= uint32(inlineSize) {
-		payload, ok = slot.Inline[:length], true
-	} else {
-		payload, dataRead, ok = r.payload(slot)
-	}
-	if !ok || (slot == r.next || dataRead != r.dataRead) && r.reportDue(r.read+1, dataRead) {
-		return 0, nil, false
-	}
-	r.consume(slot, dataRead)
-	return slot.Header[3], payload, true
-}
-
-func (k *link) ExpectShort(meta, a uint64, spins int) (b, c uint64, payload []byte, ok bool) {
-	r := k.in
-	if r == nil || r.broken || r.stamp/2%declineEvery == 0 {
-		return 0, 0, nil, false
-	}
-	for ; spins >= 0; spins-- {
-		slot := r.peek()
-		if slot == nil {
-			cpu.Pause()
-			continue
-		}
-		length := atomic.LoadUint32(&slot.Length)
-		if slot.Header[0]&^transport.More != meta || slot.Header[1] != a || length > uint32(inlineSize) ||
-			slot == r.next && r.reportDue(r.read+1, r.dataRead) {
-			break
-		}
-		r.consume(slot, r.dataRead)
-		return slot.Header[2], slot.Header[3], slot.Inline[:length], true
-	}
-	return 0, 0, nil, false
 }

@@ -112,7 +112,7 @@ func (t *Transport) Start(cards [][]byte, secret []byte) error {
 	}
 	if t.cfg.RingSize == 0 {
 		// A rank may come to have a ring from each of the others.
-		for t.cfg.RingSize = 256 << 10; t.cfg.RingSize > 32<<10 && t.cfg.RingSize*near > 1<<20; {
+		for t.cfg.RingSize = 1 << 20; t.cfg.RingSize > 32<<10 && t.cfg.RingSize*near > 2<<20; {
 			t.cfg.RingSize /= 2
 		}
 	}

@@ -58,12 +58,12 @@ const (
 func (g *Group) Run(ctx context.Context, c *Call) error {
 	l := g.lane
 	l.lock()
-	first, cancelled := 0, ctx.Err()
-	if cancelled == nil {
-		if first = g.sprint(c); first == sprinted {
-			l.unlock()
-			return nil
-		}
+	first, cancelled := 0, error(nil)
+	if Ended(ctx) {
+		cancelled = ctx.Err()
+	} else if first = g.sprint(c); first == sprinted {
+		l.unlock()
+		return nil
 	}
 	if g.start(c, first, cancelled); c.state != callEnded && !c.await(ctx, Forever) {
 		c.cancel(ctx.Err())

@@ -127,7 +127,7 @@ func (a *Array[T]) StartPut(rank, index int, src []T) Request {
 	if !a.holds(rank, index, len(src)) {
 		return failed(a.refusal(context.Background(), "put to", rank, index, len(src)))
 	}
-	return Request{core: a.parts[rank].Put(index*collective.SizeOf[T](), kernel.Bytes(src), 0)}
+	return started(a.parts[rank].Put(index*collective.SizeOf[T](), kernel.Bytes(src), 0))
 }
 
 // StartGet starts a Get. dst must be left alone until the request has been waited for.
@@ -135,7 +135,7 @@ func (a *Array[T]) StartGet(rank, index int, dst []T) Request {
 	if !a.holds(rank, index, len(dst)) {
 		return failed(a.refusal(context.Background(), "get from", rank, index, len(dst)))
 	}
-	return Request{core: a.parts[rank].Get(index*collective.SizeOf[T](), kernel.Bytes(dst), 0)}
+	return started(a.parts[rank].Get(index*collective.SizeOf[T](), kernel.Bytes(dst), 0))
 }
 
 // Flush waits until the puts and accumulates to a rank's part that have returned, or been waited for, on any goroutine

@@ -108,7 +108,7 @@ func StartSend[T any](g *Group, to, tag int, data []T) Request {
 			return failed(err)
 		}
 	}
-	return Request{core: g.messages().StartSend(to, uint64(tag), 0, kernel.Bytes(data), 0)}
+	return started(g.messages().StartSend(to, uint64(tag), 0, kernel.Bytes(data), 0))
 }
 
 // StartRecv starts a Recv. into must be left alone until the request has been waited for.
@@ -118,5 +118,5 @@ func StartRecv[T any](g *Group, from, tag int, into []T) Request {
 			return failed(err)
 		}
 	}
-	return Request{core: g.messages().StartReceive(from, uint64(tag), kernel.Bytes(into), 0), elem: collective.SizeOf[T]()}
+	return Request{engine.Sized{Request: g.messages().StartReceive(from, uint64(tag), kernel.Bytes(into), 0), Elem: collective.SizeOf[T]()}}
 }

@@ -68,3 +68,36 @@ func TestShortCutsKeepTheOrderOfMatching(t *testing.T) {
 		return err
 	})
 }
+
+func TestWaitAllChecksEachMessageOfARun(t *testing.T) {
+	const run, odd = 40, 25
+	jobtest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
+		var e expectations
+		for _, c := range []struct {
+			bytes int
+			want  error
+		}{{16, nil}, {8, nil}, {0, nil}, {12, yonder.ErrInvalid}, {24, yonder.ErrTruncated}} {
+			got, want, requests := make([]int, 2*run), make([]int, 2*run), make([]yonder.Request, run)
+			for i := range requests {
+				if want[2*i], want[2*i+1] = i, -i; world.Rank() == 1 {
+					requests[i] = yonder.StartRecv(world, 0, 0, got[2*i:2*i+2])
+				}
+			}
+			want[2*odd], want[2*odd+1] = 0, 0
+			e.is(nil, "barrier", world.Barrier(ctx))
+			if world.Rank() == 1 {
+				e.is(c.want, "wait", yonder.WaitAll(ctx, requests...))
+				e.is(nil, "data", same("messages", got, want))
+				continue
+			}
+			for i := range run {
+				if i == odd {
+					e.is(nil, "send", yonder.Send(ctx, world, 1, 0, make([]byte, c.bytes)))
+				} else {
+					e.is(nil, "send", yonder.Send(ctx, world, 1, 0, want[2*i:2*i+2]))
+				}
+			}
+		}
+		return e.err()
+	})
+}

@@ -26,7 +26,7 @@ func (a *Array[T]) GetStrided(ctx context.Context, rank, index int, dst []T, dim
 
 // StartGetStrided starts a GetStrided. dst must be left alone until the request has been waited for.
 func (a *Array[T]) StartGetStrided(rank, index int, dst []T, dims ...Dim) Request {
-	return Request{core: a.strided(context.Background(), get, rank, index, kernel.Bytes(dst), dims, kernel.Scalar{})}
+	return started(a.strided(context.Background(), get, rank, index, kernel.Bytes(dst), dims, kernel.Scalar{}))
 }
 
 // Accumulate does remote[i] += scale * src[i], atomically per element against other accumulates. It returns once src

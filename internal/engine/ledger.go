@@ -224,11 +224,11 @@ func (d *Ledger) Cancel(cause error) {
 func (l *Lane) FlushAll(ctx context.Context) error { return l.flushEach(ctx, true) }
 
 func (l *Lane) flushEach(ctx context.Context, failedToo bool) error {
-	var storage [16]Request
+	var storage [16]Sized
 	flushes := storage[:0]
 	for rank := range l.gates {
 		if gate := l.gates[rank].Load(); gate&^gateFailed != 0 && (failedToo || gate&gateFailed == 0) {
-			flushes = append(flushes, l.Flush(rank))
+			flushes = append(flushes, Sized{Request: l.Flush(rank)})
 		}
 	}
 	if len(flushes) == 0 {

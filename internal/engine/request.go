@@ -89,59 +89,6 @@ func (r Request) finish(ctx context.Context) error {
 	return err
 }
 
-// A Batch ends requests one after another. Those that follow each other on a lane share a turn at its lock, so the
-// caller must do nothing else between the first Wait and End. Its zero value is ready.
-type Batch struct {
-	held  *Lane
-	first error
-}
-
-// Wait is Request.Wait.
-func (b *Batch) Wait(ctx context.Context, r Request) {
-	if r.op != nil {
-		b.wait(ctx, r)
-	}
-}
-
-func (b *Batch) wait(ctx context.Context, r Request) {
-	o, l := r.op, r.op.lane
-	if l != b.held && l != nil {
-		_ = b.End()
-		l.lock()
-		b.held = l
-	}
-	var err error
-	switch {
-	case l == nil:
-		err = o.err
-	case o.gen == r.gen && o.waiter == nil && (o.phase == done && !o.rare && o.err == nil || l.expectReceive(o)):
-		l.recyclePlain(o)
-	default:
-		err = l.wait(ctx, r, nil)
-	}
-	if err != nil && b.first == nil {
-		b.first = err
-	}
-}
-
-// End returns the first error.
-func (b *Batch) End() error {
-	if b.held != nil {
-		b.held.unlock()
-		b.held = nil
-	}
-	return b.first
-}
-
-// WaitAll ends every request, and returns the first error.
-func WaitAll(ctx context.Context, requests []Request) error {
-	var b Batch
-	for _, r := range requests {
-		b.Wait(ctx, r)
-	}
-	return b.End()
-}
-
 func (l *Lane) wait(ctx context.Context, r Request, st *Status) error {
 	o := r.op
 	if err := r.usable(); err != nil {

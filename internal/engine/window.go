@@ -82,11 +82,11 @@ func (w *Window) Closed() bool { return w.life.closed.Load() }
 
 // Flush waits until this rank's writes have landed at every member.
 func (w *Window) Flush(ctx context.Context) error {
-	var storage [16]Request
+	var storage [16]Sized
 	flushes := storage[:0]
 	for i := range w.parts {
 		if r := &w.parts[i]; i == w.group.rank || r.gate.Load() != 0 {
-			flushes = append(flushes, r.Flush())
+			flushes = append(flushes, Sized{Request: r.Flush()})
 		}
 	}
 	return WaitAll(ctx, flushes)

@@ -41,9 +41,11 @@ func (k *link) Expect(meta, a, b uint64, spins int, warm *byte) (c uint64, paylo
 	if r == nil || r.broken || r.stamp/2%declineEvery == 0 {
 		return 0, nil, false
 	}
-	slot := k.await(spins, warm)
-	if slot == nil {
-		return 0, nil, false
+	slot := r.next
+	if k.awaited != k.stamp || atomic.LoadUint32(&slot.Stamp) != r.stamp {
+		if slot = k.await(spins, warm); slot == nil {
+			return 0, nil, false
+		}
 	}
 	if slot.Header[0]&^transport.More != meta || slot.Header[1] != a || slot.Header[2] != b {
 		return 0, nil, false

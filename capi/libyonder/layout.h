@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define YONDER_LAYOUT_VERSION 1
+#define YONDER_LAYOUT_VERSION 2
 #define YONDER_STRIPES 16
 #define YONDER_STRIPE_SIZE 65536
 

@@ -141,5 +141,7 @@ func (r *Region) storeCarried(p *peer, offset uint64, payload []byte, cell *uint
 		cpu.Publish32(cell, value)
 	}
 	cpu.Publish64(claim, ticket)
+	// The origin takes a frame that has been written over for done. On arm64 this load keeps that store behind these.
+	atomic.LoadUint64(claim)
 	return true
 }

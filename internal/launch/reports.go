@@ -58,7 +58,8 @@ func (c *coordinator) askForReports() {
 }
 
 func (c *coordinator) takeReport(from channel, m pmi.Message) {
-	if c.reports == nil {
+	// After a timeout the record stands as it was, or the first rank to be ended would close the others' open waits.
+	if c.reports == nil || c.expired && c.failure != nil {
 		return
 	}
 	if err := c.reports.Add(from.Rank, from.Job, m.Payload); err != nil && !c.reports.refused {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -57,7 +58,13 @@ func receive(ctx context.Context, world *yonder.Group, from, tag int) error {
 
 var endings = map[string]func(context.Context, *yonder.Group) error{
 	"close": func(context.Context, *yonder.Group) error { return nil },
-	"hang":  func(ctx context.Context, world *yonder.Group) error { return receive(ctx, world, 1-world.Rank(), 7) },
+	// Rank 0 outlives rank 1 when the job is ended, and so sees it fail.
+	"hang": func(ctx context.Context, world *yonder.Group) error {
+		if world.Rank() == 0 {
+			signal.Ignore(syscall.SIGTERM)
+		}
+		return receive(ctx, world, 1-world.Rank(), 7)
+	},
 	// Rank 1 is killed, and rank 0 then fails.
 	"kill": func(ctx context.Context, world *yonder.Group) error {
 		if world.Rank() == 0 {

@@ -97,7 +97,7 @@ func TestShrinkInterruptsEveryMember(t *testing.T) {
 		}
 		waits := []func() error{
 			1: func() error { _, err := yonder.Recv(ctx, world, 0, 0, []int{0}); return err },
-			2: func() error { return yonder.Send(ctx, world, 0, 0, make([]byte, 1<<20)) },
+			2: func() error { return yonder.Send(ctx, world, 0, 0, make([]byte, 2<<20)) },
 			3: func() error { return world.Barrier(ctx) },
 			4: func() error { return a.WaitNotify(ctx, 0) },
 		}

@@ -60,7 +60,7 @@ func TestDeathEndsEveryCallThatDependsOnIt(t *testing.T) {
 		calls := []func() error{
 			func() error { return errorOf(yonder.Recv(ctx, world, victim, 0, one)) },
 			func() error { return errorOf(yonder.Recv(ctx, world, yonder.AnyRank, 0, one)) },
-			func() error { return yonder.Send(ctx, world, victim, 0, make([]byte, 1<<20)) },
+			func() error { return yonder.Send(ctx, world, victim, 0, make([]byte, 2<<20)) },
 			func() error { return a.WaitNotify(ctx, 0) },
 			func() error { return world.Barrier(ctx) },
 			func() error { return errorOf(yonder.StartRecv(world, victim, 0, one).Wait(ctx)) },
@@ -164,7 +164,7 @@ func TestDeparture(t *testing.T) {
 		}
 		calls := []func() error{
 			func() error { return errorOf(yonder.Recv(ctx, world, 0, 0, one)) },
-			func() error { return yonder.Send(ctx, world, 0, 0, make([]byte, 1<<20)) },
+			func() error { return yonder.Send(ctx, world, 0, 0, make([]byte, 2<<20)) },
 			func() error { return yonder.Broadcast(ctx, world, 0, one) },
 		}
 		for i := range calls {

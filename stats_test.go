@@ -59,7 +59,7 @@ func TestStatsCountExactly(t *testing.T) {
 
 func countMessages(ctx context.Context, world *yonder.Group, peer int) error {
 	via := transportTo(world, peer)
-	const short, medium, long = 8, 70_000, 1 << 20
+	const short, medium, long = 8, 70_000, 2 << 20
 	each := [2]int64{5, 0 + 2*short + medium + long}
 	return expectCounts(world, counts{"send " + via: each, "receive " + via: each}, func() (err error) {
 		for _, size := range []int{0, short, medium, long} {

@@ -152,7 +152,7 @@ func TestACallThatOutlastsCloseBlamesNobody(t *testing.T) {
 			yondertest.Kill(world)
 			return nil
 		}
-		send := yonder.StartSend(world, 0, 0, make([]int, 40000))
+		send := yonder.StartSend(world, 0, 0, make([]int, 300000))
 		e.is(nil, "close", world.Job().Close(ctx))
 		e.is(yonder.ErrClosed, "send", second(send.Wait(ctx)))
 		return e.err()

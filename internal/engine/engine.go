@@ -71,10 +71,6 @@ func New(cfg Config) (*Engine, error) {
 	if cfg.Credit == 0 {
 		cfg.Credit = min(max(totalCredit/len(cfg.Nodes), minCredit), maxCredit)
 	}
-	if cfg.EagerLimit == 0 {
-		cfg.EagerLimit = defaultEagerLimit
-	}
-	cfg.EagerLimit = min(cfg.EagerLimit, cfg.Credit/2, maxEagerLimit)
 	e := &Engine{
 		cfg:    cfg,
 		guards: new(guards),

@@ -214,6 +214,7 @@ type peer struct {
 	out   list.List[op] // what the link had no room for, in order
 	chunk int
 	short int // the longest message that is one frame
+	eager int // and that is sent unasked
 	batch int // how much is owed when credit is returned
 	// credit is what we may still leave unmatched there, and owed what it has earned back, by pool.
 	credit, owed [2]int
@@ -267,7 +268,7 @@ func (l *Lane) meet(rank int) *peer {
 	}
 	limits := p.link.Limits()
 	p.payload, p.chunk = limits.Payload, limits.Chunk
-	p.short, p.batch = min(p.chunk, cfg.EagerLimit), cfg.Credit/4+cfg.reserve()
+	p.batch = cfg.Credit/4 + cfg.reserve()
 	p.carried.ticket = uint64(l.id.With(uint64(cfg.Rank)).With(uint64(rank))) >> 2 &^ carriedStoring
 	p.inlet, _ = p.link.(transport.Inlet)
 	p.lender, _ = p.link.(transport.Lender)
@@ -275,6 +276,8 @@ func (l *Lane) meet(rank int) *peer {
 	if p.buffers = !direct; p.buffers && rank != cfg.Rank {
 		l.pollCost = networkPollCost
 	}
+	p.eager = cfg.eagerLimit(p.buffers && rank != cfg.Rank && p.mover() == nil)
+	p.short = min(p.chunk, p.eager, maxShort)
 	l.peers[rank] = p
 	return p
 }

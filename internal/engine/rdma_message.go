@@ -15,7 +15,7 @@ const maxOffers = 64
 // offerRead appends to an announcement the key with which its receiver can read the message, if the link allows that.
 func (p *peer) offerRead(o *op, envelope []byte) []byte {
 	m := p.mover()
-	if m == nil || o.size <= p.lane.engine.cfg.EagerLimit || len(p.announced) >= maxOffers {
+	if m == nil || o.size <= p.eager || len(p.announced) >= maxOffers {
 		return envelope
 	}
 	if o.offer = m.Expose(o.buf, false); o.offer == nil {

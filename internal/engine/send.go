@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -14,6 +15,8 @@ import (
 const (
 	defaultEagerLimit = 128 << 10
 	maxEagerLimit     = 1 << (smallestBufferBits + bufferClasses - 1)
+	// maxShort is where a second frame starts to cost less than a copy out of the transport's buffer.
+	maxShort = 32 << 10
 
 	// envelopeCost is charged for each message besides its bytes: about what it takes to keep one.
 	envelopeCost = 320
@@ -22,6 +25,15 @@ const (
 	minCredit   = 64 << 10
 	maxCredit   = 4 << 20
 )
+
+// eagerLimit is higher by default on a stream, where announcing costs a round trip and gains no direct read.
+func (c *Config) eagerLimit(stream bool) int {
+	limit := defaultEagerLimit
+	if stream {
+		limit = maxEagerLimit
+	}
+	return min(cmp.Or(c.EagerLimit, limit), c.Credit/2, maxEagerLimit)
+}
 
 // StartSend starts to send data, with a word that the receiver finds in Status.Value, to a rank of the space's group.
 func (s *Space) StartSend(to int, tag, value uint64, data []byte, mode Mode) (r Request) {
@@ -106,7 +118,7 @@ func (s *Space) newSend(p *peer, tag uint64, lb label, data []byte) *op {
 }
 
 func (s *Space) affords(p *peer, size int) bool {
-	return size <= s.lane.engine.cfg.EagerLimit && size+envelopeCost <= p.credit[s.pool()]
+	return size <= p.eager && size+envelopeCost <= p.credit[s.pool()]
 }
 
 func (s *Space) header(kind, tag uint64, lb label) transport.Header {
@@ -137,7 +149,7 @@ func (l *Lane) emitMessage(p *peer, o *op) bool {
 		switch {
 		case o.mode&Synchronous != 0 || !s.affords(p, o.size):
 			return l.announce(p, o)
-		case o.size <= p.chunk:
+		case o.size <= p.short:
 			if !p.send(s.header(frameEager|o.mode.flags(), o.tag, o.label), o.buf) {
 				return false
 			}
@@ -159,7 +171,7 @@ func (l *Lane) announce(p *peer, o *op) bool {
 	o.rare = true
 	l.scratch = appendWords(l.scratch[:0], p.lastID+1, uint64(o.size))
 	lent := false
-	if p.lender != nil && o.size > l.engine.cfg.EagerLimit {
+	if p.lender != nil && o.size > p.eager {
 		if o.loan, lent = p.lender.Lend(o.buf); lent {
 			l.scratch = appendWords(l.scratch, o.loan.Ticket, o.loan.Address)
 		}
@@ -237,7 +249,7 @@ func (c *Config) reserve() int { return c.Credit / 8 }
 
 func (l *Lane) spendReserve(m *Message) {
 	p, s := m.from, m.space
-	if m.size <= l.engine.cfg.EagerLimit && p.owed[s.pool()] > 0 && s.unmatched.HasOlder(&m.entry) {
+	if m.size <= p.eager && p.owed[s.pool()] > 0 && s.unmatched.HasOlder(&m.entry) {
 		l.repay(p, s.pool(), 0)
 	}
 }

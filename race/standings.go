@@ -23,9 +23,12 @@ type standings struct {
 }
 
 type line struct {
-	row         bench.Row
-	medians     []float64 // by contestant; 0 if it did not enter
-	allocations float64   // ours
+	row     bench.Row
+	medians []float64 // by contestant; 0 if it did not enter
+	// paired is the median of each round's own ratio to the fastest peer. If the machine changes pace during a race, the
+	// two medians may fall on either side of that, while turns within one round seldom do.
+	paired      float64
+	allocations float64 // ours
 	limit       bench.Limit
 }
 
@@ -49,6 +52,10 @@ func tally(transport string, contestants []bench.Contestant, rounds [][]bench.Re
 		for _, name := range s.names {
 			l.medians = append(l.medians, over(func(r bench.Result) float64 { return r.Samples[name].Value }))
 		}
+		if best := fastest(l.medians[1:]); best != 0 {
+			peer := s.names[1+slices.Index(l.medians[1:], best)]
+			l.paired = over(func(r bench.Result) float64 { return r.Samples[peer].Value / r.Samples[s.names[0]].Value })
+		}
 		s.lines = append(s.lines, l)
 	}
 	return s
@@ -66,18 +73,20 @@ func fastest(medians []float64) float64 {
 	return slices.Min(entered)
 }
 
-// verdict rounds down, so that a ratio shown at its target has reached it.
+// roundDown makes sure that a ratio shown at its target has reached it.
+func roundDown(ratio float64) string { return fmt.Sprintf("%.2f", math.Floor(ratio*100+1e-9)/100) }
+
 func verdict(ratio, target float64) []string {
 	mark := ""
 	if ratio < target {
 		mark = "short"
 	}
-	return []string{fmt.Sprintf("%.2f", math.Floor(ratio*100+1e-9)/100), fmt.Sprint(target), mark}
+	return []string{roundDown(ratio), fmt.Sprint(target), mark}
 }
 
 // table returns the cells, headings first.
 func (s standings) table() [][]string {
-	table := [][]string{slices.Concat([]string{"row"}, s.names, []string{"machine's limit", "allocs/op", "ratio", "target", ""})}
+	table := [][]string{slices.Concat([]string{"row"}, s.names, []string{"machine's limit", "allocs/op", "paired", "ratio", "target", ""})}
 	for _, l := range s.lines {
 		cells := []string{l.row.Name}
 		for _, median := range l.medians {
@@ -87,12 +96,12 @@ func (s standings) table() [][]string {
 			}
 			cells = append(cells, cell)
 		}
-		allocations, outcome := "", make([]string, 3)
+		allocations, outcome := "", make([]string, 4)
 		if l.row.Metric == bench.Pace {
 			allocations = fmt.Sprintf("%.2f", l.allocations)
 		}
 		if ratio := l.ratio(); ratio != 0 {
-			outcome = verdict(ratio, cmp.Or(targets[s.transport][l.row.Name], defaultTarget))
+			outcome = append([]string{roundDown(l.paired)}, verdict(ratio, cmp.Or(targets[s.transport][l.row.Name], defaultTarget))...)
 		}
 		table = append(table, slices.Concat(cells, []string{l.limit.String(), allocations}, outcome))
 	}
@@ -119,7 +128,7 @@ func (s standings) growthTable() [][]string {
 
 func (s standings) writeText(w io.Writer) error {
 	text := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(text, "Over %s: medians of %d rounds. The ratio is the fastest peer's median over ours.\n\n", s.transport, s.rounds)
+	fmt.Fprintf(text, "Over %s: medians of %d rounds. The ratio is the fastest peer's median over ours; paired takes it round by round.\n\n", s.transport, s.rounds)
 	for _, table := range [][][]string{s.table(), s.growthTable()} {
 		for _, cells := range table {
 			fmt.Fprintln(text, strings.Join(cells, "\t"))

@@ -15,7 +15,7 @@ func armciRows() []Row {
 		{Name: "armci/put-rate", Shape: pair, Bytes: wordSize, setup: withARMCI(armciPutRate)},
 		{Name: "armci/put/" + sizeName(3000), Shape: pair, Bytes: 3000, Path: Remote, setup: withARMCI(armciPut)},
 		{Name: "armci/accumulate/" + sizeName(oddSize), Shape: pair, Bytes: oddSize, Path: Remote, setup: withARMCI(armciAccumulate)},
-		{Name: "armci/strided-put", Shape: pair, Bytes: 1024 * wordSize, Path: Remote, setup: withARMCI(armciStridedPut)},
+		{Name: "armci/strided-put", Shape: pair, Bytes: 1024 * wordSize, Stride: stride, Path: Remote, setup: withARMCI(armciStridedPut)},
 		{Name: "armci/lock-unlock", Shape: pair, setup: withARMCI(armciLock)},
 	}
 }

@@ -31,6 +31,8 @@ func measureLimit(row Row, network bool, budget time.Duration) (Limit, error) {
 	switch {
 	case row.Path == 0:
 		return Limit{}, nil
+	case row.Stride != 0 && !network:
+		return bareScatter(row.words(), row.Stride, budget)
 	case row.Path == Remote && !network:
 		return bareCopy(size, budget)
 	case min(runtime.NumCPU(), runtime.GOMAXPROCS(0)) < 2:
@@ -83,6 +85,20 @@ func bareCopy(size int, budget time.Duration) (Limit, error) {
 		return nil
 	})
 	return Limit{"copy", min(whole, pieces)}, errors.Join(wholeErr, piecesErr)
+}
+
+// bareScatter stores words a stride apart, within one core.
+func bareScatter(words, stride int, budget time.Duration) (Limit, error) {
+	dst := make([]uint64, words*stride)
+	each, err := timeBare(budget, func(n int) error {
+		for i := range uint64(n) {
+			for at := 0; at < len(dst); at += stride {
+				dst[at] = i
+			}
+		}
+		return nil
+	})
+	return Limit{"strided stores", each}, err
 }
 
 // bareCacheLine passes a turn back and forth in one word.

@@ -34,6 +34,7 @@ type Row struct {
 	Shape   Shape
 	Bytes   int // moved by one operation
 	Backlog int // requests left waiting while it runs
+	Stride  int // in words, at the target; 0 if it is contiguous
 	Metric  Metric
 	Path    Path
 

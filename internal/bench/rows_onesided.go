@@ -25,7 +25,7 @@ func oneSidedRows() []Row {
 		bySize(Row{Name: "accumulate", Twin: "accumulate", Shape: pair, Path: Remote, setup: accumulate},
 			oddSize, 70_000, mib),
 		[]Row{{
-			Name: "strided-put", Twin: "strided-put", Shape: pair, Bytes: 1024 * wordSize, Path: Remote, setup: stridedPut,
+			Name: "strided-put", Twin: "strided-put", Shape: pair, Bytes: 1024 * wordSize, Stride: stride, Path: Remote, setup: stridedPut,
 		}},
 	)
 }

@@ -30,7 +30,6 @@ type (
 
 	// A locator returns where the current vector of a buffer is.
 	locator func(base reg.Register) op
-
 )
 
 // precision holds the instructions for one width of float.

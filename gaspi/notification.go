@@ -61,7 +61,8 @@ func (s *session) ownCells(id SegmentID, begin, n int) (*segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	return seg, seg.checkNotifications(begin, n)
+	err = seg.checkNotifications(begin, n)
+	return seg, err
 }
 
 var errSegmentGone = fault.New(fault.ErrClosed, "the segment has been deleted, or the job is closed")

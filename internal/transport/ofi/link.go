@@ -266,7 +266,7 @@ func descriptorShortage() error {
 		if err != nil {
 			return err
 		}
-		defer unix.Close(fd)
+		defer unix.Close(fd) //nolint:gocritic // They must all be open at once.
 	}
 	return nil
 }

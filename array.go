@@ -127,7 +127,11 @@ func (a *Array[T]) StartPut(rank, index int, src []T) Request {
 	if !a.holds(rank, index, len(src)) {
 		return failed(a.refusal(context.Background(), "put to", rank, index, len(src)))
 	}
-	return started(a.parts[rank].Put(index*collective.SizeOf[T](), kernel.Bytes(src), 0))
+	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
+	if len(bytes) == 8 && part.PutWord(offset, (*[8]byte)(bytes)) {
+		return Request{}
+	}
+	return started(part.Put(offset, bytes, 0))
 }
 
 // StartGet starts a Get. dst must be left alone until the request has been waited for.
@@ -135,7 +139,11 @@ func (a *Array[T]) StartGet(rank, index int, dst []T) Request {
 	if !a.holds(rank, index, len(dst)) {
 		return failed(a.refusal(context.Background(), "get from", rank, index, len(dst)))
 	}
-	return started(a.parts[rank].Get(index*collective.SizeOf[T](), kernel.Bytes(dst), 0))
+	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(dst)
+	if len(bytes) == 8 && part.GetWord(offset, (*[8]byte)(bytes)) {
+		return Request{}
+	}
+	return started(part.Get(offset, bytes, 0))
 }
 
 // Flush waits until the puts and accumulates to a rank's part that have returned, or been waited for, on any goroutine

@@ -24,6 +24,9 @@ func failed(err error) Request { return started(engine.Failed(err)) }
 // Done. Only a receive has a Status. Waiting again returns ErrClosed, or the same result if the operation was over
 // as it started.
 func (r Request) Wait(ctx context.Context) (Status, error) {
+	if r.core.Finished() {
+		return Status{}, nil
+	}
 	st, err := r.core.Wait(ctx)
 	if r.core.Elem == 0 {
 		return Status{}, err

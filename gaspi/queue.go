@@ -17,10 +17,10 @@ type QueueID uint8
 type queue struct {
 	// mu is held for the whole of a post, and never while waiting. So a post needs no other locked instruction for
 	// its counts, and its local segment cannot be freed under it.
-	mu             cpu.Lock
-	slots          *mirror.Slots
-	posted, reaped uint64 // slots ever taken, and given back
-	counts         [transferCounters]uint64
+	mu     cpu.Lock
+	slots  *mirror.Slots
+	reaped uint64 // slots ever given back
+	counts [transferCounters]uint64
 
 	flights []flight // unfinished from landed on, oldest first
 	landed  int
@@ -86,18 +86,24 @@ func noQueue(id QueueID) error { return ErrQueue.errorf("there is no queue %d", 
 
 // take takes n slots, and reports false if there are too few.
 func (q *queue) take(n uint32) bool {
-	if q.size()+n > q.depth() {
+	slots := q.slots
+	taken := slots.Posted + n // only the lock's holder writes that
+	if taken+atomic.LoadUint32(&slots.Direct) > atomic.LoadUint32(&slots.Depth) {
 		return false
 	}
-	q.posted += uint64(n)
-	cpu.Publish32(&q.slots.Posted, uint32(q.posted-q.reaped))
+	cpu.Publish32(&slots.Posted, taken)
 	return true
 }
 
+// posted returns how many slots have ever been taken.
+func (q *queue) posted() uint64 { return q.reaped + uint64(q.slots.Posted) }
+
 // reap gives back the slots taken before posted.
 func (q *queue) reap(posted uint64) {
-	q.reaped = max(q.reaped, posted)
-	cpu.Publish32(&q.slots.Posted, uint32(q.posted-q.reaped))
+	if posted > q.reaped {
+		cpu.Publish32(&q.slots.Posted, uint32(q.posted()-posted))
+		q.reaped = posted
+	}
 	if atomic.LoadUint32(&q.slots.Direct) != 0 {
 		atomic.StoreUint32(&q.slots.Direct, 0)
 	}
@@ -149,7 +155,7 @@ func (q *queue) land() error {
 // drain is Wait on any queue, open or not.
 func (s *session) drain(q *queue, limit *deadline) error {
 	q.mu.Lock()
-	posted := q.posted
+	posted := q.posted()
 	if len(q.flights)+len(q.unflushed) > 0 {
 		if err := s.awaitFlights(q, limit); err != nil {
 			q.mu.Unlock()
@@ -201,7 +207,7 @@ func (s *session) purge(q *queue) {
 	}
 	clear(q.isUnflushed)
 	q.unflushed, q.err = q.unflushed[:0], nil
-	q.reap(q.posted)
+	q.reap(q.posted())
 	q.mu.Unlock()
 	s.lane.Recheck()
 }
@@ -232,9 +238,10 @@ func (p *Proc) Wait(queue QueueID, timeout time.Duration) error {
 		return in(operation, ErrNotInitialized)
 	}
 	q := s.queue(queue)
-	if verbosity := p.verbosity.Load(); verbosity < countTimes && q.mu.TryLock() {
-		if len(q.flights)+len(q.unflushed) == 0 && q.err == nil && q.depth() != 0 {
-			if q.reap(q.posted); verbosity >= countEvents {
+	if verbosity, slots := p.verbosity.Load(), q.slots; verbosity < countTimes && q.mu.TryLock() {
+		if len(q.flights)|len(q.unflushed) == 0 && q.err == nil && atomic.LoadUint32(&slots.Direct) == 0 && q.depth() != 0 {
+			q.reaped += uint64(slots.Posted)
+			if cpu.Publish32(&slots.Posted, 0); verbosity >= countEvents {
 				q.counts[CounterWait]++
 			}
 			q.mu.Unlock()

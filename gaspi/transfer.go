@@ -52,14 +52,14 @@ func (s *session) ends(t *Transfer, rank int, queue QueueID) (local, remote *seg
 // if the queue has no slot. A post never waits for another rank; Wait says how it went.
 func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int, queue QueueID) error {
 	s := p.live.Load()
-	if q := s.tryQueue(queue); q != nil {
-		from, to := s.own[local].Load(), s.lookup(remote, rank)
-		if from.holds(localOffset, size) && to.holds(remoteOffset, size) && s.allows(size) && q.take(1) {
+	if to := s.peek(remote, rank); to.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
+		q, from := &s.queues[queue], s.own[local].Load()
+		if from.holds(localOffset, size) && q.take(1) {
 			if p.counting() {
 				q.counts[CounterWrite]++
 				q.counts[CounterBytesWritten] += uint64(size)
 			}
-			if src := from.bytes[localOffset:][:size]; size != 8 || !to.data.PutWord(remoteOffset, (*[8]byte)(src)) {
+			if src := from.bytes[localOffset : localOffset+size]; size != 8 || !to.data.PutWord(remoteOffset, (*[8]byte)(src)) {
 				if r := to.data.Put(remoteOffset, src, 0); !r.Finished() || to.data.Unsettled() {
 					q.wrote(r, from, to.data, rank)
 				}
@@ -72,13 +72,15 @@ func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, r
 	return s.post(&batch{rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 }
 
-// tryQueue returns a locked queue, or nil if that takes more than a try. It may be called on a nil session.
-func (s *session) tryQueue(id QueueID) *queue {
-	if s == nil || id >= QueueMax || !s.queues[id].mu.TryLock() {
+// peek is lookup on a session that may be nil. Only the local end of a transfer needs the queue's lock to stay put.
+func (s *session) peek(id SegmentID, rank int) *segment {
+	if s == nil {
 		return nil
 	}
-	return &s.queues[id]
+	return s.lookup(id, rank)
 }
+
+func (s *session) tryQueue(id QueueID) bool { return id < QueueMax && s.queues[id].mu.TryLock() }
 
 // allows reports whether size is from 1 to the limit.
 func (s *session) allows(size int) bool { return uint(size-1) < uint(s.config.TransferSizeMax) }
@@ -86,14 +88,14 @@ func (s *session) allows(size int) bool { return uint(size-1) < uint(s.config.Tr
 // Read posts a copy of size bytes from a rank's segment to one of this rank's. The data is there after Wait.
 func (p *Proc) Read(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int, queue QueueID) error {
 	s := p.live.Load()
-	if q := s.tryQueue(queue); q != nil {
-		to, from := s.own[local].Load(), s.lookup(remote, rank)
-		if to.holds(localOffset, size) && from.holds(remoteOffset, size) && s.allows(size) && q.take(1) {
+	if from := s.peek(remote, rank); from.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
+		q, to := &s.queues[queue], s.own[local].Load()
+		if to.holds(localOffset, size) && q.take(1) {
 			if p.counting() {
 				q.counts[CounterRead]++
 				q.counts[CounterBytesRead] += uint64(size)
 			}
-			if dst := to.bytes[localOffset:][:size]; size != 8 || !from.data.GetWord(remoteOffset, (*[8]byte)(dst)) {
+			if dst := to.bytes[localOffset : localOffset+size]; size != 8 || !from.data.GetWord(remoteOffset, (*[8]byte)(dst)) {
 				q.track(from.data.Get(remoteOffset, dst, 0), to)
 			}
 			q.mu.Unlock()
@@ -109,11 +111,11 @@ func (p *Proc) WriteNotify(local SegmentID, localOffset, rank int, remote Segmen
 	id int, value uint32, queue QueueID,
 ) error {
 	s := p.live.Load()
-	if q := s.tryQueue(queue); q != nil {
-		from, to := s.own[local].Load(), s.lookup(remote, rank)
-		if from.holds(localOffset, size) && to.holds(remoteOffset, size) && s.allows(size) && value != 0 &&
+	if to := s.peek(remote, rank); to.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
+		q, from := &s.queues[queue], s.own[local].Load()
+		if from.holds(localOffset, size) && value != 0 &&
 			uint(id) < uint(to.cells.Size()/cellSize) && q.take(1) {
-			src := from.bytes[localOffset:][:size]
+			src := from.bytes[localOffset : localOffset+size]
 			if to.card.Polled != 0 && to.data.PutSignal(remoteOffset, src, to.cells, uint32(id), value) {
 				q.wrote(engine.Request{}, nil, to.data, rank)
 			} else if q.wrote(to.data.Put(remoteOffset, src, engine.More), from, to.data, rank) {

@@ -18,6 +18,7 @@ func oneSidedRows() []Row {
 		[]Row{
 			{Name: "put-notify", Twin: "put-notify", Shape: pair, Bytes: wordSize, Path: OneWay, setup: putNotify},
 			{Name: "get", Twin: "get", Shape: pair, Bytes: wordSize, Path: Remote, setup: get},
+			{Name: "start-get", Shape: pair, Bytes: wordSize, Path: Remote, setup: startGet},
 			{Name: "fetch-add", Twin: "fetch-add", Shape: pair, Bytes: wordSize, Path: Remote, setup: fetchAdd},
 			{Name: "put-rate", Twin: "put-rate", Shape: pair, Bytes: wordSize, setup: putRate},
 		},
@@ -87,6 +88,26 @@ func get(ctx context.Context, g *yonder.Group, _ Row) (trial, error) {
 			for i := range n {
 				index := i % window
 				if err := a.Get(ctx, target, index, word); err != nil {
+					return err
+				}
+				if want := pattern(seed, index); word[0] != want {
+					return wrongData(index, word[0], want)
+				}
+			}
+			return nil
+		},
+	}), err
+}
+
+func startGet(ctx context.Context, g *yonder.Group, _ Row) (trial, error) {
+	a, err := yonder.Alloc[uint64](ctx, g, window)
+	word := make([]uint64, 1)
+	return oneSided(g, a, trial{
+		prepare: func(seed uint64) { fill(a.Local(), seed) },
+		run: func(seed uint64, n int) error {
+			for i := range n {
+				index := i % window
+				if _, err := a.StartGet(target, index, word).Wait(ctx); err != nil {
 					return err
 				}
 				if want := pattern(seed, index); word[0] != want {

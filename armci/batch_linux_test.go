@@ -14,14 +14,24 @@ import (
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
-// segmentsSent counts the TCP segments with data that this process's open sockets have sent.
-func segmentsSent() (n int) {
+// segmentsSent counts, by descriptor, the TCP segments with data that this process's open sockets have sent.
+func segmentsSent() map[int]int {
+	counts := map[int]int{}
 	for _, entry := range must(os.ReadDir("/proc/self/fd")) {
-		if info, err := unix.GetsockoptTCPInfo(must(strconv.Atoi(entry.Name())), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-			n += int(info.Data_segs_out)
+		fd := must(strconv.Atoi(entry.Name()))
+		if info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+			counts[fd] = int(info.Data_segs_out)
 		}
 	}
-	return n
+	return counts
+}
+
+// mostSince leaves out the target's socket, which may have answered the batch's last write by now.
+func mostSince(before map[int]int) (most int) {
+	for fd, n := range segmentsSent() {
+		most = max(most, n-before[fd])
+	}
+	return most
 }
 
 func TestABatchLeavesInOneSegment(t *testing.T) {
@@ -42,7 +52,7 @@ func TestABatchLeavesInOneSegment(t *testing.T) {
 				ok(r.Fence(r.ctx, 1))
 				before := segmentsSent()
 				send()
-				least = min(least, segmentsSent()-before)
+				least = min(least, mostSince(before))
 			}
 			ok(r.Fence(r.ctx, 1))
 			return least

@@ -72,9 +72,6 @@ func (r *Remote) carry(h transport.Header, src []byte, cells *Remote) bool {
 	return sent
 }
 
-// live reports, under the lock, whether a mapped region is still there.
-func (r *Remote) live() bool { return !r.life.closed.Load() && atomic.LoadUint32(&r.header.Live) != 0 }
-
 func (p *peer) carry(r *Remote, h transport.Header, src []byte, cells *Remote) bool {
 	c := &p.carried
 	if c.pause > 0 {

@@ -273,10 +273,12 @@ func (l *Lane) meet(rank int) *peer {
 	p.inlet, _ = p.link.(transport.Inlet)
 	p.lender, _ = p.link.(transport.Lender)
 	_, direct := p.link.(transport.Immediate)
-	if p.buffers = !direct; p.buffers && rank != cfg.Rank {
+	p.buffers = !direct
+	network := p.buffers && rank != cfg.Rank
+	if network {
 		l.pollCost = networkPollCost
 	}
-	p.eager = cfg.eagerLimit(p.buffers && rank != cfg.Rank && p.mover() == nil)
+	p.eager = cfg.eagerLimit(network && p.mover() == nil)
 	p.short = min(p.chunk, p.eager, maxShort)
 	l.peers[rank] = p
 	return p

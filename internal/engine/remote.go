@@ -66,9 +66,10 @@ func (r *Remote) enter() *guard {
 
 // direct reports, under a guard, whether the mapping may be used. A region that its owner has freed reads as zeros
 // here, so it is left to frames, which get an error from the owner.
-func (r *Remote) direct() bool {
-	return !r.life.closed.Load() && r.gate.Load() == 0 && atomic.LoadUint32(&r.header.Live) != 0
-}
+func (r *Remote) direct() bool { return r.gate.Load() == 0 && r.live() }
+
+// live reports, under a guard or the lock, whether a mapped region is still there.
+func (r *Remote) live() bool { return !r.life.closed.Load() && atomic.LoadUint32(&r.header.Live) != 0 }
 
 func (r *Remote) holds(offset, n int) bool { return offset >= 0 && n <= r.size-offset }
 

@@ -4,4 +4,4 @@
 help: ## list the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
 
-include $(wildcard */*.mk)
+include $(wildcard */*.mk tools/*/*.mk)

@@ -3,10 +3,10 @@ package yonder
 import (
 	"context"
 
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
 // Op is the operator of a reduction. Min and Max follow Go's built-in functions, and do not apply to complex numbers.

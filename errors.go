@@ -1,6 +1,6 @@
 package yonder
 
-import "github.com/yonder-hpc/yonder/internal/fault"
+import "github.com/yonder-hpc/yonder/internal/base/fault"
 
 // Every error of this package wraps one of these, or the context's. Test for them with errors.Is.
 var (

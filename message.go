@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // Wildcards for a receive.

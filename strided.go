@@ -5,8 +5,8 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // Dim is one dimension of a strided transfer, innermost first: Count steps, Local and Remote elements apart.

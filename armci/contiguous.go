@@ -5,9 +5,9 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // Real is the types that reductions work on.

@@ -5,8 +5,8 @@ import (
 	"math"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // A Group is an ordered set of ranks, with its own allocations and collectives. Members call those in one order.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/armci"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 )
 
 func TestReductions(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/armci"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 )
 
 // A rank is what a test's body gets. Its checks panic, which yondertest reports with the stack.

@@ -14,8 +14,8 @@ import (
 	"github.com/yonder-hpc/yonder/armci"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 

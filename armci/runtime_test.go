@@ -13,10 +13,10 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/armci"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/join"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 

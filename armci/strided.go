@@ -6,8 +6,8 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // MaxStrideLevels is the most strides that a transfer may have on each side.

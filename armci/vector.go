@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
-	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 )
 
 // A Segment is one contiguous piece of a vector transfer, of len(Local) elements. The segments of a transfer may differ

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yonder-hpc/yonder/internal/testenv"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 func armciProgram(name string) string { return filepath.Join("testdata", "armci", name+".c") }

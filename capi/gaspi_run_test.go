@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/testenv"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 func writeScript(t *testing.T, dir, name, text string) string {

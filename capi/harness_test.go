@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/testenv"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 // scratch holds the installations, which the tests share.

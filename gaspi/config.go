@@ -1,6 +1,6 @@
 package gaspi
 
-import "github.com/yonder-hpc/yonder/internal/mirror"
+import "github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
 
 // The limits that no configuration changes.
 const (

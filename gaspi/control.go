@@ -6,9 +6,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // The orders, as tags, that a rank obeys without its program taking part.

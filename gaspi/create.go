@@ -4,11 +4,11 @@ import (
 	"math"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/memory"
-	"github.com/yonder-hpc/yonder/internal/schedule"
 )
 
 // SegmentCreate is collective: each member allocates a segment, of its own size, and registers it with the others. It

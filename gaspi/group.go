@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/collective"
-	"github.com/yonder-hpc/yonder/internal/cpu"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 

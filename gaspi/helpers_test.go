@@ -10,8 +10,8 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/gaspi"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 )
 
 const (

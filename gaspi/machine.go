@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 )
 
 // TimeGet returns the time since some moment early in this process's life. It never goes back.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/gaspi"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
-	"github.com/yonder-hpc/yonder/internal/mirror"
+	"github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 )
 
 type table struct {

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 )
 
 // messages knows the passive sends and receives under way, so that their segments can be deleted.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
 	"github.com/yonder-hpc/yonder/internal/join"
-	"github.com/yonder-hpc/yonder/internal/mirror"
 )
 
 // A Proc is one rank's GASPI. Ranks pair their Procs by the order of their calls to Init.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/gaspi"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 )
 
 func (r rank) refusesEveryCall() {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 )
 
 // Rank returns this rank's number, which is that of the job's world.

@@ -5,11 +5,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/mirror"
+	"github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
 )
 
 // A SegmentID names a segment among one rank's. The program picks it, below Config.SegmentMax.

@@ -3,7 +3,7 @@ package gaspi
 import (
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 )
 
 // A Counter names a statistic, as numbered in GPI-2. Each starts at 0 with Init. Only calls that succeed count, and a

@@ -4,10 +4,10 @@ import (
 	"context"
 	"sync"
 
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
 // An Algorithm overrides the choice by length and number of ranks. All ranks must name the same one.

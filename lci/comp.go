@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
 // A Comp is a completion object. Signal is called once for each operation that names it, perhaps by several goroutines

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/yonder-hpc/yonder"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/lci"
 	"github.com/yonder-hpc/yonder/yondertest"
 )

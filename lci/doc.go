@@ -14,8 +14,8 @@ import (
 	"fmt"
 
 	"github.com/yonder-hpc/yonder"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 )
 
 // Plain is the types that Bytes and Slice convert.

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
 )
 
 // A MatchingPolicy says what a send and a receive must agree on, besides the engine and the policy itself.

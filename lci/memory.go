@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // An MR is memory that peers can reach through one device.

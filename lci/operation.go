@@ -5,8 +5,8 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 )
 
 // An operation is a post in flight: some of the engine's requests, and what to do when they have all completed.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 )
 
 // Wildcards for a receive. They override Options.MatchingPolicy, so they match only sends whose policy leaves the same

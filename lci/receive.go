@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
 )
 
 // A receive waits in a matching engine for its message, and then perhaps for that message's data.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder"
-	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/lci"
 	"github.com/yonder-hpc/yonder/yondertest"
 )

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/yonder-hpc/yonder"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/lci"
 )
 

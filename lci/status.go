@@ -3,8 +3,8 @@ package lci
 import (
 	"fmt"
 
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // A Code says how a call was answered.

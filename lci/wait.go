@@ -6,8 +6,8 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/list"
 )
 
 // WaitOptions are the optional arguments of a wait on a completion object.

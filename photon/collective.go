@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
 // A Coll is a type of collective.

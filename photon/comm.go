@@ -5,9 +5,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 )
 
 // A Comm is a communicator: an ordered set of ranks with its own sequence of collectives.

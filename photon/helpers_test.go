@@ -12,8 +12,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/yonder-hpc/yonder"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/photon"
 )
 

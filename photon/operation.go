@@ -3,8 +3,8 @@ package photon
 import (
 	"cmp"
 
+	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/list"
 )
 
 // An operation is a put, a get or a collective, from its start until its local ID is probed.

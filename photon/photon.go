@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 	"github.com/yonder-hpc/yonder/internal/join"
-	"github.com/yonder-hpc/yonder/internal/list"
 )
 
 // Config holds a rank's limits. A zero field, or -1, picks the default.

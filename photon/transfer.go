@@ -3,9 +3,9 @@ package photon
 import (
 	"fmt"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // PutWithCompletion starts to copy src to the start of dst, a buffer of rank's, and never waits. This rank gets the

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 	"github.com/yonder-hpc/yonder/internal/join"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // An armciState lasts from the first ARMCI_Init to the last ARMCI_Finalize, which libarmci.so counts.

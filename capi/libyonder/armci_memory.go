@@ -13,8 +13,8 @@ import (
 	"unsafe"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 )
 
 // An armciExposure describes the parts of a window, in C's heap.

@@ -13,8 +13,8 @@ import (
 	"unsafe"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // By their values in armci.h.

@@ -15,7 +15,7 @@ import (
 	"unsafe"
 
 	"github.com/yonder-hpc/yonder/gaspi"
-	"github.com/yonder-hpc/yonder/internal/mirror"
+	"github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
 )
 
 var (

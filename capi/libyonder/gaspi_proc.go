@@ -15,9 +15,9 @@ import (
 	"unsafe"
 
 	"github.com/yonder-hpc/yonder/gaspi"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/gaspilog"
-	"github.com/yonder-hpc/yonder/internal/mirror"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/gaspicore/gaspilog"
+	"github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
 )
 
 // gaspiLifecycle is for configuring, starting and ending.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/yonder-hpc/yonder/internal/gaspilog"
+	"github.com/yonder-hpc/yonder/internal/gaspicore/gaspilog"
 )
 
 func main() {

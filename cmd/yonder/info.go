@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/yonder-hpc/yonder/internal/survey"
+	"github.com/yonder-hpc/yonder/internal/launch/survey"
 )
 
 func newInfoCommand() *cobra.Command {

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 )
 
 // A Group is an ordered set of ranks. One that this rank is not in can only be asked about its members, and freed.

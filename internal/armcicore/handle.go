@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // A Handle gathers any number of nonblocking transfers. Its zero value is idle. It is for one goroutine at a time, and

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // An Allocation has a part on every member of a group. Its exported fields never change.

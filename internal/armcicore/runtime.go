@@ -11,9 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // A Runtime is one rank's ARMCI. Any goroutine may use it.

@@ -7,9 +7,9 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/kernel"
 )
 
 // MaxStrideLevels is the most strides that a transfer has on each side.

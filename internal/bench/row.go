@@ -1,7 +1,7 @@
 // Package bench measures the library through its public API.
 //
 // A driver ([Round]) starts a job for each contestant and orders its ranks ([Serve]) to measure one row at a time.
-// The MPI program in race/mpi obeys the same orders, so contestants can take turns within milliseconds.
+// The MPI program in bench/mpi obeys the same orders, so contestants can take turns within milliseconds.
 package bench
 
 import (
@@ -30,7 +30,7 @@ func Rows() []Row {
 // A Row is one figure to measure.
 type Row struct {
 	Name    string
-	Twin    string // the trial of race/mpi that does the same work, if any
+	Twin    string // the trial of bench/mpi that does the same work, if any
 	Shape   Shape
 	Bytes   int // moved by one operation
 	Backlog int // requests left waiting while it runs

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 // A Session is one rank's membership of one job.

@@ -7,8 +7,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 	"github.com/yonder-hpc/yonder/internal/memory"
 )
 

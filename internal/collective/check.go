@@ -3,11 +3,11 @@ package collective
 import (
 	"fmt"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/layout"
-	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // treeLimit is the longest data for which members with a core each ask for the fewest rounds.

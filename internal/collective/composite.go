@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/layout"
-	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // Barrier returns once every member has called it.

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // NewMutexes makes a set of mutexes of which this member hosts count, which must not be negative.

@@ -3,7 +3,7 @@ package engine
 import (
 	"slices"
 
-	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 )
 
 // abort ends an op wherever it is, without waiting for a peer or touching its buffer again. It fails with err unless

@@ -4,9 +4,9 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // Word-sized integers accumulate by CPU atomics. Other types use vector code under the region's striped locks, which

@@ -10,7 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/yonder-hpc/yonder"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

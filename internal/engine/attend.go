@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 )
 
 // An Attendant is a goroutine that serves an inbox until it is rung. One of an inbox's attendants watches the lane

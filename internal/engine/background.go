@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 )
 
 const (

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
 )
 
 // Sized is a request with the size of its elements if it is a receive, and otherwise zero.

@@ -3,7 +3,7 @@ package engine
 import (
 	"math/bits"
 
-	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 )
 
 const (

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/list"
-	"github.com/yonder-hpc/yonder/internal/match"
-	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
 // A Call is one member's part in a collective. The caller fills the exported fields, and leaves them alone from Start

@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 )
 
 // catchPolls bounds Catch, which cannot be rung.

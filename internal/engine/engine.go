@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/memory"
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

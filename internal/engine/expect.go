@@ -3,9 +3,9 @@ package engine
 import (
 	"context"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/match"
-	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

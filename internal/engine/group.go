@@ -3,8 +3,8 @@ package engine
 import (
 	"slices"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 )
 
 // A Group is an ordered set of ranks on one lane, with its own messages and collectives.

@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/memory"
 )
 

@@ -3,8 +3,8 @@ package engine
 import (
 	"sync/atomic"
 
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 )
 
 // A Ledger takes over one-sided requests, so that they can be waited for by bundle, by target or all at once, from any

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

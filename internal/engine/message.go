@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/list"
-	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
 // A fate is how a rank has ended. One that has left still serves its regions, and can go on to fail.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

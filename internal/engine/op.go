@@ -3,9 +3,9 @@ package engine
 import (
 	"fmt"
 
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/list"
-	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

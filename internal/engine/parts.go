@@ -1,6 +1,6 @@
 package engine
 
-import "github.com/yonder-hpc/yonder/internal/fault"
+import "github.com/yonder-hpc/yonder/internal/base/fault"
 
 // A list of buffers travels as one message: their number, each one's length, and then their bytes.
 

@@ -3,7 +3,7 @@ package engine
 import (
 	"slices"
 
-	"github.com/yonder-hpc/yonder/internal/list"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

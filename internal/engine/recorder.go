@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/observe"
-	"github.com/yonder-hpc/yonder/internal/schedule"
 )
 
 // An observed lane counts as troubled from the start, so the fast paths of messages, notifications and collectives

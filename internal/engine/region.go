@@ -4,10 +4,10 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/layout"
-	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
 	"github.com/yonder-hpc/yonder/internal/memory"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // A Region is memory of this rank's that peers can reach on one lane.

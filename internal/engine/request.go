@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
 // A Request is an operation that has been started. The zero Request has succeeded, so starting one answers in

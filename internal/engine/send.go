@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

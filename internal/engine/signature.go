@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/match"
-	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
-	"github.com/yonder-hpc/yonder/internal/match"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
 )
 
 // Wildcards for a receive.

@@ -1,6 +1,6 @@
 package engine
 
-import "github.com/yonder-hpc/yonder/internal/schedule"
+import "github.com/yonder-hpc/yonder/internal/engine/schedule"
 
 // localBurst is how much a call copies or combines before other goroutines get a turn at the lock.
 const localBurst = 1 << 20

@@ -5,9 +5,9 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
-	"github.com/yonder-hpc/yonder/internal/list"
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 // waiting is how a lane's goroutines share the polling. One polls; the others park and hold no thread.

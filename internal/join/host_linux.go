@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yonder-hpc/yonder/internal/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 )
 
 // hostIdentity is equal for processes that can share memory: one kernel, network namespace and user.

@@ -12,12 +12,12 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 	"github.com/yonder-hpc/yonder/internal/memory"
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 // A Job is one rank's membership of a job.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
-	"github.com/yonder-hpc/yonder/internal/jobtest"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 	"github.com/yonder-hpc/yonder/yondertest"
 )

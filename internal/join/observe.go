@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
-	"github.com/yonder-hpc/yonder/internal/fault"
 	"github.com/yonder-hpc/yonder/internal/observe"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
 // Settings are what options and YONDER_* variables can change. A zero field leaves it to the variable, and then to

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/fault"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/shm"

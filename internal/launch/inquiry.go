@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 // answerTime is how long ranks get to say what they wait for.

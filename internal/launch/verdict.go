@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 const (

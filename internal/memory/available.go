@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
 // Unchecked is the largest request that is not worth the cost of asking the kernel what is available.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // A Heap gives ranks that are goroutines of one process blocks of Go memory, which the race detector watches.

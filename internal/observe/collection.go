@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/yonder-hpc/yonder/internal/fault"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
 const (

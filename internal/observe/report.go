@@ -5,7 +5,7 @@ package observe
 import (
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/schedule"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
 // A Kind is a sort of operation.

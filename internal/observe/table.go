@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 // detailedRanks is the most ranks that get a table each. More get a line each.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 // WriteTrace replaces a file with the merged timeline, in the Trace Event Format. It returns what the user should

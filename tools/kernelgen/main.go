@@ -1,4 +1,4 @@
-// Kernelgen writes the AVX2 kernels of internal/kernel. Run it with go generate ./internal/kernel.
+// Kernelgen writes the AVX2 kernels of internal/base/kernel. Run it with go generate ./internal/base/kernel.
 package main
 
 import (

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 func read(wire string) (Message, error) { return NewReader(strings.NewReader(wire)).Read() }

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
-	"github.com/yonder-hpc/yonder/internal/stuck"
+	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 type program struct {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yonder-hpc/yonder/internal/testenv"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 // TestABI has the compiler compare every value and member in abi.h with libfabric's own headers.

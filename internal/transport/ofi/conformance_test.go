@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yonder-hpc/yonder/internal/testenv"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 	"github.com/yonder-hpc/yonder/internal/transport/transporttest"

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yonder-hpc/yonder/internal/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/memory"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

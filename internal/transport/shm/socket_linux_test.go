@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yonder-hpc/yonder/internal/kernel"
-	"github.com/yonder-hpc/yonder/internal/layout"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/memory"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 func newFile(t *testing.T, size int) *memory.File {

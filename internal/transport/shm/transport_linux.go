@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yonder-hpc/yonder/internal/layout"
 	"github.com/yonder-hpc/yonder/internal/memory"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/testenv"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 // twoHosts puts each rank in a network namespace of its own, which ends with it. A cable joins their eth0, and both

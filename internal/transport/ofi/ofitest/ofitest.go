@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/testenv"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi"
 )

@@ -7,8 +7,8 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // An Array has a part on every member of a group, which the others read and write without its owner taking part.
@@ -32,14 +32,14 @@ type array struct {
 
 // Alloc is collective. Each rank gives the length of its own part, which may be 0. The memory is zeroed.
 func Alloc[T any](ctx context.Context, g *Group, n int) (*Array[T], error) {
-	element, err := collective.ElementOf[T]("alloc")
+	element, err := dtype.ElementOf[T]("alloc")
 	if err != nil {
 		return nil, err
 	}
 	if n < 0 {
 		return nil, invalid("alloc: a part cannot have %d elements", n)
 	}
-	elem := collective.SizeOf[T]()
+	elem := dtype.SizeOf[T]()
 	w, err := g.team().Alloc(ctx, element, min(n, math.MaxInt/elem)*elem)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (a *Array[T]) Put(ctx context.Context, rank, index int, src []T) error {
 	if !a.holds(rank, index, len(src)) || engine.Ended(ctx) {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
-	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
+	part, offset, bytes := &a.parts[rank], index*dtype.SizeOf[T](), kernel.Bytes(src)
 	if len(bytes) == 8 && part.PutWord(offset, (*[8]byte)(bytes)) {
 		return nil
 	}
@@ -115,7 +115,7 @@ func (a *Array[T]) Get(ctx context.Context, rank, index int, dst []T) error {
 	if !a.holds(rank, index, len(dst)) || engine.Ended(ctx) {
 		return a.refusal(ctx, "get from", rank, index, len(dst))
 	}
-	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(dst)
+	part, offset, bytes := &a.parts[rank], index*dtype.SizeOf[T](), kernel.Bytes(dst)
 	if len(bytes) == 8 && part.GetWord(offset, (*[8]byte)(bytes)) {
 		return nil
 	}
@@ -127,7 +127,7 @@ func (a *Array[T]) StartPut(rank, index int, src []T) Request {
 	if !a.holds(rank, index, len(src)) {
 		return failed(a.refusal(context.Background(), "put to", rank, index, len(src)))
 	}
-	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
+	part, offset, bytes := &a.parts[rank], index*dtype.SizeOf[T](), kernel.Bytes(src)
 	if len(bytes) == 8 && part.PutWord(offset, (*[8]byte)(bytes)) {
 		return Request{}
 	}
@@ -139,7 +139,7 @@ func (a *Array[T]) StartGet(rank, index int, dst []T) Request {
 	if !a.holds(rank, index, len(dst)) {
 		return failed(a.refusal(context.Background(), "get from", rank, index, len(dst)))
 	}
-	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(dst)
+	part, offset, bytes := &a.parts[rank], index*dtype.SizeOf[T](), kernel.Bytes(dst)
 	if len(bytes) == 8 && part.GetWord(offset, (*[8]byte)(bytes)) {
 		return Request{}
 	}
@@ -179,7 +179,7 @@ func (a *Array[T]) PutNotify(ctx context.Context, rank, index int, src []T, id i
 	if !a.holds(rank, index, len(src)) || engine.Ended(ctx) {
 		return a.refusal(ctx, "put to", rank, index, len(src))
 	}
-	part, offset, bytes := &a.parts[rank], index*collective.SizeOf[T](), kernel.Bytes(src)
+	part, offset, bytes := &a.parts[rank], index*dtype.SizeOf[T](), kernel.Bytes(src)
 	if part.PutNotify(uint16(id), offset, bytes) {
 		return nil
 	}

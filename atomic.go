@@ -3,14 +3,14 @@ package yonder
 import (
 	"context"
 
-	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // FetchAdd adds delta to one element of a rank's part, and returns its old value. It is atomic against the other
 // atomics and against Accumulate, whatever transport each caller uses. Put, Get and Local are not.
 func FetchAdd[T Word](ctx context.Context, a *Array[T], rank, index int, delta T) (T, error) {
-	if collective.SizeOf[T]() == 8 && a.holds(rank, index, 1) && !engine.Ended(ctx) {
+	if dtype.SizeOf[T]() == 8 && a.holds(rank, index, 1) && !engine.Ended(ctx) {
 		if old, ok := a.parts[rank].AddWord(index*8, uint64(delta)); ok {
 			return T(old), nil
 		}
@@ -32,15 +32,12 @@ func CompareAndSwap[T Word](ctx context.Context, a *Array[T], rank, index int, o
 	return T(held), err
 }
 
-// atomic takes the 32-bit form of the operation, and widens it to the array's elements.
+// atomic gives the operation the width of the array's elements.
 func (a *array) atomic(ctx context.Context, op engine.AtomicOp, rank, index int, operand, compare uint64) (uint64, error) {
 	if !a.holds(rank, index, 1) || ctx.Err() != nil {
 		return 0, a.refusal(ctx, "atomic on", rank, index, 1)
 	}
-	if a.elem == 8 {
-		op += engine.Add64
-	}
-	old, r := a.parts[rank].Atomic(op, index*a.elem, operand, compare, 0)
+	old, r := a.parts[rank].Atomic(op.OfWidth(a.elem), index*a.elem, operand, compare, 0)
 	if r.Finished() {
 		return old, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
@@ -32,13 +33,13 @@ func (op Op) String() string {
 }
 
 func move[T any](ctx context.Context, g *Group, kind schedule.Kind, root int, dst, src []T) error {
-	element, err := collective.ElementOf[T](kind.String())
+	element, err := dtype.ElementOf[T](kind.String())
 	if err != nil {
 		return err
 	}
 	return g.team().Run(ctx, &collective.Args{
 		Signature: engine.Signature{Kind: kind, Element: element, Root: root},
-		Elem:      collective.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
+		Elem:      dtype.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
 	})
 }
 
@@ -46,10 +47,10 @@ func reduce[T Number](ctx context.Context, g *Group, kind schedule.Kind, root in
 	if op < Sum || op > Xor {
 		return invalid("%v: there is no operator %d", kind, int(op))
 	}
-	element, _ := collective.ElementOf[T]("") // every Number passes
+	element, _ := dtype.ElementOf[T]("") // every Number passes
 	return g.team().Run(ctx, &collective.Args{
 		Signature: engine.Signature{Kind: kind, Op: kernel.Op(op), Element: element, Root: root},
-		Elem:      collective.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
+		Elem:      dtype.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
 	})
 }
 
@@ -103,7 +104,7 @@ func Alltoall[T any](ctx context.Context, g *Group, dst, src []T) error {
 // AllreduceFunc is Allreduce with the caller's operator, applied in rank order. combine must be associative, and stores
 // left ⊕ right in left. It is called on the caller's goroutine, with matching pieces of the data, and must not keep them.
 func AllreduceFunc[T any](ctx context.Context, g *Group, dst, src []T, combine func(left, right []T)) error {
-	element, err := collective.ElementOf[T]("allreduce")
+	element, err := dtype.ElementOf[T]("allreduce")
 	if err != nil {
 		return err
 	}
@@ -113,7 +114,7 @@ func AllreduceFunc[T any](ctx context.Context, g *Group, dst, src []T, combine f
 	var spare []T
 	return g.team().Run(ctx, &collective.Args{
 		Signature: engine.Signature{Kind: schedule.Allreduce, Op: engine.UserOp, Element: element},
-		Elem:      collective.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
+		Elem:      dtype.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
 		User: func(outBytes, leftBytes, rightBytes []byte) {
 			out, left, right := kernel.Slice[T](outBytes), kernel.Slice[T](leftBytes), kernel.Slice[T](rightBytes)
 			if len(out) == 0 {
@@ -132,7 +133,7 @@ func AllreduceFunc[T any](ctx context.Context, g *Group, dst, src []T, combine f
 // Exchange sends src[r] to rank r and sets dst[r] to what r sent, in dst[r]'s own memory if its capacity suffices.
 // Lengths may all differ, and the parts of src may overlap.
 func Exchange[T any](ctx context.Context, g *Group, dst, src [][]T) error {
-	element, err := collective.ElementOf[T]("exchange")
+	element, err := dtype.ElementOf[T]("exchange")
 	if err != nil {
 		return err
 	}
@@ -143,7 +144,7 @@ func Exchange[T any](ctx context.Context, g *Group, dst, src [][]T) error {
 		func(r int) []byte { return kernel.Bytes(src[r]) },
 		func(r int) []byte { return kernel.Bytes(dst[r][:cap(dst[r])]) },
 		func(r int, data []byte) {
-			if n := len(data) / collective.SizeOf[T](); n <= cap(dst[r]) {
+			if n := len(data) / dtype.SizeOf[T](); n <= cap(dst[r]) {
 				dst[r] = dst[r][:n]
 			} else {
 				dst[r] = kernel.Slice[T](data)

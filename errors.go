@@ -23,8 +23,17 @@ var (
 	ErrRankLeft = fault.ErrRankLeft
 )
 
-// RankError has the fields Rank, WorldRank and Err, and unwraps to Err, which is ErrRankFailed or ErrRankLeft.
-// Both ranks are -1 if Shrink interrupted the call with nobody dead.
-type RankError = fault.RankError
+// A RankError names the rank whose death or departure ended a call. Get it with [errors.As].
+type RankError struct {
+	// Rank is the number in the call's group. Both are -1 if Shrink interrupted the call with nobody dead.
+	Rank, WorldRank int
+	// Err is ErrRankFailed or ErrRankLeft.
+	Err error
+}
+
+func (e *RankError) Error() string { return (*fault.RankError)(e).Error() }
+
+// Unwrap returns Err.
+func (e *RankError) Unwrap() error { return e.Err }
 
 func invalid(format string, args ...any) error { return fault.New(ErrInvalid, format, args...) }

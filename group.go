@@ -2,6 +2,7 @@ package yonder
 
 import (
 	"context"
+	"unsafe"
 
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
@@ -10,21 +11,26 @@ import (
 
 // A Group is an ordered set of ranks, with its own tags and collectives. A rank is a group rank unless it is named
 // WorldRank.
-type Group join.Group
+type Group struct {
+	joined join.Group
+}
 
-func (g *Group) core() *engine.Group     { return (*join.Group)(g).Core() }
-func (g *Group) messages() *engine.Space { return (*join.Group)(g).Messages() }
-func (g *Group) team() *collective.Team  { return (*join.Group)(g).Team() }
+// groupOf converts the pointer, as package face does, so that each group has one *Group.
+func groupOf(g *join.Group) *Group { return (*Group)(unsafe.Pointer(g)) }
+
+func (g *Group) core() *engine.Group     { return g.joined.Core() }
+func (g *Group) messages() *engine.Space { return g.joined.Messages() }
+func (g *Group) team() *collective.Team  { return g.joined.Team() }
 
 func (g *Group) derive(core *engine.Group) *Group {
 	if core == nil {
 		return nil
 	}
-	return (*Group)((*join.Group)(g).Job().NewGroup(core))
+	return groupOf(g.joined.Job().NewGroup(core))
 }
 
 // Job returns the job that the group is part of.
-func (g *Group) Job() *Job { return (*Job)((*join.Group)(g).Job()) }
+func (g *Group) Job() *Job { return (*Job)(unsafe.Pointer(g.joined.Job())) }
 
 // Rank returns this rank's number in the group.
 func (g *Group) Rank() int { return g.core().Rank() }

@@ -6,8 +6,8 @@ import (
 	"math"
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // Wildcards for a receive.
@@ -22,7 +22,7 @@ func checkSend[T any](to, tag int) error {
 	if uint(tag) > maxTag {
 		return badTag("send to", to, tag)
 	}
-	_, err := collective.ElementOf[T]("send")
+	_, err := dtype.ElementOf[T]("send")
 	return err
 }
 
@@ -30,7 +30,7 @@ func checkReceive[T any](from, tag int) error {
 	if uint(tag) > maxTag && tag != AnyTag {
 		return badTag("receive from", from, tag)
 	}
-	_, err := collective.ElementOf[T]("receive")
+	_, err := dtype.ElementOf[T]("receive")
 	return err
 }
 
@@ -51,7 +51,7 @@ func ended(ctx context.Context, verb string, rank int) error {
 //
 // A send that returns the context's error sent nothing.
 func Send[T any](ctx context.Context, g *Group, to, tag int, data []T) error {
-	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
+	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
 		if err := checkSend[T](to, tag); err != nil {
 			return err
 		}
@@ -66,7 +66,7 @@ func Send[T any](ctx context.Context, g *Group, to, tag int, data []T) error {
 //
 // A receive that returns the context's error consumed nothing, though it may have written to into.
 func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status, error) {
-	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
+	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
 		if err := checkReceive[T](from, tag); err != nil {
 			return Status{}, err
 		}
@@ -76,15 +76,15 @@ func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status
 	}
 	var st engine.Status
 	err := g.messages().Receive(ctx, from, uint64(tag), kernel.Bytes(into), 0, &st)
-	if count := st.Size / collective.SizeOf[T](); err == nil && count*collective.SizeOf[T]() == st.Size {
+	if count := st.Size / dtype.SizeOf[T](); err == nil && count*dtype.SizeOf[T]() == st.Size {
 		return Status{Rank: st.Rank, Tag: int(st.Tag), Count: count}, nil
 	}
-	return statusOf(&st, collective.SizeOf[T](), err)
+	return statusOf(&st, dtype.SizeOf[T](), err)
 }
 
 // RecvAlloc is Recv into a new slice of the message's length.
 func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status, error) {
-	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
+	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
 		if err := checkReceive[T](from, tag); err != nil {
 			return nil, Status{}, err
 		}
@@ -94,7 +94,7 @@ func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status
 	}
 	var st engine.Status
 	err := g.messages().Receive(ctx, from, uint64(tag), nil, engine.Grow, &st)
-	status, err := statusOf(&st, collective.SizeOf[T](), err)
+	status, err := statusOf(&st, dtype.SizeOf[T](), err)
 	if err != nil {
 		return nil, status, err
 	}
@@ -103,7 +103,7 @@ func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status
 
 // StartSend starts a Send. data must not change until the request has been waited for.
 func StartSend[T any](g *Group, to, tag int, data []T) Request {
-	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
+	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
 		if err := checkSend[T](to, tag); err != nil {
 			return failed(err)
 		}
@@ -113,10 +113,10 @@ func StartSend[T any](g *Group, to, tag int, data []T) Request {
 
 // StartRecv starts a Recv. into must be left alone until the request has been waited for.
 func StartRecv[T any](g *Group, from, tag int, into []T) Request {
-	if uint(tag) > maxTag || collective.Known((*T)(nil)) == 0 {
+	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
 		if err := checkReceive[T](from, tag); err != nil {
 			return failed(err)
 		}
 	}
-	return Request{engine.Sized{Request: g.messages().StartReceive(from, uint64(tag), kernel.Bytes(into), 0), Elem: collective.SizeOf[T]()}}
+	return Request{engine.Sized{Request: g.messages().StartReceive(from, uint64(tag), kernel.Bytes(into), 0), Elem: dtype.SizeOf[T]()}}
 }

@@ -22,14 +22,14 @@ type Stat struct {
 // WithStats makes this rank count its operations for [Job.Stats], which slows them a little. So do YONDER_STATS=on and
 // yonder run --stats, which also print the counts when the job ends.
 func WithStats() Option {
-	return Option(join.NewOption(func(s *join.Settings) { s.Count = true }))
+	return Option{join.NewOption(func(s *join.Settings) { s.Count = true })}
 }
 
 // Stats returns what this rank has done since it joined, through every interface, in a fixed order. It may be called
 // at any time, after Close too. It returns nil unless the rank counts: see [WithStats].
 func (j *Job) Stats() []Stat {
 	var stats []Stat
-	for _, c := range (*join.Job)(j).Counters() {
+	for _, c := range j.core.Counters() {
 		stats = append(stats, Stat{c.Kind.String(), c.Transport, c.Operations, c.Bytes, c.Waiting})
 	}
 	return stats

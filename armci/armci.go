@@ -16,7 +16,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 )
 
 // A Runtime is one rank's ARMCI, from Init to Finalize.
@@ -30,7 +30,7 @@ func Init(ctx context.Context, job *yonder.Job) (*Runtime, error) {
 	if job == nil {
 		return nil, armcicore.Invalid("init: the job is nil")
 	}
-	rt, err := armcicore.Init(ctx, (*join.Job)(job).Engine())
+	rt, err := armcicore.Init(ctx, face.Core(job).Engine())
 	return (*Runtime)(rt), err
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // Real is the types that reductions work on.
@@ -52,7 +52,7 @@ func Acc[T Addend](ctx context.Context, scale T, src []T, dst Ptr[T]) error {
 	}
 	bytes := kernel.Bytes(src)
 	var how engine.Layout // A literal would be built aside and copied, which stalls.
-	how.Shape.Block, how.Element, how.Scale = len(bytes), collective.NumberOf[T](), kernel.ScalarOf(scale)
+	how.Shape.Block, how.Element, how.Scale = len(bytes), dtype.NumberOf[T](), kernel.ScalarOf(scale)
 	return dst.part.Remote.Accumulate(dst.offset, bytes, &how, 0).Finish(ctx)
 }
 
@@ -87,12 +87,12 @@ func PutValue[T yonder.Number](ctx context.Context, value T, dst Ptr[T]) error {
 	if dst.part == nil || engine.Ended(ctx) {
 		return refusal(ctx, "put to", dst.part)
 	}
-	return dst.part.PutValue(ctx, dst.offset, kernel.ScalarOf(value), collective.SizeOf[T]())
+	return dst.part.PutValue(ctx, dst.offset, kernel.ScalarOf(value), dtype.SizeOf[T]())
 }
 
 // NbPutValue starts a PutValue.
 func NbPutValue[T yonder.Number](value T, dst Ptr[T], handle *Handle) error {
-	return handle.core().StartPutValue(dst.part, dst.offset, kernel.ScalarOf(value), collective.SizeOf[T]())
+	return handle.core().StartPutValue(dst.part, dst.offset, kernel.ScalarOf(value), dtype.SizeOf[T]())
 }
 
 // GetValue is Get for one value.
@@ -100,35 +100,31 @@ func GetValue[T yonder.Number](ctx context.Context, src Ptr[T]) (T, error) {
 	if src.part == nil || engine.Ended(ctx) {
 		return 0, refusal(ctx, "get from", src.part)
 	}
-	value, err := src.part.GetValue(ctx, src.offset, collective.SizeOf[T]())
+	value, err := src.part.GetValue(ctx, src.offset, dtype.SizeOf[T]())
 	return kernel.Slice[T](value.Bytes())[0], err
 }
 
 // FetchAdd adds delta to a word, and returns its old value. It is atomic against FetchAdd, Swap and accumulates of the
 // same width, but not against puts, gets or the owner's own accesses.
 func FetchAdd[T yonder.Word](ctx context.Context, p Ptr[T], delta T) (T, error) {
-	if collective.SizeOf[T]() == 8 && p.part != nil && !engine.Ended(ctx) {
+	if dtype.SizeOf[T]() == 8 && p.part != nil && !engine.Ended(ctx) {
 		if old, ok := p.part.Remote.AddWord(p.offset, uint64(delta)); ok {
 			return T(old), nil
 		}
 	}
-	old, err := rmw(ctx, engine.Add32, p.part, p.offset, collective.SizeOf[T](), uint64(delta))
+	old, err := rmw(ctx, engine.Add32, p.part, p.offset, dtype.SizeOf[T](), uint64(delta))
 	return T(old), err
 }
 
 // Swap stores value in a word, and returns its old value. It is atomic as FetchAdd is.
 func Swap[T yonder.Word](ctx context.Context, p Ptr[T], value T) (T, error) {
-	old, err := rmw(ctx, engine.Swap32, p.part, p.offset, collective.SizeOf[T](), uint64(value))
+	old, err := rmw(ctx, engine.Swap32, p.part, p.offset, dtype.SizeOf[T](), uint64(value))
 	return T(old), err
 }
 
-// rmw takes the 32-bit form of the operation, and widens it if need be.
 func rmw(ctx context.Context, op engine.AtomicOp, part *armcicore.Part, offset, width int, operand uint64) (uint64, error) {
 	if part == nil || engine.Ended(ctx) {
 		return 0, refusal(ctx, "atomic on", part)
 	}
-	if width == 8 {
-		op += engine.Add64
-	}
-	return part.Rmw(ctx, op, offset, operand)
+	return part.Rmw(ctx, op.OfWidth(width), offset, operand)
 }

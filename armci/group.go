@@ -6,7 +6,7 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/collective"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // A Group is an ordered set of ranks, with its own allocations and collectives. Members call those in one order.
@@ -77,7 +77,7 @@ const (
 
 // Bcast copies the data of root, a world rank, to every other member's.
 func Bcast[T any](ctx context.Context, g *Group, data []T, root int) error {
-	if _, err := collective.ElementOf[T]("broadcast"); err != nil {
+	if _, err := dtype.ElementOf[T]("broadcast"); err != nil {
 		return err
 	}
 	return g.core().Broadcast(ctx, kernel.Bytes(data), root)
@@ -104,7 +104,7 @@ func checkMessage[T any](tag int) error {
 	if uint(tag) > math.MaxInt32 {
 		return armcicore.Invalid("tag %d is outside 0 to %d", tag, math.MaxInt32)
 	}
-	_, err := collective.ElementOf[T]("message")
+	_, err := dtype.ElementOf[T]("message")
 	return err
 }
 
@@ -123,8 +123,8 @@ func Recv[T any](ctx context.Context, rt *Runtime, tag int, into []T, from int) 
 		return 0, 0, err
 	}
 	sender, size, err := rt.core().Receive(ctx, from, uint32(tag), kernel.Bytes(into))
-	if err == nil && size%collective.SizeOf[T]() != 0 {
-		err = armcicore.Invalid("receive from rank %d, tag %d: %d bytes are not whole elements of %d", sender, tag, size, collective.SizeOf[T]())
+	if err == nil && size%dtype.SizeOf[T]() != 0 {
+		err = armcicore.Invalid("receive from rank %d, tag %d: %d bytes are not whole elements of %d", sender, tag, size, dtype.SizeOf[T]())
 	}
-	return size / collective.SizeOf[T](), sender, err
+	return size / dtype.SizeOf[T](), sender, err
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/collective"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/memory"
 )
 
@@ -20,11 +20,11 @@ func Malloc[T any](ctx context.Context, g *Group, n int) (*Allocation[T], error)
 	if n < 0 {
 		return nil, armcicore.Invalid("malloc: a part cannot have %d elements", n)
 	}
-	element, err := collective.ElementOf[T]("malloc")
+	element, err := dtype.ElementOf[T]("malloc")
 	if err != nil {
 		return nil, err
 	}
-	core, err := g.core().Malloc(ctx, element, armcicore.Scaled(n, collective.SizeOf[T]()))
+	core, err := g.core().Malloc(ctx, element, armcicore.Scaled(n, dtype.SizeOf[T]()))
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func MallocLocal[T yonder.Number](n int) ([]T, error) {
 	if n < 0 {
 		return nil, armcicore.Invalid("malloc: a slice cannot have %d elements", n)
 	}
-	if err := memory.Check(armcicore.Scaled(n, collective.SizeOf[T]())); err != nil {
+	if err := memory.Check(armcicore.Scaled(n, dtype.SizeOf[T]())); err != nil {
 		return nil, fmt.Errorf("malloc: %w", err)
 	}
 	return make([]T, n), nil
@@ -75,7 +75,7 @@ const far = 1 << 58
 
 // Add returns the address n elements further on, or back if n is negative.
 func (p Ptr[T]) Add(n int) Ptr[T] {
-	size := collective.SizeOf[T]()
+	size := dtype.SizeOf[T]()
 	if reach := far / max(size, 1); uint(n+reach) >= uint(2*reach) || uint(p.offset+far) >= 2*far {
 		return Ptr[T]{p.part, far}
 	}
@@ -91,14 +91,14 @@ func (p Ptr[T]) Rank() int {
 }
 
 // Offset returns the number of elements between the start of the part and p.
-func (p Ptr[T]) Offset() int { return p.offset / collective.SizeOf[T]() }
+func (p Ptr[T]) Offset() int { return p.offset / dtype.SizeOf[T]() }
 
 // Len returns the number of elements from p to the end of the part, or 0 if p is outside it.
 func (p Ptr[T]) Len() int {
 	if p.part == nil || p.offset < 0 {
 		return 0
 	}
-	return max(p.part.Remote.Size()-p.offset, 0) / collective.SizeOf[T]()
+	return max(p.part.Remote.Size()-p.offset, 0) / dtype.SizeOf[T]()
 }
 
 // Cast returns the same address, as that of a number, for an allocation that holds several types.

@@ -7,7 +7,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/collective"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // MaxStrideLevels is the most strides that a transfer may have on each side.
@@ -17,7 +17,7 @@ func putting() armcicore.Action { return armcicore.Action{Kind: armcicore.Put} }
 func getting() armcicore.Action { return armcicore.Action{Kind: armcicore.Get} }
 
 func adding[T Addend](scale T) armcicore.Action {
-	return armcicore.Action{Kind: armcicore.Accumulate, Element: collective.NumberOf[T](), Scale: kernel.ScalarOf(scale)}
+	return armcicore.Action{Kind: armcicore.Accumulate, Element: dtype.NumberOf[T](), Scale: kernel.ScalarOf(scale)}
 }
 
 func blockingStrided[T any](ctx context.Context, action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int) error {
@@ -25,7 +25,7 @@ func blockingStrided[T any](ctx context.Context, action armcicore.Action, local 
 		return refusal(ctx, action.Kind.String(), remote.part)
 	}
 	var storage [MaxStrideLevels]kernel.Dim
-	shape, err := armcicore.ShapeOf(&storage, collective.SizeOf[T](), count, dstStride, srcStride)
+	shape, err := armcicore.ShapeOf(&storage, dtype.SizeOf[T](), count, dstStride, srcStride)
 	if err != nil {
 		return fmt.Errorf("%v rank %d: %w", action.Kind, remote.Rank(), err)
 	}
@@ -34,7 +34,7 @@ func blockingStrided[T any](ctx context.Context, action armcicore.Action, local 
 
 func nonblockingStrided[T any](action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int, handle *Handle) error {
 	var storage [MaxStrideLevels]kernel.Dim
-	shape, err := armcicore.ShapeOf(&storage, collective.SizeOf[T](), count, dstStride, srcStride)
+	shape, err := armcicore.ShapeOf(&storage, dtype.SizeOf[T](), count, dstStride, srcStride)
 	if err != nil {
 		return fmt.Errorf("%v rank %d: %w", action.Kind, remote.Rank(), err)
 	}
@@ -80,7 +80,7 @@ func PutSFlag[T any](ctx context.Context, src []T, srcStride []int, dst Ptr[T], 
 		return refusal(ctx, "put to", dst.part)
 	}
 	var storage [MaxStrideLevels]kernel.Dim
-	shape, err := armcicore.ShapeOf(&storage, collective.SizeOf[T](), count, dstStride, srcStride)
+	shape, err := armcicore.ShapeOf(&storage, dtype.SizeOf[T](), count, dstStride, srcStride)
 	if err != nil {
 		return fmt.Errorf("put to rank %d: %w", dst.part.Rank, err)
 	}
@@ -99,7 +99,7 @@ func ReadStrided[T yonder.Number](dst []T, stride, count []int, packed []T) erro
 
 func repack[T yonder.Number](strided []T, stride, count []int, packed []T, unpack bool) error {
 	var storage [MaxStrideLevels]kernel.Dim
-	shape, err := armcicore.ShapeOf(&storage, collective.SizeOf[T](), count, stride, stride)
+	shape, err := armcicore.ShapeOf(&storage, dtype.SizeOf[T](), count, stride, stride)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
@@ -143,10 +144,10 @@ func Allreduce[T Number](p *Proc, dst, src []T, op Op, group GroupID, timeout ti
 		g.leave()
 		return in(operation, ErrFailed.errorf("there is no operator %d", op))
 	}
-	element, _ := collective.ElementOf[T]("") // every Number passes
+	element, _ := dtype.ElementOf[T]("") // every Number passes
 	args := collective.Args{
 		Signature: engine.Signature{Kind: schedule.Allreduce, Op: kernelOps[op], Element: element},
-		Elem:      collective.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
+		Elem:      dtype.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
 	}
 	if timeout != Block || g.pending.kind != 0 {
 		err = s.reduce(g, &args, timeout)
@@ -164,7 +165,7 @@ func Allreduce[T Number](p *Proc, dst, src []T, op Op, group GroupID, timeout ti
 func AllreduceUser[T any](p *Proc, dst, src []T, op func(result, left, right []T) error, group GroupID,
 	timeout time.Duration,
 ) error {
-	if _, err := collective.ElementOf[T]("allreduce"); err != nil {
+	if _, err := dtype.ElementOf[T]("allreduce"); err != nil {
 		return ErrFailed.wrap(err)
 	}
 	var onBytes func(result, left, right []byte) error
@@ -200,7 +201,7 @@ func (p *Proc) AllreduceBytes(dst, src []byte, elementSize int, op func(result, 
 	}
 	// The vector counts as one element, so that no algorithm cuts it up.
 	return in(operation, s.reduce(g, &collective.Args{
-		Signature: engine.Signature{Kind: schedule.Allreduce, Op: engine.UserOp, Element: engine.Opaque(len(src))},
+		Signature: engine.Signature{Kind: schedule.Allreduce, Op: engine.UserOp, Element: dtype.Opaque(len(src))},
 		Elem:      max(len(src), 1), Dst: dst, Src: src, User: r.reduce,
 	}, timeout))
 }

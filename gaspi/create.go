@@ -7,6 +7,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/memory"
 )
@@ -123,7 +124,7 @@ func (s *session) advance(g *group, c *creation, limit *deadline) (err error) {
 func startSharing[T any](g *group, mine T) ([]T, error) {
 	all, src := make([]T, len(g.members)), kernel.Bytes([]T{mine})
 	return all, g.team.Start(&g.job, &collective.Args{
-		Signature: engine.Signature{Kind: schedule.Allgather, Purpose: engine.ForAlloc, Element: engine.Number(kernel.Uint8)},
+		Signature: engine.Signature{Kind: schedule.Allgather, Purpose: engine.ForAlloc, Element: dtype.Number(kernel.Uint8)},
 		Elem:      len(src), Dst: kernel.Bytes(all), Src: src,
 	})
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/gaspi"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 )
 
@@ -142,7 +142,7 @@ func poll(call func() error) error {
 
 // asleep returns once n goroutines of this rank have given up polling.
 func (r rank) asleep(n int) {
-	for e := (*join.Job)(r.world.Job()).Engine(); len(e.Waits()) < n; {
+	for e := face.Core(r.world.Job()).Engine(); len(e.Waits()) < n; {
 		time.Sleep(time.Millisecond)
 	}
 }

@@ -29,7 +29,8 @@ func TestMirrorSharesSegmentsAndSlots(t *testing.T) {
 		equal(len(m.shown), 2)
 		own := m.shown[[2]int{4, r.me}]
 		equal(&own.Data.Mapped()[0] == &get(r.Segment(4))[0], true)
-		gate, watchers := own.Cells.Words()
+		exposed := own.Cells.Expose()
+		gate, watchers := exposed.Gate, &exposed.Header.Watchers
 		equal([]uint32{gate.Load(), atomic.LoadUint32(watchers)}, []uint32{0, 0})
 
 		slots := &m.slots[0]

@@ -89,7 +89,7 @@ func (p *Proc) NotifyWaitsome(segment SegmentID, begin, n int, timeout time.Dura
 	}
 	began := p.stopwatch()
 	if timeout > 0 && n <= fewCells {
-		if id = seg.dataRegion.Glimpse(begin, begin+n); id >= 0 {
+		if id = seg.dataRegion.TryWaitSignal(begin, begin+n); id >= 0 {
 			s.timed(CounterWaitsomeTime, began)
 			return id, nil
 		}

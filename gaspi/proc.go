@@ -19,6 +19,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 )
 
 // A Proc is one rank's GASPI. Ranks pair their Procs by the order of their calls to Init.
@@ -44,7 +45,7 @@ func WithOutput(w io.Writer) Option { return Option(mirror.WithOutput(w)) }
 
 // New returns a Proc that is ready for ConfigSet and Init.
 func New(job *yonder.Job, opts ...Option) *Proc {
-	p := &Proc{job: (*join.Job)(job), settings: mirror.Settings{Output: os.Stdout}}
+	p := &Proc{job: face.Core(job), settings: mirror.Settings{Output: os.Stdout}}
 	p.engine = p.job.Engine()
 	for _, o := range opts {
 		mirror.Option(o).Apply(&p.settings)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
 )
 
@@ -271,7 +271,7 @@ func SegmentOf[T any](p *Proc, id SegmentID) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := collective.ElementOf[T]("segment"); err != nil {
+	if _, err := dtype.ElementOf[T]("segment"); err != nil {
 		return nil, ErrFailed.wrap(err)
 	}
 	return kernel.Slice[T](bytes), nil

@@ -47,7 +47,7 @@ func (s *stray) Complete(st engine.Status, _ error) {
 	s.inbox.Report(invalid("rank %d sent tag %d to a matching engine that this rank does not have", st.Rank, st.Tag))
 }
 
-func (h *host) Troubled() {
+func (h *host) StateChanged() {
 	d := (*Device)(h)
 	d.troubled.Store(true)
 	for _, e := range d.engines() {
@@ -140,7 +140,7 @@ func (v *delivery) Complete(st engine.Status, err error) {
 }
 
 func (v *delivery) unpack(message []byte) error {
-	parts, err := engine.SplitParts(message)
+	parts, err := splitParts(message)
 	v.status.origin, v.status.Size = fromAllocator, 0
 	for _, part := range parts {
 		buffer, err := v.device.rt.allocate(len(part))

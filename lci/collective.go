@@ -7,6 +7,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
@@ -78,13 +79,13 @@ func Alltoall[T any](ctx context.Context, rt *Runtime, send, recv []T, opt *Coll
 }
 
 func typed[T any](ctx context.Context, rt *Runtime, k schedule.Kind, send, recv []T, op Op[T], root int, opt *CollectiveOptions) error {
-	element, err := collective.ElementOf[T](k.String())
+	element, err := dtype.ElementOf[T](k.String())
 	if err != nil {
 		return err
 	}
 	args := collective.Args{
 		Signature: engine.Signature{Kind: k, Element: element, Root: root},
-		Elem:      collective.SizeOf[T](), Dst: kernel.Bytes(recv), Src: kernel.Bytes(send),
+		Elem:      dtype.SizeOf[T](), Dst: kernel.Bytes(recv), Src: kernel.Bytes(send),
 	}
 	if k == schedule.Reduce || k == schedule.ReduceScatter || k == schedule.Allreduce {
 		if op == nil {

@@ -92,7 +92,7 @@ type header uint64
 
 const (
 	kindShift             = 32
-	flagList       header = 1 << 40 // the payload is engine.JoinParts of a list
+	flagList       header = 1 << 40 // the payload is joinParts of a list
 	flagRendezvous header = 1 << 41
 )
 
@@ -144,7 +144,7 @@ func (rt *Runtime) PostSend(ctx context.Context, rank int, buffer []byte, tag ui
 	opt = orNone(opt)
 	if e := rt.matching; e != nil && opt.MatchingEngine == nil && opt.MatchingPolicy == MatchRankTag && !e.freed.Load() {
 		if d := rt.plainDevice(opt); d != nil && d.injector.takes(rank, len(buffer), tag, e.first) &&
-			d.inbox.Matched.TrySend(rank, tag, uint64(newHeader(kindSend, e.first)), buffer) == engine.Unhindered {
+			d.inbox.Matched.TrySend(rank, tag, uint64(newHeader(kindSend, e.first)), buffer) == engine.Clear {
 			status.Rank, status.Tag, status.UserContext, status.Size, status.data = rank, tag, opt.UserContext, len(buffer), buffer
 			return status, nil
 		}
@@ -169,7 +169,7 @@ func (rt *Runtime) PostAM(ctx context.Context, rank int, buffer []byte, comp Com
 		d = rt.plainDevice(opt)
 	}
 	if d != nil && d.injector.takes(rank, len(buffer), opt.Tag, remote) &&
-		d.inbox.Active.TrySend(rank, opt.Tag, uint64(newHeader(kindAM, remote)), buffer) == engine.Unhindered {
+		d.inbox.Active.TrySend(rank, opt.Tag, uint64(newHeader(kindAM, remote)), buffer) == engine.Clear {
 		status.Rank, status.Tag, status.UserContext, status.Size, status.data = rank, opt.Tag, opt.UserContext, len(buffer), buffer
 		return status, nil
 	}

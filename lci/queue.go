@@ -91,7 +91,7 @@ func (q *CQ) Wait(ctx context.Context, opt *WaitOptions) (status Status, err err
 	}
 	if d != nil && !q.stocked.Load() && !q.freed.Load() && !d.overflow.used.Load() {
 		status.origin = fromInline
-		value, m, caught := d.inbox.Catch(engine.Landing{Rank: &status.Rank, Size: &status.Size, Tag: &status.Tag, Short: &status.inline})
+		value, m, caught := d.inbox.TryWait(engine.Landing{Rank: &status.Rank, Size: &status.Size, Tag: &status.Tag, Short: &status.inline})
 		if value == q.address.Load() && value != 0 && m == nil && status.Size <= maxInline {
 			return status, nil
 		}

@@ -167,7 +167,7 @@ func (r *receive) outcome(st *engine.Status, got int, status *Status) {
 }
 
 func (r *receive) scatter(message []byte, status *Status) error {
-	sent, err := engine.SplitParts(message)
+	sent, err := splitParts(message)
 	status.Size = 0
 	for _, part := range sent {
 		status.Size += len(part)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 )
 
 // A Runtime is one instance of LCI, with its own default resources, remote completions and allocator.
@@ -38,7 +38,7 @@ func AllocRuntime(ctx context.Context, job *yonder.Job, attr *RuntimeAttr) (*Run
 	if job == nil {
 		return nil, invalid("a runtime needs a job")
 	}
-	rt := &Runtime{engine: (*join.Job)(job).Engine(), attr: given(attr)}
+	rt := &Runtime{engine: face.Core(job).Engine(), attr: given(attr)}
 	rt.size = rt.engine.Size()
 	rt.SetAllocator(nil)
 	err := rt.configure()

@@ -126,7 +126,7 @@ func (p *post) describe(opt *Options, status *Status) {
 // the post should answer once it has copied it.
 func (p *post) sendAtOnce() (code Code, sent bool) {
 	switch p.space().TrySend(p.rank, p.tag, uint64(newHeader(p.kind, p.rcomp)), p.buffer) {
-	case engine.Unhindered:
+	case engine.Clear:
 		return Done, true
 	case engine.NoRoom:
 		return p.refusal(), false
@@ -145,7 +145,7 @@ func (p *post) admitTransfer() Code {
 		return p.refusal()
 	}
 	if p.signal() != 0 {
-		if h := d.inbox.Active.Hindrance(p.rank, 0); h == engine.NoRoom || h == engine.NoCredit {
+		if h := d.inbox.Active.Backpressure(p.rank, 0); h == engine.NoRoom || h == engine.NoCredit {
 			return p.refusal()
 		}
 	}
@@ -270,12 +270,12 @@ func (p *post) start(o *operation, data []byte, opt *Options, how protocol, mode
 	}
 	h := newHeader(p.kind, p.rcomp)
 	if len(opt.Buffers) > 0 {
-		data, h = engine.JoinParts(o.status.Buffers), h|flagList
+		data, h = joinParts(o.status.Buffers), h|flagList
 	}
 	switch {
 	case how == zeroCopy:
 		mode, h = mode|engine.Synchronous, h|flagRendezvous
-	case mode != 0 && p.space().Hindrance(p.rank, len(data)) != engine.NoRoom:
+	case mode != 0 && p.space().Backpressure(p.rank, len(data)) != engine.NoRoom:
 		mode = 0 // NoQueue would refuse it for want of credit too, where it can be announced
 	}
 	return p.space().StartSend(p.rank, p.tag, uint64(h), data, mode)

@@ -30,7 +30,7 @@ func (rt *Runtime) waitDevice(opt *WaitOptions) (*Device, error) {
 
 // A waiter is the completion object of one goroutine's one wait.
 type waiter struct {
-	engine.Attendant
+	engine.InboxWaiter
 	device *Device // nil if it makes no progress
 	node   list.Node[waiter]
 	listed bool // in a waitingRoom, under its lock
@@ -69,7 +69,7 @@ func (w *waiter) wait(ctx context.Context) error {
 		return w.Sleep(ctx)
 	}
 	w.device.overflow.retry()
-	return w.Attend(ctx)
+	return w.Wait(ctx)
 }
 
 // result waits for an operation. If the wait fails, it repeats interrupt until the operation has let go of its buffers.

@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
@@ -36,7 +36,7 @@ func (b Buffer[T]) At(n int) Buffer[T] {
 // RegisterBuffer lets other ranks put to data and get from it, and returns its descriptor. It is local. Registering
 // the same range again counts one more use, and gives the same descriptor. T must hold no pointers.
 func RegisterBuffer[T any](p *Photon, data []T) (Buffer[T], error) {
-	if _, err := collective.ElementOf[T]("register buffer"); err != nil {
+	if _, err := dtype.ElementOf[T]("register buffer"); err != nil {
 		return Buffer[T]{}, err
 	}
 	region, err := p.buffers.add(p.lane, kernel.Bytes(data))
@@ -57,7 +57,7 @@ func UnregisterBuffer[T any](p *Photon, data []T) error {
 
 // GetBufferPrivate returns a descriptor of data alone, which must lie within a registered range.
 func GetBufferPrivate[T any](p *Photon, data []T) (Buffer[T], error) {
-	if _, err := collective.ElementOf[T]("get buffer private"); err != nil {
+	if _, err := dtype.ElementOf[T]("get buffer private"); err != nil {
 		return Buffer[T]{}, err
 	}
 	region, start, err := p.buffers.enclosing(extentOf(kernel.Bytes(data)))

@@ -9,6 +9,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
@@ -143,11 +144,11 @@ func CollectiveJoin[T any](ctx context.Context, r *Request, in, out []T, root in
 	shape := shapes[r.coll.shape()]
 	args := collective.Args{Signature: engine.Signature{Kind: shape.kind}}
 	if shape.kind != schedule.Barrier {
-		element, err := collective.ElementOf[T](shape.kind.String())
+		element, err := dtype.ElementOf[T](shape.kind.String())
 		if err != nil {
 			return err
 		}
-		args.Signature.Element, args.Elem = element, collective.SizeOf[T]()
+		args.Signature.Element, args.Elem = element, dtype.SizeOf[T]()
 		args.Src, args.Dst = kernel.Bytes(in), kernel.Bytes(out)
 	}
 	if shape.kind == schedule.Broadcast {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/photon"
 )
 
@@ -112,7 +112,7 @@ func TestUnprobedIDsStayWithTheirSender(t *testing.T) {
 			check(r.signal(1, none, id(i), photon.NoLCE))
 			r.findsNothing(photon.AnySource, photon.ProbeEVQ)
 		}
-		check((*join.Job)(r.world.Job()).Engine().World().Lane().Ping(1).Finish(r.ctx))
+		check(face.Core(r.world.Job()).Engine().World().Lane().Ping(1).Finish(r.ctx))
 		if left := posts - r.Remaining(); left > 20 {
 			failf("%d IDs have left for a rank with room for a dozen", left)
 		}
@@ -130,7 +130,7 @@ func TestLongWaitSleepsAndIsWoken(t *testing.T) {
 	run(t, 1, photon.Config{}, func(r rank) {
 		woken := make(chan photon.ID)
 		go func() { woken <- r.local() }()
-		engine := (*join.Job)(r.world.Job()).Engine()
+		engine := face.Core(r.world.Job()).Engine()
 		for len(engine.Waits()) == 0 { // which lists only goroutines that sleep
 			time.Sleep(time.Millisecond)
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 )
 
 // Config holds a rank's limits. A zero field, or -1, picks the default.
@@ -82,7 +82,7 @@ func Init(job *yonder.Job, config Config) (*Photon, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := (*join.Job)(job).Engine()
+	e := face.Core(job).Engine()
 	p := &Photon{
 		config:  config,
 		name:    e.Next(engine.NameID("photon")),

@@ -14,6 +14,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 )
 
 var (
@@ -44,10 +45,7 @@ func Run(t testing.TB, n int, body func(ctx context.Context, world *yonder.Group
 		t.Fatalf("yondertest: %v", err)
 		return
 	}
-	var settings join.Settings
-	for _, o := range opts {
-		join.Option(o).Apply(&settings)
-	}
+	settings := face.Settings(opts)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	ranks, process := make([]rank, n), new(join.Process)
@@ -100,11 +98,11 @@ func (r *rank) run(ctx context.Context, job *join.Job, body func(context.Context
 			r.err = err
 		}
 	}()
-	r.err = body(bodyCtx, (*yonder.Job)(job).World())
+	r.err = body(bodyCtx, face.Job(job).World())
 }
 
 // Kill fails the calling rank as a crash would, cancels its context and ignores its result, for testing recovery.
 // Its Local slices stay valid until its body returns.
 func Kill(world *yonder.Group) {
-	(*join.Job)(world.Job()).Crash(errKilled)
+	face.Core(world.Job()).Crash(errKilled)
 }

@@ -16,7 +16,7 @@ import (
 	"unsafe"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
@@ -89,7 +89,7 @@ func yonder_armci_join(ranks *C.struct_yonder_ranks) (result C.int) {
 	if err != nil {
 		return armciResult(err)
 	}
-	e := (*join.Job)(job).Engine()
+	e := face.Core(job).Engine()
 	if ranks != nil && (int(ranks.rank) != e.Rank() || int(ranks.size) != e.Size()) {
 		return armciResult(fmt.Errorf("this process has already joined a job as rank %d of %d", e.Rank(), e.Size()))
 	}

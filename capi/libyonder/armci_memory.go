@@ -15,6 +15,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // An armciExposure describes the parts of a window, in C's heap.
@@ -51,7 +52,7 @@ func yonder_armci_malloc(group C.long, table unsafe.Pointer, bytes C.long) C.int
 		if err != nil {
 			return err
 		}
-		a, err := g.Malloc(ctx, engine.Opaque(1), int(bytes))
+		a, err := g.Malloc(ctx, dtype.Opaque(1), int(bytes))
 		if errors.Is(err, fault.ErrNoMemory) {
 			clear(addresses)
 			return armciNoMemory{err}

@@ -31,5 +31,5 @@ func expose(r *engine.Remote, pins *runtime.Pinner) C.struct_yonder_remote {
 //export yonder_nudge
 func yonder_nudge(rank C.int) {
 	defer contain(nil, 0)
-	joined.Load().Engine().World().Lane().Nudge(int(rank))
+	joined.Load().Engine().World().Lane().WakeRank(int(rank))
 }

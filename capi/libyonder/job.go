@@ -20,6 +20,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 )
 
 // The process joins once, and stays until it exits. So an API may end and start again, whatever the other is doing.
@@ -51,7 +52,7 @@ func sharedJob(ranks *C.struct_yonder_ranks, timeout time.Duration) (*yonder.Job
 		}
 		<-joining.done
 	}
-	return (*yonder.Job)(joined.Load()), joining.err
+	return face.Job(joined.Load()), joining.err
 }
 
 func startJoining(ranks *C.struct_yonder_ranks) {

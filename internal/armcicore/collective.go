@@ -8,6 +8,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
@@ -70,7 +71,7 @@ func (g *Group) Broadcast(ctx context.Context, data []byte, root int) error {
 		return err
 	}
 	return g.team.Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: schedule.Broadcast, Element: engine.Number(kernel.Uint8), Root: member},
+		Signature: engine.Signature{Kind: schedule.Broadcast, Element: dtype.Number(kernel.Uint8), Root: member},
 		Elem:      1, Dst: data,
 	})
 }
@@ -78,7 +79,7 @@ func (g *Group) Broadcast(ctx context.Context, data []byte, root int) error {
 func share[T any](ctx context.Context, g *Group, mine T) ([]T, error) {
 	all, src := make([]T, len(g.members)), kernel.Bytes([]T{mine})
 	return all, g.team.Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: schedule.Allgather, Element: engine.Opaque(len(src))},
+		Signature: engine.Signature{Kind: schedule.Allgather, Element: dtype.Opaque(len(src))},
 		Elem:      len(src), Dst: kernel.Bytes(all), Src: src,
 	})
 }
@@ -118,12 +119,12 @@ func reduce[T Real](ctx context.Context, g *Group, kind schedule.Kind, x []T, na
 		for i, v := range src {
 			src[i] = -v
 		}
-	case len(g.members) == 1 && collective.NumberOf[T]().Atomic() && (o.op == kernel.LogicalAnd || o.op == kernel.LogicalOr):
-		kernel.ReducerFor(collective.NumberOf[T](), o.op)(kernel.Bytes(x), kernel.Bytes(x), kernel.Bytes(x))
+	case len(g.members) == 1 && dtype.NumberOf[T]().Atomic() && (o.op == kernel.LogicalAnd || o.op == kernel.LogicalOr):
+		kernel.ReducerFor(dtype.NumberOf[T](), o.op)(kernel.Bytes(x), kernel.Bytes(x), kernel.Bytes(x))
 	}
-	t := collective.NumberOf[T]()
+	t := dtype.NumberOf[T]()
 	return g.team.Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: kind, Purpose: o.purpose, Op: o.op, Element: engine.Number(t), Root: root},
+		Signature: engine.Signature{Kind: kind, Purpose: o.purpose, Op: o.op, Element: dtype.Number(t), Root: root},
 		Elem:      t.Size(), Dst: kernel.Bytes(x), Src: kernel.Bytes(src),
 	})
 }
@@ -139,7 +140,7 @@ func Select[K Real](ctx context.Context, g *Group, record []byte, op string, con
 	if o.name != "min" && o.name != "max" {
 		return -1, Invalid(`select: the operator is %q, but must be "min" or "max"`, op)
 	}
-	if len(record) < collective.NumberOf[K]().Size() {
+	if len(record) < dtype.NumberOf[K]().Size() {
 		return -1, Invalid("select: a record of %d bytes has no room for its key", len(record))
 	}
 	// The members agree on the winner, which then sends its record.
@@ -148,7 +149,7 @@ func Select[K Real](ctx context.Context, g *Group, record []byte, op string, con
 		member int64
 	}
 	bids := make([]bid, 1)
-	copy(kernel.Bytes(bids)[:collective.NumberOf[K]().Size()], record)
+	copy(kernel.Bytes(bids)[:dtype.NumberOf[K]().Size()], record)
 	if bids[0].member = -1; contribute {
 		bids[0].member = int64(g.rank)
 	}
@@ -158,7 +159,7 @@ func Select[K Real](ctx context.Context, g *Group, record []byte, op string, con
 	}
 	bytes := kernel.Bytes(bids)
 	err = g.team.Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: schedule.Allreduce, Purpose: purpose, Op: engine.UserOp, Element: engine.Number(collective.NumberOf[K]())},
+		Signature: engine.Signature{Kind: schedule.Allreduce, Purpose: purpose, Op: engine.UserOp, Element: dtype.Number(dtype.NumberOf[K]())},
 		Elem:      len(bytes), Dst: bytes, Src: bytes,
 		User: func(dst, left, right []byte) {
 			var pair [2]bid

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sort"
 
-	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // Domains are runs of consecutive ranks that map each other's memory. Where a method takes an id, a negative one means
@@ -16,7 +16,7 @@ type Domains struct {
 
 // findDomains tries a window, since being on one machine does not say that the transport maps memory.
 func findDomains(ctx context.Context, world *Group) (Domains, error) {
-	w, err := world.team.Alloc(ctx, engine.Opaque(1), 1)
+	w, err := world.team.Alloc(ctx, dtype.Opaque(1), 1)
 	if err != nil {
 		return Domains{}, err
 	}

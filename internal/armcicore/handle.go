@@ -168,7 +168,7 @@ func (rt *Runtime) startHeld(h *Handle, rank int) {
 		}
 		*t = heldTransfer{dims: t.dims}
 	}
-	cork.Pull()
+	cork.Uncork()
 	q.list = q.list[:kept]
 	q.any.Store(kept > 0)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
@@ -39,7 +40,7 @@ type Part struct {
 func (p *Part) Runtime() *Runtime { return p.rt }
 
 // Malloc is collective, and makes an allocation in which this member has size zeroed bytes, aligned to 64.
-func (g *Group) Malloc(ctx context.Context, element engine.Element, size int) (*Allocation, error) {
+func (g *Group) Malloc(ctx context.Context, element dtype.Element, size int) (*Allocation, error) {
 	if err := g.usable("malloc"); err != nil {
 		return nil, err
 	}

@@ -20,11 +20,11 @@ import (
 type Runtime struct {
 	lane    *engine.Lane
 	world   *Group
-	ledger  *engine.Ledger
+	ledger  *engine.RequestSet
 	held    heldTransfers
 	peers   []engine.Remote // of no region, for fences
 	domains Domains
-	parts   engine.Directory[*Part]
+	parts   directory[*Part]
 	mutexes atomic.Pointer[engine.Mutexes]
 	closed  atomic.Bool
 
@@ -45,7 +45,7 @@ func Invalid(format string, args ...any) error { return fault.New(fault.ErrInval
 func Init(ctx context.Context, e *engine.Engine) (*Runtime, error) {
 	lane := e.World().Lane()
 	rt := &Runtime{
-		lane: lane, ledger: lane.NewLedger(), peers: make([]engine.Remote, e.Size()),
+		lane: lane, ledger: lane.NewRequestSet(), peers: make([]engine.Remote, e.Size()),
 		groups: map[*Group]struct{}{}, allocations: map[*Allocation]struct{}{},
 	}
 	rt.scalars.New = func() any { return new(kernel.Scalar) }

@@ -216,7 +216,7 @@ func StartVector(action *Action, n int, segment func(i int) Segment, h *Handle) 
 		err = h.start(s.Part, action, s.Offset, s.Local, kernel.Shape{Block: len(s.Local)}, nil, mode)
 	}
 	if mode != 0 {
-		cork.Pull()
+		cork.Uncork()
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/memory"
 )
 
@@ -17,7 +18,7 @@ const releaseTime = 2 * time.Second
 
 // Alloc makes a window in which this member's part has size bytes. It succeeds on every member or on none, unless
 // one fails meanwhile. Members must agree on the element.
-func (t *Team) Alloc(ctx context.Context, element engine.Element, size int) (*engine.Window, error) {
+func (t *Team) Alloc(ctx context.Context, element dtype.Element, size int) (*engine.Window, error) {
 	if !t.acquire() {
 		return nil, fmt.Errorf("alloc: %w", errConcurrent)
 	}
@@ -44,7 +45,7 @@ func (t *Team) Alloc(ctx context.Context, element engine.Element, size int) (*en
 }
 
 // checkMemory compares each machine's whole request with what it has, before any member has taken its share.
-func (t *Team) checkMemory(ctx context.Context, element engine.Element, size int) error {
+func (t *Team) checkMemory(ctx context.Context, element dtype.Element, size int) error {
 	type need struct{ size, available int }
 	mine := need{size, math.MaxInt}
 	if size > memory.Unchecked {
@@ -72,7 +73,7 @@ func (t *Team) checkMemory(ctx context.Context, element engine.Element, size int
 	return nil
 }
 
-func (t *Team) connect(ctx context.Context, w *engine.Window, element engine.Element, size int) error {
+func (t *Team) connect(ctx context.Context, w *engine.Window, element dtype.Element, size int) error {
 	handle, allocErr := w.Allocate(ctx, size)
 	if allocErr != nil {
 		handle = engine.Handle{Size: uint64(size)} // no region has the key zero

@@ -8,6 +8,7 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
@@ -35,7 +36,7 @@ func (t *Team) Sync(ctx context.Context, w *engine.Window) error {
 }
 
 // share returns every member's value, for one of the library's own collectives.
-func share[T any](ctx context.Context, t *Team, purpose engine.Purpose, element engine.Element, mine T) ([]T, error) {
+func share[T any](ctx context.Context, t *Team, purpose engine.Purpose, element dtype.Element, mine T) ([]T, error) {
 	all, src := make([]T, t.group.Size()), kernel.Bytes([]T{mine})
 	return all, t.run(ctx, &Args{
 		Signature: engine.Signature{Kind: schedule.Allgather, Purpose: purpose, Element: element},
@@ -73,7 +74,7 @@ func (t *Team) Split(ctx context.Context, color, key int) (*engine.Group, error)
 
 // Exchange sends part(r) to each member r, and passes what r sent to keep. That lands in the capacity of room(r) if
 // it fits there.
-func (t *Team) Exchange(ctx context.Context, element engine.Element, part, room func(rank int) []byte,
+func (t *Team) Exchange(ctx context.Context, element dtype.Element, part, room func(rank int) []byte,
 	keep func(rank int, data []byte),
 ) error {
 	if !t.acquire() {

@@ -15,21 +15,21 @@ func (l *Lane) abort(o *op, err error) {
 		return
 	case queued:
 		p.out.Remove(&o.node)
-	case moving:
-		l.recall(o)
+	case inRDMA:
+		l.cancelRDMA(o)
 		p.out.Remove(&o.node)
 	case streaming:
-		rest := l.succeed(o, &p.out)
+		rest := l.replaceWithOrphan(o, &p.out)
 		rest.buf = slices.Clone(o.buf)
 		l.complete(o)
 		return
-	case announced:
+	case rendezvous:
 		if l.revokeOffer(o) || !l.withdraw(o) {
 			l.complete(o)
 			return
 		}
 	case asked:
-		l.succeed(o, &p.asked)
+		l.replaceWithOrphan(o, &p.asked)
 	case posted:
 		if o.kind == opReceive {
 			o.space.posted.Remove(&o.entry)
@@ -46,15 +46,15 @@ func (l *Lane) abort(o *op, err error) {
 	l.fail(o, err)
 }
 
-// succeed puts an orphan in o's place, to finish the exchange that the peer has seen begin.
-func (l *Lane) succeed(o *op, queue *list.List[op]) *op {
-	heir := l.heir(o)
+// replaceWithOrphan puts an orphan in o's place, to finish the exchange that the peer has seen begin.
+func (l *Lane) replaceWithOrphan(o *op, queue *list.List[op]) *op {
+	heir := l.orphanOf(o)
 	queue.InsertBefore(&heir.node, &o.node)
 	queue.Remove(&o.node)
 	return heir
 }
 
-func (l *Lane) heir(o *op) *op {
+func (l *Lane) orphanOf(o *op) *op {
 	heir := l.newRareOp(o.kind)
 	heir.orphan, heir.phase, heir.peer, heir.space = true, o.phase, o.peer, o.space
 	heir.size, heir.moved, heir.id, heir.covers = o.size, o.moved, o.id, o.covers

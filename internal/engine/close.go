@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
@@ -62,7 +63,7 @@ func (l *Lane) shut(cause error) {
 	if l.closed != nil {
 		return
 	}
-	l.closed, l.troubled = cause, true
+	l.closed, l.slowPath = cause, true
 	for life := range l.lives {
 		life.closed.Store(true)
 	}
@@ -110,7 +111,7 @@ func (e *Engine) part(ctx context.Context) error {
 			_ = lane.Drain(ctx)
 		}
 		if ctx.Err() == nil {
-			e.publish(notice{kind: noticeLeft, rank: e.Rank()})
+			e.publish(event{kind: eventLeft, rank: e.Rank()})
 		}
 		if !wait(Forever) {
 			return fmt.Errorf("close: %w", ctx.Err())
@@ -119,11 +120,11 @@ func (e *Engine) part(ctx context.Context) error {
 	// Peers that miss the last frames take this rank for dead, which ends their wait as well, only later.
 	l.lock()
 	defer l.unlock()
-	if l.gossip.holding {
-		l.gossip.spread()
+	if l.broadcast.holding {
+		l.broadcast.flood()
 	}
 	_, _ = l.watch(ctx, linger, &until{"close", func() bool {
-		return !l.hasNews.Load() && !l.gossip.holding && len(l.backlogged) == 0 && l.flushPorts()
+		return !l.hasEvents.Load() && !l.broadcast.holding && len(l.backlogged) == 0 && l.flushPorts()
 	}}, nil)
 	return nil
 }
@@ -150,7 +151,7 @@ func (l *Lane) Drain(ctx context.Context) error {
 // flushThen calls then, under the lock, once p has acted on all that was started towards it, or has failed.
 func (l *Lane) flushThen(p *peer, then func()) {
 	o := l.newRareOp(opFlush)
-	o.orphan, o.then, o.header, o.covers = true, then, transport.Header{Meta: frameFlush}, p.written
+	o.orphan, o.then, o.header, o.covers = true, then, transport.Header{Meta: wire.Flush}, p.written
 	l.enqueue(p, o)
 }
 
@@ -185,7 +186,7 @@ func (l *Lane) stop(cause error) error {
 	l.shut(cause)
 	for _, p := range l.peers {
 		if p != nil {
-			l.sever(p, func(*op) error { return l.closed })
+			l.disconnect(p, func(*op) error { return l.closed })
 		}
 	}
 	for o := range l.watches.All {
@@ -236,4 +237,13 @@ func (l *Lane) releaseMemory() {
 	for _, r := range inOrder(l.regions) {
 		r.free()
 	}
+}
+
+// Depart is Close for a process that is about to end. It leaves the memory mapped, since other threads of a C program
+// may touch it to the last.
+func (e *Engine) Depart(ctx context.Context) error {
+	if !e.shut(closedError("job")) {
+		return closedError("job")
+	}
+	return errors.Join(e.part(ctx), e.stop())
 }

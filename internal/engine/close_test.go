@@ -8,13 +8,13 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
 func TestCloseKeepsTheMemoryOfALaneThatIsClosing(t *testing.T) {
 	yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error {
-		lane, err := (*join.Job)(world.Job()).Engine().OpenLane(engine.NameID("closing"))
+		lane, err := face.Core(world.Job()).Engine().OpenLane(engine.NameID("closing"))
 		if err != nil {
 			return err
 		}

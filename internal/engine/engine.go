@@ -31,14 +31,14 @@ type Config struct {
 	Memory     memory.Source
 
 	// EagerLimit is the longest message sent before its receive is known to be posted. Credit is how many bytes of
-	// unmatched messages this rank may leave with each peer. Zero picks a default.
+	// unexpected messages this rank may leave with each peer. Zero picks a default.
 	EagerLimit, Credit int
 
 	// Tokens is shared by ranks that are goroutines of one process, and nil otherwise.
 	Tokens *Tokens
 	// OnFailure, if set, hears of each failed rank before any call can report it. It must not call the engine.
 	OnFailure func(rank int)
-	// Clock, if set, replaces the real one and the background goroutines: a simulation calls Lane.Tend instead.
+	// Clock, if set, replaces the real one and the background goroutines: a simulation calls Lane.BackgroundTurn instead.
 	Clock func() time.Duration
 	// Suspend goes with Clock. It stands in for every wait, and returns once that is over.
 	Suspend func(Suspension)
@@ -46,21 +46,21 @@ type Config struct {
 
 // An Engine is one rank of one job.
 type Engine struct {
-	cfg    Config
-	guards *guards
-	world  *Group // on lane 0, which also carries the news
-	// fates is what this rank has heard of each rank. Lanes act on it a little later, through the news.
-	fates []atomic.Uint32
-	ended []atomic.Bool // by rank: it holds no lock any more, though its last frames may be still to deliver
+	cfg     Config
+	hazards *hazards
+	world   *Group // on lane 0, which also carries the events
+	// states is what this rank has heard of each rank. Lanes act on it a little later, through the events.
+	states []atomic.Uint32
+	ended  []atomic.Bool // by rank: it holds no lock any more, though its last frames may be still to deliver
 
 	mu      sync.Mutex // taken after a lane's lock, never before
 	lanes   []*Lane
 	counts  map[ID]uint64
-	news    newsLog
+	log     eventLog
 	closing bool // no lane may open
 	closed  bool // Close has been called
 
-	parting  *latch
+	parting  *asyncBarrier
 	doomed   atomic.Bool // Abort is on its way
 	stopOnce sync.Once
 	ending   sync.WaitGroup
@@ -72,11 +72,11 @@ func New(cfg Config) (*Engine, error) {
 		cfg.Credit = min(max(totalCredit/len(cfg.Nodes), minCredit), maxCredit)
 	}
 	e := &Engine{
-		cfg:    cfg,
-		guards: new(guards),
-		fates:  make([]atomic.Uint32, len(cfg.Nodes)),
-		ended:  make([]atomic.Bool, len(cfg.Nodes)),
-		counts: map[ID]uint64{},
+		cfg:     cfg,
+		hazards: new(hazards),
+		states:  make([]atomic.Uint32, len(cfg.Nodes)),
+		ended:   make([]atomic.Bool, len(cfg.Nodes)),
+		counts:  map[ID]uint64{},
 	}
 	l, err := e.newLane(0)
 	if err != nil {
@@ -87,9 +87,9 @@ func New(cfg Config) (*Engine, error) {
 		everyone[i] = i
 	}
 	e.world = l.newGroup(NameID("world"), everyone, cfg.Rank)
-	e.parting = l.newLatch(NameID("parting"), e.world)
+	e.parting = l.newAsyncBarrier(NameID("parting"), e.world)
 	e.parting.treeOnly = true
-	l.gossip = newGossip(l)
+	l.broadcast = newBroadcast(l)
 	l.start()
 	return e, nil
 }
@@ -171,3 +171,6 @@ func (e *Engine) now() time.Duration {
 func closedError(what string) error {
 	return fmt.Errorf("the %s is %w", what, fault.ErrClosed)
 }
+
+// SharesProcess reports whether the ranks are goroutines of one process.
+func (e *Engine) SharesProcess() bool { return e.cfg.Tokens != nil }

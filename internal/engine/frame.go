@@ -1,73 +1,19 @@
 package engine
 
 import (
-	"encoding/binary"
 	"fmt"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
-
-// A frame's kind is the low byte of Meta. Bits 16 and up of Meta are called extra. Changing any of this changes
-// layout.Version.
-const (
-	// Messages. A is the space and B the tag; extra and C are the label.
-	frameEager    = iota + 1 // the whole payload
-	frameBegin               // payload: id, size; data frames follow unasked
-	frameAnnounce            // payload: id, size, and perhaps a loan; data frames follow a grant
-	frameProbe               // a stalled collective's signature
-	framePassed              // answers a probe: that collective ended here long ago
-	frameWithdraw            // C: the id of an announced message whose send was cancelled
-
-	frameData   // A: id; C: offset
-	frameGrant  // A: id; B: bytes wanted
-	frameTaken  // A: id; its loan has been read
-	frameRefuse // A: id; B: 1 if the receiver is leaving, 0 if it freed the group
-	frameCredit // A: pool; B: bytes
-
-	// One-sided access. A is the region and C the offset.
-	framePut    // B: the offset after the last byte, if flagAck
-	framePacked // B: position in the packed stream; extra: type; payload: shape if flagShaped, then data
-	frameGet    // B: size; payload: shape if flagShaped
-	frameAtomic // B: operand; extra: operation and width; payload: the value to compare with
-	frameNotify // B: id; payload: nothing, or a put that it carries
-	frameSignal // B: a value above the index of its cell; payload: the put that it carries
-	frameFlush
-	frameNudge // only wakes
-
-	// Answers come in the order of the requests, so they name none.
-	frameReply  // C: position in the data got
-	frameAck    // A: an atomic's old value; B: a rejection
-	frameReject // B: why a write, which expects no answer, was not done
-
-	frameNews    // payload: notices
-	frameArrive  // A: latch; B: 1 if sent to every member
-	frameRelease // A: latch
-
-	kindMask    = 0xff
-	flagShaped  = 1 << 10
-	flagNoReply = 1 << 11
-	flagAck     = 1 << 12 // on a write: answer it, once whole, as a flush
-	extraShift  = 16
-)
-
-const wordSize = 8
-
-func word(payload []byte, i int) uint64 { return binary.LittleEndian.Uint64(payload[i*wordSize:]) }
-
-func appendWords(b []byte, words ...uint64) []byte {
-	for _, w := range words {
-		b = binary.LittleEndian.AppendUint64(b, w)
-	}
-	return b
-}
 
 // sink is a lane as its ports see it.
 type sink Lane
 
 func (s *sink) Deliver(rank int, h transport.Header, payload []byte) bool {
 	l := (*Lane)(s)
-	if p := l.peers[rank]; h.Meta&kindMask == frameEager && p != nil && !p.cut && !cpu.Race && l.deliverPlain(p, h, payload) {
+	if p := l.peers[rank]; h.Meta&wire.KindMask == wire.Eager && p != nil && !p.cut && !cpu.Race && l.deliverPlain(p, h, payload) {
 		return true
 	}
 	return l.deliver(rank, h, payload)
@@ -82,11 +28,11 @@ func (l *Lane) deliver(rank int, h transport.Header, payload []byte) bool {
 		l.engine.cfg.Tokens.acquire(p, h)
 	}
 	switch uint8(h.Meta) {
-	case frameEager:
+	case wire.Eager:
 		l.onEager(p, h, payload)
-	case frameNotify:
+	case wire.Notify:
 		l.onNotify(p, h, payload)
-	case framePacked:
+	case wire.Packed:
 		if !l.onPacked(p, h, payload) {
 			l.stalled = true
 			return false
@@ -102,44 +48,44 @@ func (l *Lane) deliver(rank int, h transport.Header, payload []byte) bool {
 
 func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
 	switch uint8(h.Meta) {
-	case frameBegin:
+	case wire.Begin:
 		l.onBegin(p, h, payload)
-	case frameAnnounce:
-		l.onAnnounce(p, h, payload)
-	case frameProbe:
+	case wire.RTS:
+		l.onRTS(p, h, payload)
+	case wire.Probe:
 		l.onProbe(p, h)
-	case framePassed:
+	case wire.Passed:
 		l.onPassed(p, h)
-	case frameWithdraw:
+	case wire.Withdraw:
 		l.onWithdraw(p, h)
-	case frameData:
+	case wire.Data:
 		l.onData(p, h, payload)
-	case frameGrant, frameTaken, frameRefuse:
-		l.onAnswer(p, h)
-	case frameCredit:
+	case wire.CTS, wire.FIN, wire.Refuse:
+		l.onRendezvousReply(p, h)
+	case wire.Credit:
 		p.credit[h.A&1] += int(min(h.B, uint64(l.engine.cfg.Credit)))
-	case framePut:
+	case wire.Put:
 		l.onPut(p, h, payload)
-	case frameSignal:
+	case wire.Signal:
 		l.region(p, h.A).onSignal(p, h.B, h.C, payload)
-	case frameGet:
+	case wire.Get:
 		l.onGet(p, h, payload)
-	case frameAtomic:
+	case wire.Atomic:
 		l.onAtomic(p, h, payload)
-	case frameFlush:
-		l.answer(p, transport.Header{Meta: frameAck})
-	case frameNudge:
-	case frameReply:
+	case wire.Flush:
+		l.sendOrdered(p, transport.Header{Meta: wire.Ack})
+	case wire.Wake:
+	case wire.Reply:
 		l.onReply(p, h, payload)
-	case frameAck:
+	case wire.Ack:
 		l.onAck(p, h)
-	case frameReject:
+	case wire.Reject:
 		p.rejected = rejection(h.B)
-	case frameNews:
-		l.onNews(p, payload)
-	case frameArrive:
+	case wire.Events:
+		l.onEvents(p, payload)
+	case wire.Arrive:
 		l.onArrive(p, h)
-	case frameRelease:
+	case wire.Release:
 		l.onRelease(h)
 	default:
 		l.dispatchRDMA(p, h, payload)
@@ -153,15 +99,15 @@ func (s *sink) Place(rank int, h transport.Header, n int) []byte {
 		return nil
 	}
 	switch uint8(h.Meta) {
-	case frameData:
-		if m := p.inbound[h.A]; m != nil && m.folder == nil {
+	case wire.Data:
+		if m := p.inbound[h.A]; m != nil && m.fused == nil {
 			return within(m.into, h.C, n)
 		}
-	case framePut:
+	case wire.Put:
 		if r := l.region(p, h.A); r != nil {
 			return within(r.bytes, h.C, n)
 		}
-	case frameReply:
+	case wire.Reply:
 		if first := p.asked.Front(); first != nil && len(first.Value.shape.Dims) == 0 {
 			return within(first.Value.buf, h.C, n)
 		}

@@ -19,7 +19,7 @@ type Group struct {
 	collectives *Space
 
 	spaces  []*Space
-	holds   int // the user's, and one for each latch
+	holds   int // the user's, and one for each barrier
 	freed   bool
 	windows uint64
 
@@ -75,8 +75,8 @@ func (l *Lane) newGroup(id ID, members []int, rank int) *Group {
 	}
 	g.messages, g.collectives = g.adopt(0, messages), g.adopt(0, collectives)
 	l.groups[id] = g
-	for _, n := range l.engine.newsSince(0)[:l.newsApplied] {
-		g.hear(n)
+	for _, n := range l.engine.eventsSince(0)[:l.eventsApplied] {
+		g.apply(n)
 	}
 	return g
 }
@@ -159,9 +159,9 @@ func (g *Group) Free() {
 			continue
 		}
 		// Members that have yet to hear what went wrong must not be refused meanwhile, or they would blame that.
-		for m := range s.unmatched.All {
-			if m.state != offered {
-				s.unmatched.Remove(&m.entry)
+		for m := range s.unexpected.All {
+			if m.state != pendingCTS {
+				s.unexpected.Remove(&m.entry)
 				l.discard(m)
 			}
 		}
@@ -185,8 +185,8 @@ func (g *Group) AckFailed() []int { return g.listFailed(true) }
 func (g *Group) listFailed(ack bool) []int {
 	g.lane.lock()
 	defer g.lane.unlock()
-	if g.lane.hasNews.Load() && g.lane.closed == nil {
-		g.lane.applyNews()
+	if g.lane.hasEvents.Load() && g.lane.closed == nil {
+		g.lane.applyEvents()
 	}
 	if ack {
 		g.acked = len(g.failed)
@@ -202,28 +202,28 @@ func (g *Group) Revoke() {
 	l := g.lane
 	l.lock()
 	defer l.unlock()
-	l.engine.publish(notice{kind: noticeRevoked, group: g.id})
-	l.applyNews()
+	l.engine.publish(event{kind: eventRevoked, group: g.id})
+	l.applyEvents()
 }
 
-// hear brings the group up to date with one notice.
-func (g *Group) hear(n notice) {
+// apply brings the group up to date with one event.
+func (g *Group) apply(n event) {
 	switch n.kind {
-	case noticeFailed, noticeLeft:
+	case eventFailed, eventLeft:
 		r := g.RankOf(n.rank)
 		// Once this rank is closing, others' orderly exits look like deaths.
-		if r < 0 || r == g.rank || n.kind == noticeFailed && g.lane.closed != nil && n.before&left != 0 {
+		if r < 0 || r == g.rank || n.kind == eventFailed && g.lane.closed != nil && n.before&left != 0 {
 			return
 		}
 		if n.before == 0 {
 			g.gone++
 		}
-		if n.kind == noticeFailed {
+		if n.kind == eventFailed {
 			g.failed = append(g.failed, r)
 		} else if g.leaver < 0 {
 			g.leaver = r
 		}
-	case noticeRevoked:
+	case eventRevoked:
 		g.revoked = g.revoked || n.group == g.id
 	default:
 		if n.group == g.id {
@@ -248,4 +248,23 @@ func (g *Group) anyRankError() error {
 		return g.memberError(g.failed[g.acked])
 	}
 	return g.Deserted()
+}
+
+// healthy reports whether a group's traffic can take the short cuts, which look for no trouble. Trouble among ranks
+// outside it is no bar, so a group made by Shrink is as fast as any.
+func (g *Group) healthy() bool {
+	l := g.lane
+	return !l.slowPath || g.gone == 0 && !g.revoked && g.broken == nil && l.closed == nil && l.observer == nil
+}
+
+// Deaths returns the members known to have failed, in the order heard. It is for use in Condition.Ready only.
+func (g *Group) Deaths() []int { return g.failed }
+
+// Deserted returns an error if every other member has gone, and one of them by closing. It is for use in
+// Condition.Ready only.
+func (g *Group) Deserted() error {
+	if g.leaver >= 0 && g.gone == len(g.members)-1 {
+		return &fault.RankError{Rank: g.leaver, WorldRank: g.members[g.leaver], Err: fault.ErrRankLeft}
+	}
+	return nil
 }

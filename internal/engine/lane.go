@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -16,46 +15,29 @@ import (
 type Lane struct {
 	mu        sync.Mutex
 	contended atomic.Int32 // goroutines that want the lock, for which the poller steps aside
-	hasNews   atomic.Bool
+	hasEvents atomic.Bool
 
 	engine *Engine
 	id     ID
 	ports  []transport.Port
-	peers  []*peer
+	peers  []*peer // by world rank; nil until first dealt with
 	self   loopback
-	fates  []fate          // by world rank, as far as this lane has applied the news
-	gates  []atomic.Uint32 // by world rank; read without the lock
+	groups map[ID]*Group
 
 	activity  uint64 // users' turns at the lock
 	unsettled bool   // frames may be waiting that nobody is about to send
-	troubled  bool   // some rank or group has ended badly or early, or the lane is observed
+	slowPath  bool   // some rank or group has ended badly or early, or the lane is observed
 	stalled   bool   // a frame was left with its port, to be tried again
 	closed    error
 
-	backlogged     []*peer
-	runnable       list.List[Call]
-	pulls          list.List[Message]
-	watches        list.List[op]
-	finished       list.List[op]  // for Progress to pass to their completers
-	notifiedOffset uint64         // where its put began
-	token          *atomic.Uint32 // of the frame being delivered: see Tokens
-	notifier       *peer          // the last to send a notification
+	backlogged []*peer
+	watches    list.List[op]
+	finished   list.List[op] // for Progress to pass to their completers
 
-	spaces  map[uint64]*Space
-	retired map[uint64]struct{} // freed spaces, whose late messages are refused
-	groups  map[ID]*Group
-	regions map[uint64]*Region
-	latches map[ID]*latch
-	calls   int       // open in any group
-	life    *lifetime // of the remotes that map nothing
-	lives   map[*lifetime]struct{}
-
-	lastRegionKey uint64
-	releasing     int // freed windows whose memory is still served
-	newsApplied   int
-	losses        losses
-	gossip        *gossip // lane 0 only
-
+	msgLane
+	rmaLane
+	collLane
+	faultLane
 	waiting
 	background
 	pools
@@ -64,23 +46,18 @@ type Lane struct {
 
 func (e *Engine) newLane(id ID) (*Lane, error) {
 	l := &Lane{
-		engine:        e,
-		id:            id,
-		peers:         make([]*peer, e.Size()),
-		fates:         make([]fate, e.Size()),
-		gates:         make([]atomic.Uint32, e.Size()),
-		spaces:        map[uint64]*Space{},
-		retired:       map[uint64]struct{}{},
-		groups:        map[ID]*Group{},
-		regions:       map[uint64]*Region{},
-		latches:       map[ID]*latch{},
-		lives:         map[*lifetime]struct{}{},
-		lastRegionKey: uint64(id.With(uint64(e.Rank()))) >> 1,
+		engine: e, id: id, peers: make([]*peer, e.Size()), groups: map[ID]*Group{},
+		msgLane: msgLane{spaces: map[uint64]*Space{}, retired: map[uint64]struct{}{}},
+		rmaLane: rmaLane{
+			gates: make([]atomic.Uint32, e.Size()), regions: map[uint64]*Region{}, lives: map[*lifetime]struct{}{},
+			lastRegionKey: uint64(id.With(uint64(e.Rank()))) >> 1,
+		},
+		faultLane: faultLane{states: make([]rankState, e.Size()), barriers: map[ID]*asyncBarrier{}},
 	}
 	l.pace = newPace(&e.cfg)
 	l.kicks = make(chan struct{}, 1)
 	l.life = l.newLifetime()
-	l.hasNews.Store(true)
+	l.hasEvents.Store(true)
 	l.inheritObserver()
 
 	e.mu.Lock()
@@ -141,7 +118,7 @@ func (l *Lane) settle() {
 }
 
 func (l *Lane) owesWork() bool {
-	return len(l.backlogged) > 0 || !l.pulls.Empty() || !l.self.empty() || l.stalled || !l.runnable.Empty() ||
+	return len(l.backlogged) > 0 || !l.cmaReads.Empty() || !l.self.empty() || l.stalled || !l.runnable.Empty() ||
 		slices.ContainsFunc(l.ports, transport.Port.Buffered)
 }
 
@@ -159,12 +136,12 @@ func (l *Lane) poll() bool {
 	if !l.self.empty() && l.self.poll(l) {
 		worked = true
 	}
-	if !l.pulls.Empty() {
-		l.pull(l.pulls.Front().Value)
+	if !l.cmaReads.Empty() {
+		l.readCMA(l.cmaReads.Front().Value)
 		worked = true
 	}
-	if l.hasNews.Load() {
-		l.applyNews()
+	if l.hasEvents.Load() {
+		l.applyEvents()
 		worked = true
 	}
 	if !l.runnable.Empty() {
@@ -180,7 +157,7 @@ func (l *Lane) poll() bool {
 // Poll acts on what has arrived, for a caller that may be looping.
 func (l *Lane) Poll() {
 	l.lock()
-	l.glance()
+	l.pollOnce()
 	l.unlock()
 }
 
@@ -205,125 +182,4 @@ func (l *Lane) closePorts() (err error) {
 	}
 	l.ports = nil
 	return err
-}
-
-// A peer is what a lane keeps for one rank that it has dealt with.
-type peer struct {
-	link  transport.Link
-	inlet transport.Inlet
-	out   list.List[op] // what the link had no room for, in order
-	chunk int
-	short int // the longest message that is one frame
-	eager int // and that is sent unasked
-	batch int // how much is owed when credit is returned
-	// credit is what we may still leave unmatched there, and owed what it has earned back, by pool.
-	credit, owed [2]int
-	lastSpace    *Space
-	lastRegion   *Region
-	run          *Message // the last message from the peer, if it was announced and is still unmatched
-	rank         int
-	cut          bool // nothing more is taken from it or sent to it
-	buffers      bool // its link may hold frames back
-	used         bool // something was sent that Close must see delivered
-
-	lane       *Lane
-	payload    int
-	lender     transport.Lender
-	urgent     list.List[op] // frames that may overtake out
-	backlogged bool
-
-	lastID    uint64
-	announced map[uint64]*op
-	inbound   map[uint64]*Message
-	paths     pathCosts
-
-	asked          list.List[op] // requests sent and not yet answered, in order
-	written, acked uint64
-	rejected       rejection
-	forecast       forecast
-
-	carried carried
-	rdmaPeer
-
-	framesIn, framesOut uint64 // counted only under the race detector
-}
-
-func (l *Lane) peer(rank int) *peer {
-	if p := l.peers[rank]; p != nil {
-		return p
-	}
-	return l.meet(rank)
-}
-
-func (l *Lane) meet(rank int) *peer {
-	cfg := &l.engine.cfg
-	p := &peer{lane: l, rank: rank, credit: [2]int{cfg.Credit, cfg.Credit}, owed: [2]int{cfg.reserve(), cfg.reserve()}}
-	switch {
-	case l.fates[rank]&failed != 0 || l.ports == nil && rank != cfg.Rank:
-		p.link, p.cut = nowhere{}, true
-	case rank == cfg.Rank:
-		p.link = &l.self
-	default:
-		p.link = l.ports[cfg.Route(rank)].Link(rank)
-	}
-	limits := p.link.Limits()
-	p.payload, p.chunk = limits.Payload, limits.Chunk
-	p.batch = cfg.Credit/4 + cfg.reserve()
-	p.carried.ticket = uint64(l.id.With(uint64(cfg.Rank)).With(uint64(rank))) >> 2 &^ carriedStoring
-	p.inlet, _ = p.link.(transport.Inlet)
-	p.lender, _ = p.link.(transport.Lender)
-	_, direct := p.link.(transport.Immediate)
-	p.buffers = !direct
-	network := p.buffers && rank != cfg.Rank
-	if network {
-		l.pollCost = networkPollCost
-	}
-	p.eager = cfg.eagerLimit(network && p.mover() == nil)
-	p.short = min(p.chunk, p.eager, maxShort)
-	l.peers[rank] = p
-	return p
-}
-
-func (p *peer) send(h transport.Header, payload []byte) bool {
-	if cpu.Race {
-		p.lane.engine.cfg.Tokens.release(p, h)
-	}
-	if !p.link.Send(h, payload) {
-		return false
-	}
-	if cpu.Race && h.Meta&transport.Stream == 0 {
-		p.framesOut++
-	}
-	if p.buffers {
-		p.lane.unsettled = true
-	}
-	return true
-}
-
-// pools keep what the small-message paths would otherwise allocate.
-type pools struct {
-	freeOps      []*op
-	freeMessages []*Message
-	freeWaiters  []*waiter
-	buffers      bufferPool
-	scratch      []byte // for building one frame's payload
-}
-
-// poolLimit bounds each free list, so that a burst does not hold its memory for ever.
-const poolLimit = 4096
-
-func take[T any](free *[]*T) *T {
-	n := len(*free) - 1
-	if n < 0 {
-		return nil
-	}
-	t := (*free)[n]
-	*free = (*free)[:n]
-	return t
-}
-
-func give[T any](free *[]*T, t *T) {
-	if len(*free) < poolLimit {
-		*free = append(*free, t)
-	}
 }

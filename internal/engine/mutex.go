@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
@@ -26,7 +27,7 @@ type Mutexes struct {
 }
 
 // BellSize is the length of each part of the second window that NewMutexes takes.
-const BellSize = wordSize
+const BellSize = wire.WordSize
 
 // NewMutexes takes over two new windows of one group. Package collective makes them.
 func NewMutexes(state, bells *Window) *Mutexes {

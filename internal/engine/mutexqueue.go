@@ -10,6 +10,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
@@ -18,8 +19,8 @@ import (
 // acts on tickets that have changed since it read them.
 
 const (
-	ticketCounter = wordSize
-	firstTicket   = 2 * wordSize
+	ticketCounter = wire.WordSize
+	firstTicket   = 2 * wire.WordSize
 
 	// mutexRecheck is how often a waiter looks unbidden once some member has gone. A rank that has not heard of that yet
 	// may offer the mutex to it, and then no bell rings.
@@ -40,7 +41,7 @@ func (m mutex) load(offset int) (uint64, error) {
 
 // post sets this rank's ticket, adds change to the state, and returns the new state.
 func (m mutex) post(ticket, change uint64) (uint64, error) {
-	mine := m.start + firstTicket + wordSize*m.set.group.rank
+	mine := m.start + firstTicket + wire.WordSize*m.set.group.rank
 	if _, err := outcome(m.host.Atomic(Swap64, mine, ticket, 0, NoReply|More)); err != nil {
 		return 0, err
 	}
@@ -219,7 +220,7 @@ func (m mutex) readTickets(tickets []uint64) (err error) {
 		return m.host.Get(m.start+firstTicket, kernel.Bytes(tickets), 0).Finish(context.Background())
 	}
 	for i := 0; i < len(tickets) && err == nil; i++ {
-		tickets[i], err = m.load(firstTicket + wordSize*i)
+		tickets[i], err = m.load(firstTicket + wire.WordSize*i)
 	}
 	return err
 }

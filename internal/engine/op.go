@@ -33,14 +33,14 @@ const (
 type phase uint8
 
 const (
-	idle      phase = iota
-	queued          // in peer.out
-	streaming       // a send in peer.out whose receiver expects the rest
-	announced       // in peer.announced
-	asked           // in peer.asked
-	posted          // in a queue of receives or of waits for a notification
-	matched         // a receive whose message is on its way
-	watching        // in lane.watches
+	idle       phase = iota
+	queued           // in peer.out
+	streaming        // a send in peer.out whose receiver expects the rest
+	rendezvous       // in peer.rendezvous
+	asked            // in peer.asked
+	posted           // in a queue of receives or of waits for a notification
+	matched          // a receive whose message is on its way
+	watching         // in lane.watches
 	done
 )
 
@@ -101,10 +101,10 @@ type op struct {
 // rareOp is what small messages do not need.
 type rareOp struct {
 	message *Message
-	folder  folder
+	fused   fusedReduce
 	id      uint64
 	part    int // the buffer of its call that a receive may grow
-	loan    transport.Loan
+	loan    transport.CMAHandle
 
 	observedOp
 	rdmaOp
@@ -166,7 +166,7 @@ func (l *Lane) complete(o *op) {
 		return
 	}
 	if o.waiter != nil {
-		l.rouse(o.waiter)
+		l.wake(o.waiter)
 	}
 	if o.rare {
 		l.completeRare(o)

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
@@ -21,7 +22,7 @@ func (l *Lane) enqueue(p *peer, o *op) {
 	}
 	p.out.Push(&o.node)
 	l.backlog(p)
-	if o.movable {
+	if o.byRDMA {
 		p.startFollowers()
 	}
 }
@@ -54,13 +55,13 @@ func (l *Lane) backlog(p *peer) {
 	}
 }
 
-// answer sends a frame of the engine's own in its turn. The payload is not copied.
-func (l *Lane) answer(p *peer, h transport.Header, payload ...byte) {
+// sendOrdered sends a frame of the engine's own in its turn. The payload is not copied.
+func (l *Lane) sendOrdered(p *peer, h transport.Header, payload ...byte) {
 	l.sendOwn(p, &p.out, h, payload)
 }
 
-// tell sends one ahead of any long transfer.
-func (l *Lane) tell(p *peer, h transport.Header, payload ...byte) {
+// sendUrgent sends one ahead of any long transfer.
+func (l *Lane) sendUrgent(p *peer, h transport.Header, payload ...byte) {
 	l.sendOwn(p, &p.urgent, h, payload)
 }
 
@@ -115,8 +116,8 @@ func (l *Lane) pumpQueue(p *peer, queue *list.List[op]) (worked bool) {
 
 // emit sends o's next frames, and reports whether none is left.
 func (l *Lane) emit(p *peer, o *op) bool {
-	if o.movable {
-		if delivered := l.move(p, o); o.movable {
+	if o.byRDMA {
+		if delivered := l.advanceRDMA(p, o); o.byRDMA {
 			return delivered
 		}
 	}
@@ -130,7 +131,7 @@ func (l *Lane) emit(p *peer, o *op) bool {
 	case opGet:
 		return p.send(o.header, l.shapePayload(o))
 	case opAtomic:
-		l.scratch = appendWords(l.scratch[:0], o.compare)
+		l.scratch = wire.AppendWords(l.scratch[:0], o.compare)
 		return p.send(o.header, l.scratch)
 	}
 	return p.send(o.header, o.buf)
@@ -139,14 +140,14 @@ func (l *Lane) emit(p *peer, o *op) bool {
 // emitted moves an op on once its last frame has left.
 func (l *Lane) emitted(p *peer, o *op) {
 	switch {
-	case o.phase == announced:
-	case o.phase == moving:
+	case o.phase == rendezvous:
+	case o.phase == inRDMA:
 		l.complete(o)
 	case o.kind == opGet, o.kind == opFlush, o.kind == opAtomic && o.mode&NoReply == 0:
 		o.phase = asked
 		p.asked.Push(&o.node)
 	default:
-		if o.header.Meta&flagAck != 0 {
+		if o.header.Meta&wire.WantsAck != 0 {
 			l.expectAck(p, o)
 		}
 		l.complete(o)

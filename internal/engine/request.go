@@ -69,7 +69,7 @@ func (r Request) Wait(ctx context.Context) (st Status, err error) {
 	l := r.op.lane
 	l.lock()
 	if r.usable() == nil {
-		l.expectReceive(r.op)
+		l.peekReceive(r.op)
 	}
 	err = l.wait(ctx, r, &st)
 	l.unlock()
@@ -142,7 +142,7 @@ func (r Request) Await(ctx context.Context, timeout time.Duration) bool {
 	case o.gen != r.gen || o.phase == done:
 		return true
 	case timeout == 0 || o.waiter != nil:
-		l.glance()
+		l.pollOnce()
 		return o.gen != r.gen || o.phase == done
 	}
 	return l.await(ctx, o, timeout)
@@ -212,4 +212,43 @@ func (r Request) Then(c Completer) {
 		l.unsettled = true
 	}
 	l.unlock()
+}
+
+// Interrupt cuts short a request that was handed over by Then. Its completer is told of cause, or of success if the
+// operation had gone too far.
+func (r Request) Interrupt(cause error) {
+	if r.settled() {
+		return
+	}
+	l := r.op.lane
+	l.lock()
+	defer l.unlock()
+	if r.op.gen == r.gen {
+		l.abort(r.op, cause)
+	}
+}
+
+// Over reports whether the operation has completed or been ended. It is for use in Condition.Ready only, where it lets
+// any number of goroutines wait for one request while another may end it. Whoever does so early calls Lane.Recheck.
+func (r Request) Over() bool { return r.settled() || r.op.gen != r.gen || r.op.phase == done }
+
+func (r Request) succeeded() bool {
+	return r.op == nil || r.op.gen == r.gen && r.op.phase == done && r.op.err == nil
+}
+
+// Forget lets a send go on with nobody to end it or to hear how it went. Its data must never change.
+func (r Request) Forget() {
+	if r.settled() {
+		return
+	}
+	o, l := r.op, r.op.lane
+	l.lock()
+	defer l.unlock()
+	switch {
+	case o.gen != r.gen:
+	case o.phase == done:
+		l.recycle(o)
+	default:
+		o.rare, o.orphan = true, true
+	}
 }

@@ -1,7 +1,4 @@
 // Package join starts a rank: it finds the others, picks the transports and makes the engine.
-//
-// Package yonder defines its Job and Group as this package's, so a face reaches the engine by a conversion that users
-// cannot write: (*join.Job)(job).Engine().
 package join
 
 import (

@@ -11,6 +11,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 	"github.com/yonder-hpc/yonder/yondertest"
@@ -31,7 +32,7 @@ func TestAutoPicksOneNetworkForAll(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c.settings.Transport = "auto"
 			yondertest.Run(t, 3, func(ctx context.Context, world *yonder.Group) error {
-				if got := (*join.Job)(world.Job()).Engine().TransportTo((world.Rank() + 1) % 3); got != c.want {
+				if got := face.Core(world.Job()).Engine().TransportTo((world.Rank() + 1) % 3); got != c.want {
 					return fmt.Errorf("the transport is %s, want %s", got, c.want)
 				}
 				return world.Barrier(ctx)

@@ -29,7 +29,7 @@ type Settings struct {
 	Observing
 }
 
-// An Option changes Settings. yonder.Option is this type under another name.
+// An Option changes Settings. yonder.Option wraps it.
 type Option struct {
 	apply func(*Settings)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/engine"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
@@ -25,7 +25,7 @@ func total(job *yonder.Job, kind string) (operations, bytes int64) {
 // Faces use further lanes, and sends that may be refused.
 func TestWhatOnlyFacesUse(t *testing.T) {
 	yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error {
-		lane, err := (*join.Job)(world.Job()).Engine().OpenLane(engine.NameID("further"))
+		lane, err := face.Core(world.Job()).Engine().OpenLane(engine.NameID("further"))
 		if err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func TestDirectAccessStaysDirect(t *testing.T) {
 		t.Skip("shared memory needs Linux")
 	}
 	yondertest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
-		e := (*join.Job)(world.Job()).Engine()
+		e := face.Core(world.Job()).Engine()
 		a, err := yonder.Alloc[int64](ctx, world, 100)
 		if err != nil {
 			return err
@@ -79,7 +79,7 @@ func TestDirectAccessStaysDirect(t *testing.T) {
 // Faces pin their own memory to read it, and ask whether there is anything to flush.
 func TestObservingDoesNotPassForTrouble(t *testing.T) {
 	yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error {
-		lane := (*join.Job)(world.Job()).Engine().World().Lane()
+		lane := face.Core(world.Job()).Engine().World().Lane()
 		region, err := lane.Allocate(8)
 		if err != nil {
 			return err

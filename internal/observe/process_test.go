@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/launch"
 )
 
@@ -79,7 +79,7 @@ var endings = map[string]func(context.Context, *yonder.Group) error{
 		for tag := range waiters {
 			all.Go(func() { _ = receive(ctx, world, world.Rank(), 100+tag) })
 		}
-		for len((*join.Job)(world.Job()).Engine().Waits()) < waiters {
+		for len(face.Core(world.Job()).Engine().Waits()) < waiters {
 			time.Sleep(time.Millisecond)
 		}
 		cancel()

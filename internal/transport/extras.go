@@ -1,21 +1,21 @@
 package transport
 
-// A Loan names a buffer that a peer may read. The engine carries it there in a frame.
-type Loan struct {
+// A CMAHandle names a buffer that a peer may read. The engine carries it there in a frame.
+type CMAHandle struct {
 	Ticket, Address uint64
 }
 
-// A Lender is a Link whose peer can read a buffer where it lies. Exactly one of Take and Reclaim succeeds, so the
+// A CMA is a Link whose peer can read a buffer where it lies. Exactly one of Take and Reclaim succeeds, so the
 // lender can stop waiting at any time and still know whether its data was received.
-type Lender interface {
+type CMA interface {
 	// Lend offers data, which must stay reachable until Reclaim. It fails if too many loans are out.
-	Lend(data []byte) (Loan, bool)
+	Lend(data []byte) (CMAHandle, bool)
 	// Reclaim ends a loan of ours, and reports whether the peer had not taken it.
-	Reclaim(loan Loan) bool
+	Reclaim(loan CMAHandle) bool
 	// Read fills dst from a peer's loan. It fails where such reads are denied. The bytes count only once taken.
-	Read(loan Loan, offset int, dst []byte) bool
+	Read(loan CMAHandle, offset int, dst []byte) bool
 	// Take ends a peer's loan, and reports whether the peer had not reclaimed it.
-	Take(loan Loan) bool
+	Take(loan CMAHandle) bool
 }
 
 // An Immediate is a Link whose frames are with the peer when Send returns, so that nobody need ask Port.Buffered.
@@ -23,11 +23,11 @@ type Immediate interface {
 	Immediate()
 }
 
-// A Mover is a Link that reads and writes a peer's memory by RDMA. Transfers are in no order, among themselves or with
+// An RDMA is a Link that reads and writes a peer's memory by RDMA. Transfers are in no order, among themselves or with
 // frames. Any may fail and any key may lapse, harmlessly: the engine then moves the data in frames, and no part of a
 // failed transfer lands after a later frame. Dropping a peer or closing the port ends its transfers and its keys.
 // The sink may call all of this from Deliver.
-type Mover interface {
+type RDMA interface {
 	// Expose opens memory to those peers of the port that are given its key. It returns nil if it cannot.
 	Expose(memory []byte, writable bool) Exposure
 	// Share returns the key of an exposure that has not lapsed, for a frame to carry to this link's peer.

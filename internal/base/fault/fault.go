@@ -4,6 +4,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"reflect"
 )
 
 // The kinds of error. Package yonder documents them.
@@ -39,6 +40,16 @@ func (e *RankError) Error() string {
 }
 
 func (e *RankError) Unwrap() error { return e.Err }
+
+// As lets errors.As find the public RankError, which has the same fields but cannot be imported from here.
+func (e *RankError) As(target any) bool {
+	v, to := reflect.ValueOf(e), reflect.ValueOf(target).Elem()
+	if !v.CanConvert(to.Type()) {
+		return false
+	}
+	to.Set(v.Convert(to.Type()))
+	return true
+}
 
 // New returns an error of the given kind whose text is the message alone.
 func New(kind error, format string, args ...any) error {

@@ -4,7 +4,7 @@ package layout
 import "unsafe"
 
 // Version covers this package and the engine's frames. Ranks compare it at start-up.
-const Version = 2
+const Version = 3
 
 // A RegionHeader lies just before the bytes of every allocated region.
 type RegionHeader struct {

@@ -21,7 +21,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/launch"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/observe/stuck"
@@ -159,7 +159,7 @@ func TestConnectionsGrowWithThePeersUsed(t *testing.T) {
 	})
 }
 
-func waitsOf(g *yonder.Group) []stuck.Wait { return (*join.Job)(g.Job()).Engine().Waits() }
+func waitsOf(g *yonder.Group) []stuck.Wait { return face.Core(g.Job()).Engine().Waits() }
 
 func cpuTime() time.Duration {
 	var usage syscall.Rusage

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/yonder-hpc/yonder"
-	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
@@ -43,7 +43,7 @@ func expectCounts(world *yonder.Group, want counts, steps func() error) error {
 }
 
 func transportTo(world *yonder.Group, rank int) string {
-	return (*join.Job)(world.Job()).Engine().TransportTo(rank)
+	return face.Core(world.Job()).Engine().TransportTo(rank)
 }
 
 func TestStatsCountExactly(t *testing.T) {

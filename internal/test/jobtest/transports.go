@@ -10,12 +10,13 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
 // Setting makes an option of settings that have no public one.
-func Setting(apply func(*join.Settings)) yonder.Option { return yonder.Option(join.NewOption(apply)) }
+func Setting(apply func(*join.Settings)) yonder.Option { return face.Option(apply) }
 
 // EachTransport runs test as a subtest for each transport. In the mixed one, each pair of ranks is a machine.
 func EachTransport(t *testing.T, test func(t *testing.T, transport yonder.Option)) {

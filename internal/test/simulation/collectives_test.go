@@ -10,6 +10,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
@@ -94,7 +95,7 @@ func (c call) run(ctx context.Context, team *collective.Team, stage int) (wrong 
 		copy(dst, src)
 	}
 	err = team.Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: c.kind, Algorithm: c.algorithm, Op: c.op, Element: engine.Number(c.element), Root: c.root},
+		Signature: engine.Signature{Kind: c.kind, Algorithm: c.algorithm, Op: c.op, Element: dtype.Number(c.element), Root: c.root},
 		Elem:      8, Dst: kernel.Bytes(dst), Src: kernel.Bytes(src), User: kernel.ReducerFor(kernel.Uint64, kernel.Sum),
 	})
 	unused := (c.kind == schedule.Reduce || c.kind == schedule.Gather) && me != c.root
@@ -145,7 +146,7 @@ func (p *player) exchange(r *rand.Rand) {
 	part := func(from, to int) []byte {
 		return content(int(uint64(engine.ID(from).With(uint64(to)))%uint64(longest)), p.stage, from, to)
 	}
-	p.check("exchange", p.team.Exchange(context.Background(), engine.Opaque(1),
+	p.check("exchange", p.team.Exchange(context.Background(), dtype.Opaque(1),
 		func(to int) []byte { return part(me, to) },
 		func(int) []byte { return make([]byte, p.random.IntN(longest)) },
 		func(from int, data []byte) {

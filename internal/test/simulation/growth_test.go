@@ -10,7 +10,7 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
-	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/sim"
@@ -59,7 +59,7 @@ var activities = []activity{
 		return err
 	}, 2},
 	{"alloc and free", func(_ *rank, team *collective.Team) error {
-		w, err := team.Alloc(context.Background(), engine.Opaque(1), 64)
+		w, err := team.Alloc(context.Background(), dtype.Opaque(1), 64)
 		if err == nil {
 			w.Free()
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/sim"
@@ -69,7 +70,7 @@ func TestFreeingABrokenGroupHidesNoDeath(t *testing.T) {
 func TestAFailedAllocHasNoMemoryToGiveBack(t *testing.T) {
 	underManyTimings(t, 2, func(r *rank, g *engine.Group) {
 		if r.id == 0 {
-			if _, err := collective.NewTeam(g).Alloc(r.timeout(time.Millisecond), engine.Opaque(1), 8); err == nil {
+			if _, err := collective.NewTeam(g).Alloc(r.timeout(time.Millisecond), dtype.Opaque(1), 8); err == nil {
 				r.errorf("one member allocated alone")
 			}
 			g.Lane().AwaitReleases(context.Background(), engine.Forever)

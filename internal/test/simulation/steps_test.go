@@ -10,6 +10,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // Steps draw what the members must agree on from r, and the rest from p.random.
@@ -127,7 +128,7 @@ func (p *player) useWindow(r *rand.Rand) {
 	ctx, me, n := context.Background(), p.group.Rank(), p.group.Size()
 	left, right := p.neighbours(r)
 	size, hub := drawSize(r)&^15+16, r.IntN(n)
-	w, err := p.team.Alloc(ctx, engine.Opaque(1), counters+size)
+	w, err := p.team.Alloc(ctx, dtype.Opaque(1), counters+size)
 	if !p.check("alloc", err) {
 		return
 	}

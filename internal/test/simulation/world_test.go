@@ -178,7 +178,7 @@ func (r *rank) turn() {
 }
 
 func (r *rank) tend(l *lane, now time.Duration) {
-	next := l.Tend()
+	next := l.BackgroundTurn()
 	if l.due = next; next == engine.Forever {
 		return
 	}

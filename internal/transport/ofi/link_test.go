@@ -126,9 +126,9 @@ func TestGarbledPacketsLoseThePeer(t *testing.T) {
 
 // exposed returns the key with which a can write to memory of b's.
 func exposed(t *testing.T, a, b *tally, memory []byte) transport.Key {
-	target := b.Link(0).(transport.Mover)
+	target := b.Link(0).(transport.RDMA)
 	key := target.Share(target.Expose(memory, true))
-	until(t, func() bool { return a.Link(1).(transport.Mover).Honours(key) }, a, b)
+	until(t, func() bool { return a.Link(1).(transport.RDMA).Honours(key) }, a, b)
 	return key
 }
 
@@ -137,7 +137,7 @@ func TestRDMANeedsTheKey(t *testing.T) {
 	memory, ones := make([]byte, 1<<20), bytes.Repeat([]byte{1}, 1<<20)
 	key := exposed(t, a, b, memory)
 	write := func(key transport.Key) transport.Outcome {
-		transfer := a.Link(1).(transport.Mover).Start(true, ones, key, 0)
+		transfer := a.Link(1).(transport.RDMA).Start(true, ones, key, 0)
 		until(t, func() bool { return transfer.Outcome() != transport.Pending }, a, b)
 		return transfer.Outcome()
 	}
@@ -156,7 +156,7 @@ func TestRDMANeedsTheKey(t *testing.T) {
 func TestRDMAOfADroppedPeerStops(t *testing.T) {
 	a, b := connected(t, 0)
 	memory, ones := make([]byte, long), bytes.Repeat([]byte{1}, long)
-	transfer := a.Link(1).(transport.Mover).Start(true, ones, exposed(t, a, b, memory), 0)
+	transfer := a.Link(1).(transport.RDMA).Start(true, ones, exposed(t, a, b, memory), 0)
 	until(t, func() bool { return memory[0] == 1 }, a, b)
 	b.Drop(0)
 	clear(memory)

@@ -13,28 +13,28 @@ import (
 // A loan's ticket is never used twice, and ends in the index of its word in the lender's ring.
 const loans = uint64(len(layout.Ring{}.Loans))
 
-func (k *link) Lend(data []byte) (transport.Loan, bool) {
+func (k *link) Lend(data []byte) (transport.CMAHandle, bool) {
 	if k.header == nil && !k.dead {
 		k.open()
 	}
 	index := uint64(bits.TrailingZeros64(^k.lent))
 	if index >= loans || k.header == nil || k.port.t.cfg.NoLoans {
-		return transport.Loan{}, false
+		return transport.CMAHandle{}, false
 	}
 	k.lent |= 1 << index
 	k.tickets++
 	ticket := k.tickets*loans + index
 	atomic.StoreUint64(&k.header.Loans[index], ticket)
-	return transport.Loan{Ticket: ticket, Address: layout.Address(data)}, true
+	return transport.CMAHandle{Ticket: ticket, Address: layout.Address(data)}, true
 }
 
-func (k *link) Reclaim(loan transport.Loan) bool {
+func (k *link) Reclaim(loan transport.CMAHandle) bool {
 	index := loan.Ticket % loans
 	k.lent &^= 1 << index
 	return atomic.SwapUint64(&k.header.Loans[index], 0) == loan.Ticket
 }
 
-func (k *link) Read(loan transport.Loan, offset int, dst []byte) bool {
+func (k *link) Read(loan transport.CMAHandle, offset int, dst []byte) bool {
 	t := k.port.t
 	t.mu.Lock()
 	pid := k.peer.pid // zero if the peer is in a process namespace that this one cannot see
@@ -48,7 +48,7 @@ func (k *link) Read(loan transport.Loan, offset int, dst []byte) bool {
 	return err == nil && n == len(dst)
 }
 
-func (k *link) Take(loan transport.Loan) bool {
+func (k *link) Take(loan transport.CMAHandle) bool {
 	return k.in != nil &&
 		atomic.CompareAndSwapUint64(&k.in.header.Loans[loan.Ticket%loans], loan.Ticket, loan.Ticket|layout.LoanTaken)
 }

@@ -124,7 +124,7 @@ func TestReplyNeedsABoxAndSharesIt(t *testing.T) {
 func TestExactlyOneOfTakeAndReclaimWins(t *testing.T) {
 	lower, higher := pair(t)
 	data := []byte("lent")
-	var stale transport.Loan
+	var stale transport.CMAHandle
 	for round := range 3000 {
 		loan, ok := lower.link.Lend(data)
 		if !ok || round > 0 && higher.link.Take(stale) {
@@ -154,7 +154,7 @@ func TestExactlyOneOfTakeAndReclaimWins(t *testing.T) {
 func TestLoansRunOutAndComeBack(t *testing.T) {
 	lower, _ := pair(t)
 	data := []byte("lent")
-	var out []transport.Loan
+	var out []transport.CMAHandle
 	for range loans + 1 {
 		if loan, ok := lower.link.Lend(data); ok {
 			out = append(out, loan)

@@ -144,16 +144,16 @@ func (p *pipe) cutShort() {
 // A lender is a pipe whose receiver can read the sender's buffers.
 type lender struct{ *pipe }
 
-func (l lender) Lend(data []byte) (transport.Loan, bool) {
+func (l lender) Lend(data []byte) (transport.CMAHandle, bool) {
 	n := l.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.lastLoan++
 	n.loans[n.lastLoan] = data
-	return transport.Loan{Ticket: n.lastLoan}, true
+	return transport.CMAHandle{Ticket: n.lastLoan}, true
 }
 
-func (l lender) Read(loan transport.Loan, offset int, dst []byte) bool {
+func (l lender) Read(loan transport.CMAHandle, offset int, dst []byte) bool {
 	l.net.mu.Lock()
 	defer l.net.mu.Unlock()
 	if !l.readable || l.to.owner.dead {
@@ -167,9 +167,9 @@ func (l lender) Read(loan transport.Loan, offset int, dst []byte) bool {
 	return true
 }
 
-func (l lender) Reclaim(loan transport.Loan) bool { return l.Take(loan) }
+func (l lender) Reclaim(loan transport.CMAHandle) bool { return l.Take(loan) }
 
-func (l lender) Take(loan transport.Loan) bool {
+func (l lender) Take(loan transport.CMAHandle) bool {
 	l.net.mu.Lock()
 	defer l.net.mu.Unlock()
 	_, lent := l.net.loans[loan.Ticket]

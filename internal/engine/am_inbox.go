@@ -1,0 +1,257 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// An Inbox hands a Host all that arrives or completes on a lane of its own, from within Progress and Wait, which
+// take the place of Lane.Progress there. Its unexported fields need the lane's lock.
+type Inbox struct {
+	// Matched messages may wait long for their receives. Active ones wait only for progress, and draw on the other
+	// pool of credit, so that a flood of the first kind does not hold them up.
+	Matched, Active *Space
+
+	lane   *Lane
+	group  *Group
+	host   Host
+	turn   bool // which space goes first
+	events int  // the events that the host has been told of
+	closed bool // likewise
+	errs   []error
+	end    *asyncBarrier // on the main lane, and under its lock
+
+	// The sender of the latest active message, and whether it sent the one before.
+	from    *peer
+	regular bool
+
+	led       bool // a waiter is watching the lane
+	followers list.List[InboxWaiter]
+	roused    atomic.Int32 // waiters woken and not yet running
+}
+
+// A Host is what an Inbox delivers to.
+type Host interface {
+	// Match runs under the lane's lock, so that messages pair in the order of arrival: it must be quick and may not
+	// call the engine. It keeps the message and returns a nil Taker, or names who takes it and into what.
+	Match(m *Message) (into []byte, t Taker)
+	// Activate takes an active message.
+	Activate(a Arrival, short Short)
+	// StateChanged says that Inbox.Obstacle may have new answers. What the ranks concerned sent has been delivered.
+	StateChanged()
+}
+
+// A Taker is completed at once if its message is whole and fits. Otherwise it is handed the message to hold.
+type Taker interface {
+	Completer
+	Take(m *Message)
+}
+
+// An Arrival is an active message. It is held in Message, unless it came whole and fits in a Short.
+type Arrival struct {
+	Rank, Size int
+	Tag, Value uint64
+	Message    *Message
+}
+
+// A Short is the payload of a short active message.
+type Short [3]uint64
+
+// Discard releases the message, if it is held.
+func (a *Arrival) Discard() {
+	if a.Message != nil {
+		a.Message.Release()
+	}
+}
+
+// keptErrors bounds the reports that nobody has collected.
+const keptErrors = 16
+
+// OpenInbox opens a lane with a group of all ranks on it. No rank may retire the inbox before every rank has opened it.
+func (e *Engine) OpenInbox(id ID, host Host) (*Inbox, error) {
+	l, err := e.OpenLane(id)
+	if err != nil {
+		return nil, err
+	}
+	g, err := l.NewGroup(id, e.world.members)
+	if err != nil {
+		_ = l.Close()
+		return nil, err
+	}
+	in := &Inbox{lane: l, group: g, host: host, Matched: g.Space(1)}
+	l.lock()
+	in.Active = l.openSpace(spaceID(id, 2, plain) | 1)
+	in.Active.group = g
+	g.spaces = append(g.spaces, in.Active)
+	l.unlock()
+
+	main := e.world.lane
+	main.lock()
+	in.end = main.newAsyncBarrier(id, e.world)
+	main.unlock()
+	return in, nil
+}
+
+// Group returns the inbox's group of all ranks.
+func (in *Inbox) Group() *Group { return in.group }
+
+// Progress polls once and makes a bounded number of deliveries. If there was nothing to do, it returns what keeps
+// a wait for any rank from ending well, if anything does.
+func (in *Inbox) Progress() (worked bool, err error) {
+	l := in.lane
+	l.lock()
+	if !in.hasWork() {
+		worked = l.pollOnce()
+	}
+	for range callsPerProgress {
+		if len(in.errs) > 0 || !in.hasWork() {
+			break
+		}
+		if worked = true; !in.deliver() {
+			return true, nil
+		}
+		l.lock()
+	}
+	if len(in.errs) > 0 || !worked && l.slowPath {
+		err = in.complaint()
+	}
+	l.unlock()
+	return worked, err
+}
+
+// Deliver makes one delivery, if one is due. It neither polls nor takes an error that was reported.
+func (in *Inbox) Deliver() (worked bool) {
+	in.lane.lock()
+	if worked = in.hasWork(); worked {
+		in.deliver()
+	} else {
+		in.lane.unlock()
+	}
+	return worked
+}
+
+// Report keeps an error that belongs to no operation for the next Progress, or Wait for anyone.
+func (in *Inbox) Report(err error) {
+	l := in.lane
+	l.lock()
+	defer l.unlock()
+	if len(in.errs) < keptErrors {
+		in.errs = append(in.errs, err)
+	}
+	in.rouseAll()
+	l.checkWatches()
+}
+
+func (in *Inbox) complaint() error {
+	if len(in.errs) == 0 {
+		return in.obstacle(AnyRank)
+	}
+	err := in.errs[0]
+	in.errs = in.errs[1:]
+	return err
+}
+
+// Obstacle says why no more messages will come from a rank, or why a wait for AnyRank should end.
+func (in *Inbox) Obstacle(rank int) error {
+	in.lane.lock()
+	defer in.lane.unlock()
+	return in.obstacle(rank)
+}
+
+func (in *Inbox) obstacle(rank int) error {
+	switch l := in.lane; {
+	case l.closed != nil:
+		return l.closed
+	case in.events != l.eventsApplied:
+		return nil // last words may be waiting, and Host.StateChanged follows them
+	case rank == AnyRank:
+		return in.group.anyRankError()
+	}
+	return in.Matched.unreachable(rank)
+}
+
+func (in *Inbox) hasWork() bool {
+	l := in.lane
+	return in.Active.nextForHost() != nil || in.Matched.nextForHost() != nil || !l.finished.Empty() ||
+		l.slowPath && (in.events != l.eventsApplied || in.closed != (l.closed != nil))
+}
+
+// deliver does one piece of the work that there is, releasing the lock on the way. It reports whether more was left.
+func (in *Inbox) deliver() (more bool) {
+	l := in.lane
+	if o := l.finished.Pop(); o != nil {
+		var st Status
+		c := o.completer
+		err := l.end(o, &st)
+		more = in.leave()
+		c.Complete(st, err)
+		return more
+	}
+	active, matched := in.Active.nextForHost(), in.Matched.nextForHost()
+	switch in.turn = !in.turn; {
+	case active != nil && (matched == nil || in.turn):
+		return in.activate(l.hold(active))
+	case matched != nil:
+		return in.match(l.hold(matched))
+	}
+	in.events, in.closed = l.eventsApplied, l.closed != nil
+	in.rouseAll()
+	more = in.leave()
+	in.host.StateChanged()
+	return more
+}
+
+func (in *Inbox) leave() (more bool) {
+	more = in.hasWork()
+	in.lane.unlock()
+	return more
+}
+
+func (in *Inbox) activate(m *Message) (more bool) {
+	var a Arrival
+	var short Short
+	in.unwrap(m, &a, &short)
+	more = in.leave()
+	in.host.Activate(a, short)
+	return more
+}
+
+func (in *Inbox) unwrap(m *Message, a *Arrival, short *Short) {
+	in.regular, in.from = m.from == in.from, m.from
+	*a = Arrival{Rank: m.from.rank, Size: m.size, Tag: m.entry.Key.Tag, Value: m.label.word, Message: m}
+	if into := kernel.Bytes(short[:]); m.buffered && m.size <= len(into) {
+		copy(into, m.into)
+		in.lane.release(m)
+		a.Message = nil
+	} else if m.size == 0 { // announced for want of credit, and there is nothing to fetch
+		delete(m.from.inbound, m.id)
+		in.lane.sendUrgent(m.from, transport.Header{Meta: wire.FIN, A: m.id})
+		if ob := in.lane.observer; ob != nil {
+			ob.taken(m)
+		}
+		in.lane.release(m)
+		a.Message = nil
+	}
+}
+
+func (in *Inbox) match(m *Message) (more bool) {
+	into, t := in.host.Match(m)
+	switch {
+	case t == nil:
+		return in.leave()
+	case !m.buffered || m.size > len(into):
+		more = in.leave()
+		t.Take(m)
+		return more
+	}
+	st := m.Envelope()
+	st.Data = into[:copy(into, m.into)]
+	in.lane.release(m)
+	more = in.leave()
+	t.Complete(st, nil)
+	return more
+}

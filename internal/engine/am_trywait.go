@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
+)
+
+// tryWaitPolls bounds TryWait, which cannot be rung.
+const tryWaitPolls = 64
+
+// A Landing is where TryWait puts the like-named parts of an arrival. They are stored before the lock is released, which
+// drains the stores: a caller that returned them in a struct just after filling it would stall on the copy.
+type Landing struct {
+	Rank, Size *int
+	Tag        *uint64
+	Short      *Short
+}
+
+// TryWait is the first moments of a wait for an active message, at the price of one turn at the lock. If one is the next
+// thing to deliver, or comes soon, it goes to the caller in place of the host.
+func (in *Inbox) TryWait(at Landing) (value uint64, m *Message, caught bool) {
+	l, s := in.lane, in.Active
+	l.lock()
+	if l.slowPath || in.led || l.polling || !l.finished.Empty() || in.Matched.unexpected.Len() > 0 || len(in.errs) > 0 {
+		l.unlock()
+		return 0, nil, false
+	}
+	// While one peer does all the sending, its link is the first place to look.
+	if p := in.from; in.regular && s.unexpected.Len() == 0 && in.roused.Load() == 0 && l.canPeek() && p.hasPeeker() {
+		if tag, value, payload, ok := p.peeker.ExpectShort(wire.Eager, s.id, l.peekSpins()); ok {
+			cpu.Copy(kernel.Bytes(at.Short[:]), payload)
+			*at.Rank, *at.Size, *at.Tag, p.run = p.rank, len(payload), tag, nil
+			l.refund(p, s.pool(), len(payload))
+			l.unlock()
+			return value, nil, true
+		}
+	}
+	var a Arrival
+	caught = in.tryWaitAny(&a, at.Short)
+	*at.Rank, *at.Size, *at.Tag = a.Rank, a.Size, a.Tag
+	l.unlock()
+	return a.Value, a.Message, caught
+}
+
+func (in *Inbox) tryWaitAny(a *Arrival, short *Short) bool {
+	l := in.lane
+	for polls := min(l.spin, tryWaitPolls); polls > 0 && !in.hasWork(); polls -= l.pollCost {
+		if l.contended.Load() != 0 || in.roused.Load() > 0 {
+			return false
+		}
+		if !l.poll() {
+			cpu.Pause()
+		}
+	}
+	m := in.Active.nextForHost()
+	if m != nil {
+		in.unwrap(l.hold(m), a, short)
+	}
+	return m != nil
+}

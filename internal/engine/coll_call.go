@@ -1,0 +1,318 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
+)
+
+// collLane is a lane's state for collectives.
+type collLane struct {
+	runnable list.List[Call]
+	calls    int // open in any group
+}
+
+// A Call is one member's part in a collective. The caller fills the exported fields, and leaves them alone from Start
+// until the call has ended, after which it may be used again. Members pair their calls by the order of starting, and
+// any number may be open. Whoever polls the lane advances them, save for a user's operator.
+type Call struct {
+	Signature Signature
+	Plan      *schedule.Plan
+	// Buffers is indexed by schedule.Span.Buffer.
+	Buffers [][]byte
+	// Reduce is a kernel unless Signature.Op is UserOp, in which case it runs only inside Run, Await and
+	// Lane.Progress, and outside the lock.
+	Reduce kernel.Reducer
+
+	open, ready list.Node[Call]
+	group       *Group
+	number      uint64
+	label       label
+	state       callState
+	queued      bool // in lane.runnable
+	blocked     bool // until its messages are done
+	next        int  // the step to take
+	copied      int  // of that step's bytes
+	pending     []Request
+	outstanding int
+	err         error
+	signal      *op // completes when the call ends or needs its user
+	completer   Completer
+
+	stalledAt int
+	probeDue  time.Duration
+	observedCall
+}
+
+type callState uint8
+
+const (
+	callEnded callState = iota
+	callRunning
+	callNeedsUser
+	callWithUser // the operator is running
+)
+
+// Run makes the call and waits for it. If ctx ends first, the group's collectives are broken.
+func (g *Group) Run(ctx context.Context, c *Call) error {
+	l := g.lane
+	l.lock()
+	first, cancelled := 0, error(nil)
+	if Ended(ctx) {
+		cancelled = ctx.Err()
+	} else if first = g.runInline(c); first == finishedInline {
+		l.unlock()
+		return nil
+	}
+	if g.start(c, first, cancelled); c.state != callEnded && !c.await(ctx, Forever) {
+		c.cancel(ctx.Err())
+	}
+	l.unlock()
+	return c.result()
+}
+
+// Start begins the call, which must then be ended by Await, Cancel or Then.
+func (g *Group) Start(c *Call) {
+	g.lane.lock()
+	g.start(c, 0, nil)
+	g.lane.armCallTimer()
+	g.lane.unlock()
+}
+
+// armCallTimer has the background goroutine event a call that nobody may wait for long enough to sleep.
+func (l *Lane) armCallTimer() {
+	if l.armed && l.calls > 0 {
+		l.armed = false
+		l.kick()
+	}
+}
+
+// Await makes progress until the call ends, ctx ends or the timeout passes. It reports whether the call has ended,
+// and how. One goroutine at a time may wait for a call.
+func (c *Call) Await(ctx context.Context, timeout time.Duration) (ended bool, err error) {
+	l := c.group.lane
+	l.lock()
+	defer l.unlock()
+	if c.state != callEnded && !c.await(ctx, timeout) {
+		return false, nil
+	}
+	return true, c.result()
+}
+
+// Cancel ends the call now, and returns how it ended. If it was open, the group's collectives are broken.
+func (c *Call) Cancel(cause error) error {
+	l := c.group.lane
+	l.lock()
+	defer l.unlock()
+	c.cancel(cause)
+	return c.result()
+}
+
+// Then has Lane.Progress run the call's user operator when that is due, and tell done when the call has ended.
+func (c *Call) Then(done Completer) {
+	c.completer = done
+	(*callDriver)(c).watch()
+}
+
+type callDriver Call
+
+func (d *callDriver) watch() {
+	c := (*Call)(d)
+	l := c.group.lane
+	l.lock()
+	o := c.newSignal()
+	o.rare, o.completer = true, d
+	if c.state != callRunning {
+		c.raise()
+	}
+	l.unlock()
+}
+
+func (d *callDriver) Complete(Status, error) {
+	c := (*Call)(d)
+	l := c.group.lane
+	l.lock()
+	for c.state == callNeedsUser {
+		c.runUserStep()
+	}
+	ended := c.state == callEnded
+	l.unlock()
+	if ended {
+		c.completer.Complete(Status{}, c.result())
+	} else {
+		d.watch()
+	}
+}
+
+func (c *Call) result() error {
+	if c.err != nil {
+		return fmt.Errorf("%v: %w", c.label, c.err)
+	}
+	return nil
+}
+
+func (g *Group) start(c *Call, first int, cancelled error) {
+	l := g.lane
+	c.open.Value, c.ready.Value = c, c
+	c.group, c.number, c.label = g, g.nextCall, c.Signature.label()
+	c.next, c.copied, c.stalledAt, c.err = first, 0, -1, nil
+	if l.slowPath || g.freed {
+		if c.err = c.obstacle(); c.err != nil {
+			return
+		}
+		if l.observer != nil {
+			l.observer.beginCall(c)
+		}
+	}
+	g.history[c.number%uint64(len(g.history))] = c.label
+	g.nextCall++
+	g.calls.Push(&c.open)
+	l.calls++
+	c.state = callRunning
+	if len(g.collectives.probes) > 0 {
+		g.answerProbes(c.number)
+		c.err = c.obstacle()
+	}
+	if cancelled != nil {
+		c.cancel(cancelled)
+		return
+	}
+	c.advance()
+}
+
+func (c *Call) obstacle() error {
+	g := c.group
+	if g.lane.closed != nil || g.freed {
+		return g.messages.shut()
+	}
+	return g.collectiveObstacle(c.number)
+}
+
+func (c *Call) newSignal() *op {
+	o := c.group.lane.newOp(opCall)
+	o.call, c.signal = c, o
+	return o
+}
+
+func (c *Call) raise() {
+	if o := c.signal; o != nil {
+		c.signal = nil
+		o.lane.complete(o)
+	}
+}
+
+func (c *Call) await(ctx context.Context, timeout time.Duration) (ended bool) {
+	l := c.group.lane
+	if timeout == 0 && c.state == callRunning {
+		l.pollOnce()
+	}
+	for {
+		switch {
+		case c.state == callEnded:
+			return true
+		case c.state == callNeedsUser:
+			c.runUserStep()
+			continue
+		case timeout == 0:
+			return false
+		}
+		o := c.newSignal()
+		raised := l.await(ctx, o, timeout)
+		c.signal = nil
+		l.recycle(o)
+		if !raised {
+			return false
+		}
+	}
+}
+
+func (c *Call) runUserStep() {
+	l := c.group.lane
+	step := &c.Plan.Steps[c.next]
+	c.state = callWithUser
+	l.unlock()
+	returned := false
+	defer func() {
+		// If the operator panics, the other members must not wait for this one.
+		if !returned {
+			l.lock()
+			c.state = callRunning
+			c.cancel(ErrCancelled)
+			l.unlock()
+		}
+	}()
+	c.Reduce(c.span(step.Out), c.span(step.Left), c.span(step.Right))
+	returned = true
+	l.lock()
+	c.state = callRunning
+	c.next++
+	c.advance()
+}
+
+// cancel ends an open call with cause. If its operator is running, that is left to whoever runs it.
+func (c *Call) cancel(cause error) {
+	if c.state == callEnded {
+		return
+	}
+	if c.err == nil {
+		c.err = cause
+	}
+	if c.state != callWithUser {
+		c.end()
+	}
+}
+
+func (c *Call) end() {
+	g := c.group
+	l, s := g.lane, g.collectives
+	if c.err == nil && s.unexpected.Len() > 0 {
+		if m := s.unexpected.FindMessage(match.Key{Source: AnyRank, Tag: c.number}); m != nil {
+			c.err = g.mismatch(c.number, c.label, m.from.rank, m.label)
+		}
+	}
+	c.state = callEnded
+	if l.observer != nil {
+		l.observer.endCall(c)
+	}
+	if c.err != nil {
+		c.abandon()
+	}
+	c.pending = c.pending[:0]
+	if c.queued {
+		c.queued = false
+		l.runnable.Remove(&c.ready)
+	}
+	g.calls.Remove(&c.open)
+	l.calls--
+	c.raise()
+}
+
+// abandon ends the messages of a call that has failed, and makes sure that no member waits for it.
+func (c *Call) abandon() {
+	g := c.group
+	for _, r := range c.pending {
+		if r.op.gen == r.gen {
+			g.lane.abort(r.op, c.err)
+		}
+	}
+	n := event{kind: eventCancelled, call: c.number, labels: [2]label{c.label}}
+	var who *fault.RankError
+	switch {
+	case errors.As(c.err, &who) && errors.Is(who, fault.ErrRankLeft):
+		n.kind, n.other = eventDeserted, who.WorldRank
+	case g.lane.closed != nil:
+		n.kind, n.other = eventDeserted, g.lane.engine.Rank()
+	}
+	_ = g.breakAndTell(n)
+}
+
+func (c *Call) describe() string {
+	return fmt.Sprintf("%v (collective %d of a group of %d)", c.label, c.number+1, c.group.Size())
+}

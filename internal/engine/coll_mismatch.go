@@ -1,0 +1,176 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// Members that disagree may pick algorithms that never meet. So a call that has stalled this long sends its signature
+// to those it waits for. Following who waits for whom always leads to two that differ.
+const stallTime = 100 * time.Millisecond
+
+type probe struct {
+	call  uint64
+	from  int
+	label label
+}
+
+func (l *Lane) probeStalled(now time.Duration) time.Duration {
+	next := Forever
+	var due []*Call
+	for _, g := range l.groups {
+		for c := range g.calls.All {
+			switch {
+			case c.stalledAt != c.next:
+				c.stalledAt, c.probeDue = c.next, now+stallTime
+			case c.probeDue == 0:
+				continue
+			case now >= c.probeDue:
+				c.probeDue, due = 0, append(due, c)
+				continue
+			}
+			next = sooner(next, c.probeDue-now)
+		}
+	}
+	slices.SortStableFunc(due, func(a, b *Call) int { return cmp.Compare(a.group.id, b.group.id) })
+	for _, c := range due {
+		c.probe()
+	}
+	return next
+}
+
+func (c *Call) probe() {
+	g := c.group
+	s := g.collectives
+	for m := range s.unexpected.All {
+		if m.entry.Key.Tag == c.number {
+			g.compare(probe{c.number, m.from.rank, m.label})
+		}
+	}
+	for _, r := range c.pending {
+		if o := r.op; o.gen == r.gen && o.phase == posted {
+			g.lane.sendOrdered(g.lane.peer(o.entry.Key.Source), s.header(wire.Probe, c.number, c.label))
+		}
+	}
+}
+
+// labelOf returns the signature of one of this member's calls, or zero if that ended long ago.
+func (g *Group) labelOf(number uint64) (lb label, open bool) {
+	for n := g.calls.Front(); n != nil; n = n.Next() {
+		if n.Value.number == number {
+			return n.Value.label, true
+		}
+	}
+	if g.nextCall-number <= uint64(len(g.history)) {
+		lb = g.history[number%uint64(len(g.history))]
+	}
+	return lb, false
+}
+
+// compare checks a peer's signature for a call that has begun here, and reports whether this member remembers it.
+func (g *Group) compare(p probe) bool {
+	ours, _ := g.labelOf(p.call)
+	if ours != (label{}) && ours != p.label {
+		_ = g.mismatch(p.call, ours, p.from, p.label)
+	}
+	return ours != label{}
+}
+
+// expects reports whether a collective's message that no receive wants yet may still find one.
+func (g *Group) expects(m *Message) bool {
+	number := m.entry.Key.Tag
+	switch {
+	case g.freed:
+		return m.state == pendingCTS
+	case number >= g.nextCall:
+		return true
+	}
+	ours, open := g.labelOf(number)
+	if !open || ours != m.label {
+		_ = g.mismatch(number, ours, m.from.rank, m.label)
+		return m.state == pendingCTS // refusing it would hide the mismatch from its sender
+	}
+	return true
+}
+
+func (l *Lane) onProbe(p *peer, h transport.Header) {
+	s, asked := l.space(p, h.A), probe{h.B, p.rank, headerLabel(h)}
+	switch {
+	case l.closed != nil: // the events of our leaving answers it
+	case s != nil && s.group != nil && s.group.collectiveObstacle(asked.call) != nil: // and so does the events of this
+	case s != nil && (s.group == nil || asked.call >= s.group.nextCall):
+		s.probes = append(s.probes, asked)
+	case s == nil || !s.group.compare(asked):
+		l.sendOrdered(p, transport.Header{Meta: wire.Passed, A: h.A, B: h.B})
+	}
+}
+
+// onPassed hears that a peer has ended a call. All that it sent for it has come, so a receive from it is in vain.
+func (l *Lane) onPassed(p *peer, h transport.Header) {
+	if s := l.spaces[h.A]; s != nil {
+		if o := s.posted.FindReceive(match.Key{Source: p.rank, Tag: h.B}); o != nil && o.call != nil {
+			_ = s.group.mismatch(h.B, o.label, p.rank, label{})
+		}
+	}
+}
+
+func (g *Group) answerProbes(number uint64) {
+	s := g.collectives
+	s.probes = slices.DeleteFunc(s.probes, func(p probe) bool { return p.call == number && g.compare(p) })
+}
+
+// mismatch breaks the group's collectives, tells the other members, and returns the error.
+func (g *Group) mismatch(number uint64, ours label, other int, theirs label) error {
+	return g.breakAndTell(event{kind: eventMismatch, call: number, other: other, labels: [2]label{ours, theirs}})
+}
+
+func (g *Group) breakAndTell(n event) error {
+	if g.collectiveObstacle(n.call) == nil {
+		n.group, n.rank = g.id, g.lane.engine.Rank()
+		g.breakFrom(n.call, g.breakError(n))
+		g.lane.engine.publish(n)
+	}
+	return g.collectiveObstacle(n.call)
+}
+
+func (g *Group) breakFrom(number uint64, err error) {
+	if g.broken == nil || number < g.brokenFrom {
+		g.broken, g.brokenFrom, g.lane.slowPath = err, number, true
+	}
+}
+
+// collectiveObstacle says why the call with this number cannot succeed.
+func (g *Group) collectiveObstacle(number uint64) error {
+	switch {
+	case g.broken != nil && number >= g.brokenFrom:
+		return g.broken
+	case g.revoked || len(g.failed) > 0:
+		return g.interruption()
+	}
+	return nil
+}
+
+// spoilt reports whether the group's collectives have come to an end, of which every member is being told.
+func (g *Group) spoilt() bool { return g.collectiveObstacle(g.nextCall) != nil }
+
+func (g *Group) breakError(n event) error {
+	first, second := g.RankOf(n.rank), g.RankOf(n.other)
+	switch n.kind {
+	case eventMismatch:
+		if first > second {
+			first, second, n.labels[0], n.labels[1] = second, first, n.labels[1], n.labels[0]
+		}
+		return fault.New(fault.ErrMismatch, "members disagree on collective %d: rank %d called %v; rank %d called %v",
+			n.call+1, first, n.labels[0], second, n.labels[1])
+	case eventDeserted:
+		return &fault.RankError{Rank: second, WorldRank: n.other, Err: fault.ErrRankLeft}
+	}
+	return fault.New(fault.ErrClosed, "rank %d cancelled collective %d (%v), which broke the group's collectives",
+		first, n.call+1, n.labels[0])
+}

@@ -1,0 +1,330 @@
+package engine
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+type messageState uint8
+
+const (
+	whole       messageState = iota // all here, in the engine's buffer
+	filling                         // data frames are coming
+	pendingCTS                      // announced; the sender waits
+	readingCMA                      // being read from the sender's memory
+	readingRDMA                     // likewise, by RDMA
+	withdrawn                       // it came to nothing while a host held it
+)
+
+// A Message is one that has arrived before its receive, or is arriving in several frames.
+type Message struct {
+	entry match.Entry[Message]
+	node  list.Node[Message]
+	space *Space
+	from  *peer
+	label label
+	size  int
+	state messageState
+	// buffered says that into is the engine's, not the receive's. charged says that the sender spent credit.
+	buffered, charged, held bool
+
+	id uint64
+	// more counts the announcements that followed this one, alike but for their ids. A flood without credit thus
+	// takes no memory.
+	more int
+	loan transport.CMAHandle
+
+	key       transport.Key // to read it with
+	transfer  transport.Transfer
+	committed bool // its sender can no longer withdraw it
+
+	receive       *op
+	into          []byte // where the data lands
+	fused         *fusedReduce
+	got, expected int
+	began         time.Duration
+	token         *atomic.Uint32
+	small         [32]byte
+}
+
+func (l *Lane) blankMessage() *Message {
+	m := take(&l.freeMessages)
+	if m == nil {
+		m = new(Message)
+		m.entry.Init(m)
+		m.node.Value = m
+	}
+	return m
+}
+
+func (l *Lane) newMessage(p *peer, s *Space, h transport.Header, size int, state messageState) *Message {
+	m := l.blankMessage()
+	m.entry.Key = match.Key{Source: p.rank, Tag: h.B}
+	m.space, m.from, m.label, m.size, m.state = s, p, headerLabel(h), size, state
+	m.expected, m.charged = size, state != pendingCTS
+	if state == whole {
+		l.buffer(m)
+	}
+	return m
+}
+
+func (l *Lane) buffer(m *Message) {
+	m.buffered = true
+	if m.size <= len(m.small) {
+		m.into = m.small[:m.size]
+	} else {
+		m.into = l.buffers.get(m.size)
+	}
+}
+
+// release recycles a message that is in no queue.
+func (l *Lane) release(m *Message) {
+	if m.charged {
+		l.refund(m.from, m.space.pool(), m.size)
+	}
+	if m.buffered && m.size > len(m.small) {
+		l.buffers.put(m.into)
+	}
+	if m.state != whole {
+		if m.from.run == m {
+			m.from.run = nil
+		}
+		m.more, m.loan, m.receive, m.fused, m.began = 0, transport.CMAHandle{}, nil, nil, 0
+		m.key = transport.Key{}
+	}
+	m.buffered, m.held, m.into, m.got = false, false, nil, 0
+	give(&l.freeMessages, m)
+}
+
+func (p *peer) expect(m *Message) {
+	if p.inbound == nil {
+		p.inbound = map[uint64]*Message{}
+	}
+	p.inbound[m.id] = m
+}
+
+// pushUnexpected queues a message that no receive wants yet.
+func (l *Lane) pushUnexpected(m *Message) {
+	s := m.space
+	if s.policy == collectives && !s.group.expects(m) {
+		l.discard(m)
+		return
+	}
+	s.unexpected.Push(&m.entry)
+}
+
+// matchPosted gives a message to the oldest receive that wants it, or keeps it.
+func (l *Lane) matchPosted(m *Message) (kept bool) {
+	s := m.space
+	if o := s.posted.FindReceive(m.entry.Key); o != nil {
+		s.posted.Remove(&o.entry)
+		s.unexpected.Stamp(&m.entry)
+		l.accept(o, m)
+		return false
+	}
+	if m.state == filling {
+		l.buffer(m)
+	}
+	l.pushUnexpected(m)
+	return m.entry.Queued()
+}
+
+// discard drops a message that is in no queue and that nobody will receive.
+func (l *Lane) discard(m *Message) {
+	switch m.state {
+	case pendingCTS:
+		for id := m.id; id <= m.id+uint64(m.more); id++ {
+			l.refuse(m.from, id)
+		}
+		delete(m.from.inbound, m.id)
+	case filling:
+		delete(m.from.inbound, m.id)
+	}
+	l.release(m)
+}
+
+// claim takes a message out of the unexpected queue, or the first of a run.
+func (l *Lane) claim(m *Message) *Message {
+	if m.more == 0 {
+		if m.from.run == m {
+			m.from.run = nil
+		}
+		m.space.unexpected.Remove(&m.entry)
+		return m
+	}
+	first := l.splitRun(m)
+	m.id++
+	m.more--
+	return first
+}
+
+// splitRun returns a message like the first of m's run.
+func (l *Lane) splitRun(m *Message) *Message {
+	c := l.blankMessage()
+	c.entry.TakePlace(&m.entry)
+	c.space, c.from, c.label, c.size, c.expected, c.id = m.space, m.from, m.label, m.size, m.size, m.id
+	c.state, c.charged = pendingCTS, false
+	return c
+}
+
+// accept joins a receive and a message, neither of which is in a queue.
+func (l *Lane) accept(o *op, m *Message) {
+	if !l.bind(o, m.from.rank, m.entry.Key.Tag, m.label, m.size) {
+		if m.state == pendingCTS {
+			l.release(m) // its sender hears of the mismatch from the events
+		} else {
+			l.discard(m)
+		}
+		return
+	}
+	if m.state == whole {
+		if cpu.Race {
+			redeem(m.token)
+			m.token = nil
+		}
+		o.fill(0, m.into)
+		l.release(m)
+		l.received(o)
+		return
+	}
+	o.rare, o.phase, o.message, m.receive = true, matched, m, o
+	if !m.buffered {
+		m.into = o.buf[:min(m.size, len(o.buf))]
+		if o.fused.reduce != nil {
+			m.fused = &o.fused
+		}
+	}
+	if m.state == pendingCTS {
+		l.spendReserve(m)
+		m.expected = len(m.into)
+		m.from.expect(m)
+		l.fetch(m)
+	}
+}
+
+func envelope(payload []byte) (id uint64, size int, ok bool) {
+	if len(payload) < 2*wire.WordSize {
+		return 0, 0, false
+	}
+	id, n := wire.Word(payload, 0), wire.Word(payload, 1)
+	return id, int(n), n <= math.MaxInt64>>16
+}
+
+func (l *Lane) onBegin(p *peer, h transport.Header, payload []byte) {
+	id, size, ok := envelope(payload)
+	if !ok || size > maxEagerLimit || p.inbound[id] != nil {
+		l.violation(p, "the beginning of a message that cannot be")
+		return
+	}
+	p.run = nil
+	s := l.space(p, h.A)
+	if s == nil {
+		l.refund(p, h.A&1, size)
+		return
+	}
+	m := l.newMessage(p, s, h, size, filling)
+	m.id = id
+	p.expect(m)
+	l.matchPosted(m)
+}
+
+func (l *Lane) onData(p *peer, h transport.Header, payload []byte) {
+	m := p.inbound[h.A]
+	if m == nil {
+		return // discarded
+	}
+	if m.state != filling || h.C != uint64(m.got) || len(payload) > m.expected-m.got {
+		l.violation(p, "%d bytes for offset %d of a message that has %d of %d", len(payload), h.C, m.got, m.expected)
+		return
+	}
+	switch {
+	case m.fused != nil:
+		m.receive.fill(m.got, payload)
+	case m.got < len(m.into):
+		land(m.into[m.got:], payload)
+	}
+	if m.got += len(payload); m.got == m.expected {
+		l.arrived(m)
+	}
+}
+
+// arrived finishes a message whose last byte has come.
+func (l *Lane) arrived(m *Message) {
+	delete(m.from.inbound, m.id)
+	o := m.receive
+	if o == nil {
+		m.state, m.loan, m.began = whole, transport.CMAHandle{}, 0
+		return
+	}
+	if m.buffered {
+		o.fill(0, m.into)
+	} else if m.began != 0 {
+		m.from.paths.record(m, l.engine.now())
+	}
+	l.release(m)
+	l.received(o)
+}
+
+// detach parts a cancelled receive from its message, which another receive can then have. It reports false if it
+// completed the receive instead.
+func (l *Lane) detach(o *op) bool {
+	m := o.message
+	o.message, m.receive = nil, nil
+	switch {
+	case m.state == readingCMA, m.state == readingRDMA:
+		l.stopFetching(m)
+		delete(m.from.inbound, m.id)
+		m.state, m.into, m.got, m.expected = pendingCTS, nil, 0, m.size
+	case m.buffered:
+	case o.call != nil:
+		l.discard(m)
+		return true
+	case len(m.into) < m.size:
+		// The rest is lost already, so the message counts as consumed.
+		l.discard(m)
+		l.received(o)
+		return false
+	default:
+		sofar := m.into[:m.got]
+		l.buffer(m)
+		copy(m.into, sofar)
+	}
+	o.source = -1
+	s := m.space
+	if s.freed {
+		l.discard(m)
+	} else if next := s.posted.FindReceive(m.entry.Key); next != nil {
+		s.posted.Remove(&next.entry)
+		l.accept(next, m)
+	} else {
+		m.held = false
+		s.unexpected.Restore(&m.entry)
+	}
+	return true
+}
+
+// abandon drops an inbound message whose sender has withdrawn it or died.
+func (l *Lane) abandon(m *Message) {
+	delete(m.from.inbound, m.id)
+	o := m.receive
+	switch {
+	case m.state == readingCMA, m.state == readingRDMA:
+		l.stopFetching(m)
+	case m.entry.Queued():
+		m.space.unexpected.Remove(&m.entry)
+	case o == nil && m.held:
+		m.state = withdrawn
+		return
+	}
+	l.release(m)
+	if o != nil {
+		l.repost(o)
+	}
+}

@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"runtime"
+	"sync/atomic"
+
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/memory"
+)
+
+// A lifetime is the time for which some memory may be touched without the lane's lock.
+type lifetime struct {
+	closed atomic.Bool
+	id     uint64
+	mapped []mapping // undone when it ends; under the lane's lock
+}
+
+type mapping struct {
+	rank  int
+	place memory.Place
+}
+
+const hazardBits = 6
+
+// hazards keep memory mapped under direct operations. Each names its lifetime in a slot, then looks whether that has
+// closed; whoever closes one then looks at the slots. A shared count would take two locked instructions, not one, and
+// pass its line among the cores.
+type hazards struct {
+	slots [1 << hazardBits]hazard
+	ids   atomic.Uint64
+}
+
+type hazard struct {
+	lifetime uint64
+	_        [cpu.LineSize - 8]byte
+}
+
+// first is the slot to try first. It and try are apart from enter so that they are inlined.
+func (g *hazards) first() *hazard { return &g.slots[cpu.Stripe(hazardBits)] }
+
+func (g *hazard) try(id uint64) bool { return atomic.CompareAndSwapUint64(&g.lifetime, 0, id) }
+
+func (g *hazard) leave() { cpu.Publish64(&g.lifetime, 0) }
+
+func (g *hazards) enter(id uint64) *hazard {
+	for {
+		first := cpu.Stripe(hazardBits)
+		for i := range uint(len(g.slots)) {
+			if slot := &g.slots[(first+i)%uint(len(g.slots))]; slot.try(id) {
+				return slot
+			}
+		}
+		runtime.Gosched()
+	}
+}
+
+func (l *Lane) newLifetime() *lifetime {
+	life := &lifetime{id: l.engine.hazards.ids.Add(1)}
+	life.closed.Store(l.closed != nil)
+	l.lives[life] = struct{}{}
+	return life
+}
+
+// endLifetime waits for the direct operations under way, none of which waits for a peer, and unmaps. The caller does
+// not hold the lock.
+func (l *Lane) endLifetime(life *lifetime) {
+	life.closed.Store(true)
+	slots := &l.engine.hazards.slots
+	for i := range slots {
+		for atomic.LoadUint64(&slots[i].lifetime) == life.id {
+			runtime.Gosched()
+		}
+	}
+	l.lock()
+	defer l.unlock()
+	for _, m := range life.mapped {
+		l.engine.cfg.Memory.Unmap(m.rank, m.place)
+	}
+	life.mapped = nil
+	delete(l.lives, life)
+}

@@ -80,18 +80,14 @@ func (g *Group) Run(ctx context.Context, c *Call) error {
 
 // Start begins the call, which must then be ended by Await, Cancel or Then.
 func (g *Group) Start(c *Call) {
-	g.lane.lock()
+	l := g.lane
+	l.lock()
 	g.start(c, 0, nil)
-	g.lane.armCallTimer()
-	g.lane.unlock()
-}
-
-// armCallTimer has the background goroutine event a call that nobody may wait for long enough to sleep.
-func (l *Lane) armCallTimer() {
 	if l.armed && l.calls > 0 {
-		l.armed = false
+		l.armed = false // nobody may ever wait for the call, so the background goroutine must watch for a stall
 		l.kick()
 	}
+	l.unlock()
 }
 
 // Await makes progress until the call ends, ctx ends or the timeout passes. It reports whether the call has ended,

@@ -102,8 +102,8 @@ func (g *Group) expects(m *Message) bool {
 func (l *Lane) onProbe(p *peer, h transport.Header) {
 	s, asked := l.space(p, h.A), probe{h.B, p.rank, headerLabel(h)}
 	switch {
-	case l.closed != nil: // the events of our leaving answers it
-	case s != nil && s.group != nil && s.group.collectiveObstacle(asked.call) != nil: // and so does the events of this
+	case l.closed != nil: // the event of our leaving answers it
+	case s != nil && s.group != nil && s.group.collectiveObstacle(asked.call) != nil: // and so does the event of this
 	case s != nil && (s.group == nil || asked.call >= s.group.nextCall):
 		s.probes = append(s.probes, asked)
 	case s == nil || !s.group.compare(asked):

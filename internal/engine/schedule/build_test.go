@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 func placed(size int, node func(rank int) int) []int {
@@ -68,7 +70,7 @@ var elems = []int{1, 8, 200, 3000, 30 << 10, 1 << 20}
 func TestEverySize(t *testing.T) {
 	forEachKind(t, func(t *testing.T, kind Kind) {
 		random := rand.New(rand.NewPCG(uint64(kind), 0))
-		for size := 1; size <= 40; size++ {
+		for size := 1; size <= testenv.Scale(18, 40); size++ {
 			for _, nodes := range [][]int{oneMachine(size), packed(size, 1), packed(size, 5), roundRobin(size, 3)} {
 				for _, algorithm := range []Algorithm{Auto, Auto, Direct + Algorithm(random.IntN(3))} {
 					s := Spec{Kind: kind, Algorithm: algorithm, Root: random.IntN(size)}
@@ -85,7 +87,7 @@ func TestEverySize(t *testing.T) {
 
 func TestEveryRoot(t *testing.T) {
 	for _, kind := range []Kind{Broadcast, Reduce, Gather, Scatter} {
-		for size := 1; size <= 19; size++ {
+		for size := 1; size <= testenv.Scale(11, 19); size++ {
 			for root := range size {
 				for _, nodes := range [][]int{oneMachine(size), packed(size, 3), roundRobin(size, 2)} {
 					for _, elem := range []int{8, 4 << 10, 1 << 20} {
@@ -119,9 +121,9 @@ func TestRandomCalls(t *testing.T) {
 
 func TestLargeGroups(t *testing.T) {
 	forEachKind(t, func(t *testing.T, kind Kind) {
-		sizes := []int{1000, 1024}
+		sizes := []int{testenv.Scale(250, 1000), testenv.Scale(256, 1024)}
 		if kind == ReduceScatter || kind >= Allgather {
-			sizes = []int{65, 128} // the model's memory grows with the square
+			sizes = []int{65, testenv.Scale(64, 128)} // the model's memory grows with the square
 		}
 		for i, size := range sizes {
 			for j, nodes := range [][]int{oneMachine(size), packed(size, 48), roundRobin(size, 7)} {

@@ -1,6 +1,6 @@
 package schedule
 
-// Every threshold. The lengths are in bytes, and follow from a message costing about 100 ns plus 10 GB/s within a
+// The thresholds. The lengths are in bytes, and follow from a message costing about 100 ns plus 10 GB/s within a
 // machine, and 6 µs between machines. No choice may depend on InPlace or Fold, or on which member makes it.
 const (
 	maxPending = 32 // sends and receives between two Waits

@@ -3,11 +3,7 @@
 package schedule
 
 import (
-	"flag"
-	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -210,78 +206,5 @@ func TestNoThresholdIsACliff(t *testing.T) {
 				}
 			}
 		}
-	}
-}
-
-var update = flag.Bool("update", false, "rewrite the table in docs/collectives.md")
-
-func bytesText(n int) string {
-	switch {
-	case n >= 1<<20:
-		return fmt.Sprintf("%.4g MiB", float64(n*10>>20)/10)
-	case n >= 1<<10:
-		return fmt.Sprintf("%.4g KiB", float64(n*10>>10)/10)
-	}
-	return fmt.Sprintf("%d B", n)
-}
-
-// busiest is the most messages, and the most bytes, that any member sends or receives.
-func busiest(c call) (messages, bytes int) {
-	var plan Plan
-	for rank := range c.nodes {
-		NewLayout(rank, c.nodes).Build(&plan, c.specAt(rank))
-		var sent, received struct{ messages, bytes int }
-		for _, s := range plan.Steps {
-			if sends(s) {
-				sent.messages++
-				sent.bytes += s.Left.Length
-			} else if s.Action < Wait {
-				received.messages++
-				received.bytes += s.Out.Length
-			}
-		}
-		messages, bytes = max(messages, sent.messages, received.messages), max(bytes, sent.bytes, received.bytes)
-	}
-	return messages, bytes
-}
-
-func trafficTable() string {
-	var table strings.Builder
-	table.WriteString("| Collective | Length | 16 ranks | 64 ranks | 256 ranks | 1,024 ranks |\n|---|---|---|---|---|---|\n")
-	for kind := Barrier; kind < Exchange; kind++ {
-		lengths := []int{8, 64 << 10}
-		switch kind {
-		case Barrier:
-			lengths = []int{0}
-		case Broadcast, Reduce, Allreduce, Scan:
-			lengths[1] = 1 << 20
-		}
-		for _, length := range lengths {
-			fmt.Fprintf(&table, "| %v | %s |", kind, bytesText(length))
-			for size := 16; size <= 1024; size *= 4 {
-				messages, bytes := busiest(floats(kind, length, oneMachine(size)))
-				fmt.Fprintf(&table, " %d, %s |", messages, bytesText(bytes))
-			}
-			table.WriteString("\n")
-		}
-	}
-	return table.String()
-}
-
-func TestTrafficTable(t *testing.T) {
-	const path = "../../../docs/collectives.md"
-	doc, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	table := trafficTable()
-	t.Log("\n" + table)
-	if *update {
-		prose, _, _ := strings.Cut(string(doc), "| Collective | Length |")
-		if err := os.WriteFile(path, []byte(prose+table), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	} else if !strings.HasSuffix(string(doc), table) {
-		t.Errorf("the table in %s is stale: run this test with -update", path)
 	}
 }

@@ -4,7 +4,7 @@ import "github.com/yonder-hpc/yonder/internal/base/fault"
 
 // Every error of this package wraps one of these, or the context's. Test for them with errors.Is.
 var (
-	// ErrInvalid is a bad argument, or an element type that holds pointers.
+	// ErrInvalid is a bad argument or setting, an element type that holds pointers, or a machine on which Init cannot work.
 	ErrInvalid = fault.ErrInvalid
 	// ErrBounds is an access outside the remote part. Nothing was written.
 	ErrBounds = fault.ErrBounds
@@ -17,7 +17,7 @@ var (
 	ErrNoMemory = fault.ErrNoMemory
 	// ErrClosed is a job, group, array or request that is finished.
 	ErrClosed = fault.ErrClosed
-	// ErrRankFailed is a rank that has died. A *RankError names it.
+	// ErrRankFailed is a rank that has died or never joined. After Init, a *RankError names it.
 	ErrRankFailed = fault.ErrRankFailed
 	// ErrRankLeft is a rank that closed while this one still waited for it. A *RankError names it.
 	ErrRankLeft = fault.ErrRankLeft

@@ -1,8 +1,6 @@
 package yondertest
 
 import (
-	"fmt"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -10,23 +8,8 @@ import (
 	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
-const (
-	defaultHangTimeout = 10 * time.Second
-	// grace is how long before the test's deadline the ranks are reported, and how long they then get to end.
-	grace = 2 * time.Second
-)
-
-func hangTimeout() (time.Duration, error) {
-	text := os.Getenv("YONDER_HANG_TIMEOUT")
-	if text == "" {
-		return defaultHangTimeout, nil
-	}
-	timeout, err := time.ParseDuration(text)
-	if err != nil || timeout <= 0 {
-		return 0, fmt.Errorf("YONDER_HANG_TIMEOUT is %q, and must be a duration such as 30s", text)
-	}
-	return timeout, nil
-}
+// grace is how long before the test's deadline the ranks are reported, and how long they then get to end.
+const grace = 2 * time.Second
 
 // watch returns nothing when the ranks have finished, or what they wait for if they hang.
 func watch(t testing.TB, ranks []rank, finished <-chan struct{}, patience time.Duration) string {

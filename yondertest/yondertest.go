@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/join"
 	"github.com/yonder-hpc/yonder/internal/join/face"
@@ -40,12 +41,12 @@ func Run(t testing.TB, n int, body func(ctx context.Context, world *yonder.Group
 		t.Fatalf("yondertest: a job cannot have %d ranks", n)
 		return
 	}
-	patience, err := hangTimeout()
+	patience, err := settings.HangTimeout.Get()
 	if err != nil {
 		t.Fatalf("yondertest: %v", err)
 		return
 	}
-	settings := face.Settings(opts)
+	asked := face.Settings(opts)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	ranks, process := make([]rank, n), new(join.Process)
@@ -54,7 +55,7 @@ func Run(t testing.TB, n int, body func(ctx context.Context, world *yonder.Group
 		r := &ranks[i]
 		running.Go(func() {
 			defer r.done.Store(true)
-			job, err := join.Over(ctx, session, settings, process)
+			job, err := join.Over(ctx, session, asked, process)
 			if r.err = err; err == nil {
 				r.job.Store(job)
 				r.run(ctx, job, body)

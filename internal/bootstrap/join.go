@@ -14,18 +14,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
 
-const (
-	// DefaultStartTimeout is how long a rank waits for the others, unless YONDER_START_TIMEOUT says otherwise.
-	DefaultStartTimeout = 2 * time.Minute
-	// MaxRanks bounds a job, so that a mistyped size is an error and not an allocation.
-	MaxRanks = 1 << 20
-
-	// claimVariable lists the launchers that an ancestor has answered to. Their variables are not meant for us.
-	claimVariable = "YONDER_CLAIMED"
-)
+// MaxRanks bounds a job.
+const MaxRanks = settings.MaxRanks
 
 // A process is started once, by one launcher, whatever number of jobs it joins. That is the only global state here.
 var process struct {
@@ -97,9 +92,9 @@ func (l launcher) present() bool {
 func Join(ctx context.Context, hooks Hooks) (Session, error) {
 	s, err := join(ctx, hooks)
 	if err != nil {
-		return nil, fmt.Errorf("start-up: %w", err)
+		return nil, fmt.Errorf("start-up: %w", fault.Otherwise(fault.ErrRankFailed, err))
 	}
-	s.key = []byte(os.Getenv("YONDER_SECRET"))
+	s.key = []byte(settings.Secret.Text())
 	return s, nil
 }
 
@@ -114,7 +109,7 @@ func join(ctx context.Context, hooks Hooks) (*session, error) {
 		ctx, cancel := withTimeout(ctx, timeout, "the launcher does not answer")
 		defer cancel()
 		if process.join, err = findLauncher(ctx); err != nil {
-			return nil, err
+			return nil, fault.Otherwise(fault.ErrInvalid, err)
 		}
 	}
 	if process.join == nil {
@@ -124,21 +119,11 @@ func join(ctx context.Context, hooks Hooks) (*session, error) {
 }
 
 // StartTimeout is how long a rank waits for the others.
-func StartTimeout() (time.Duration, error) {
-	text := os.Getenv("YONDER_START_TIMEOUT")
-	if text == "" {
-		return DefaultStartTimeout, nil
-	}
-	timeout, err := time.ParseDuration(text)
-	if err != nil || timeout <= 0 {
-		return 0, fmt.Errorf("YONDER_START_TIMEOUT is %q, but must be a positive duration such as 90s or 10m", text)
-	}
-	return timeout, nil
-}
+func StartTimeout() (time.Duration, error) { return settings.StartTimeout.Get() }
 
 // findLauncher returns nil if there is none.
 func findLauncher(ctx context.Context) (joiner, error) {
-	claimed := strings.Fields(os.Getenv(claimVariable))
+	claimed := strings.Fields(settings.Claimed.Text())
 	var found joiner
 	var present []string
 	for _, l := range launchers() {
@@ -159,7 +144,7 @@ func findLauncher(ctx context.Context) (joiner, error) {
 	if found == nil {
 		return nil, nil
 	}
-	return found, os.Setenv(claimVariable, strings.Join(present, " "))
+	return found, os.Setenv(settings.Claimed.Name, strings.Join(present, " "))
 }
 
 func (l launcher) fingerprint() string {
@@ -239,10 +224,5 @@ func rankAndSize(rankVariable, sizeVariable string) (rank, size int, err error) 
 }
 
 func number(variable string, least, most int) (int, error) {
-	text := os.Getenv(variable)
-	n, err := strconv.Atoi(strings.TrimSpace(text))
-	if err != nil || n < least || n > most {
-		return 0, fmt.Errorf("%s is %q, but must be a number from %d to %d", variable, text, least, most)
-	}
-	return n, nil
+	return settings.Number(least, most).Parse(variable, os.Getenv(variable))
 }

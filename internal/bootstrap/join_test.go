@@ -12,7 +12,7 @@ func setEnvironment(t *testing.T, pairs string) {
 			t.Setenv(name, "")
 		}
 	}
-	for pair := range strings.FieldsSeq(claimVariable + "= YONDER_SECRET= YONDER_START_TIMEOUT= " + pairs) {
+	for pair := range strings.FieldsSeq("YONDER_CLAIMED= YONDER_SECRET= YONDER_START_TIMEOUT= " + pairs) {
 		name, value, _ := strings.Cut(pair, "=")
 		t.Setenv(name, value)
 	}
@@ -27,13 +27,13 @@ func TestJoinSaysWhatToDo(t *testing.T) {
 		"PMI_PORT=localhost:7":                          "-pmi-port",
 		"PMIX_NAMESPACE=n YONDER_PMIX_LIBRARY=/no/such": "the launcher speaks PMIx",
 		"PMI_FD=987 PMI_RANK=0 PMI_SIZE=2":              "must keep that descriptor open",
-		"PMI_FD=987 PMI_RANK=2 PMI_SIZE=2":              `PMI_RANK is "2", but must be a number from 0 to 1`,
+		"PMI_FD=987 PMI_RANK=2 PMI_SIZE=2":              `PMI_RANK is "2", and must be a number from 0 to 1`,
 		"YONDER_ROOT=127.0.0.1:7":                       "YONDER_RANK is not set",
 		plain + "YONDER_SECRET=":                        "YONDER_SECRET is not set",
 		plain + "YONDER_SIZE=many":                      `YONDER_SIZE is "many"`,
 		plain + "YONDER_ROOT=localhost":                 "must be the host:port",
 		plain + "YONDER_ROOT=localhost:0":               "must be the host:port",
-		"YONDER_START_TIMEOUT=30":                       "positive duration such as 90s",
+		"YONDER_START_TIMEOUT=30":                       "a duration such as 90s",
 	} {
 		t.Run(pairs, func(t *testing.T) {
 			setEnvironment(t, pairs)

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"strconv"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
 
@@ -30,12 +30,8 @@ func openPlain(context.Context) (joiner, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := plain{rank: rank, size: size, root: os.Getenv("YONDER_ROOT"), key: []byte(os.Getenv("YONDER_SECRET"))}
-	host, portText, err := net.SplitHostPort(p.root)
-	if port, portErr := strconv.ParseUint(portText, 10, 16); err != nil || portErr != nil || port == 0 || host == "" {
-		return nil, fmt.Errorf("YONDER_ROOT is %q, but must be the host:port at which rank 0 can listen", p.root)
-	}
-	return p.join, nil
+	root, err := settings.Root.Get()
+	return plain{rank: rank, size: size, root: root, key: []byte(settings.Secret.Text())}.join, err
 }
 
 // join returns once all ranks have met. Rank 0 has stopped listening by then, so the port is free for the next job.

@@ -101,12 +101,12 @@ import "C"
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"unsafe"
+
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 )
 
 // pmix is the store of a launcher that speaks PMIx, through a library loaded at run time.
@@ -114,7 +114,7 @@ type pmix struct{ client *C.client }
 
 func loadPMIx() (pmix, error) {
 	p := pmix{new(C.client)}
-	if failure := C.client_load(p.client, cString(cmp.Or(os.Getenv("YONDER_PMIX_LIBRARY"), "libpmix.so.2"))); failure != nil {
+	if failure := C.client_load(p.client, cString(settings.PMIxLibrary.Text())); failure != nil {
 		defer C.free(unsafe.Pointer(failure))
 		return p, errors.New(C.GoString(failure))
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
@@ -95,7 +96,7 @@ func (s *session) Allgather(ctx context.Context, card []byte) ([][]byte, error) 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
-		s.err = fmt.Errorf("start-up: %w", err)
+		s.err = fmt.Errorf("start-up: %w", fault.Otherwise(fault.ErrRankFailed, err))
 		return nil, s.err
 	}
 	s.secret = secret

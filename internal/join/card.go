@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
@@ -28,11 +29,11 @@ func (c *card) fields() []*string {
 }
 
 func (c *card) encode() []byte {
-	b := binary.AppendUvarint(nil, layout.Version)
+	var parts [][]byte
 	for _, f := range c.fields() {
-		b = append(binary.AppendUvarint(b, uint64(len(*f))), *f...)
+		parts = append(parts, []byte(*f))
 	}
-	return b
+	return append(binary.AppendUvarint(nil, layout.Version), pmi.Pack(parts)...)
 }
 
 func (c *card) decode(b []byte) error {
@@ -40,13 +41,12 @@ func (c *card) decode(b []byte) error {
 	if n <= 0 || version != layout.Version {
 		return fmt.Errorf("it speaks version %d of the protocol, and this rank version %d", version, layout.Version)
 	}
-	b = b[n:]
-	for _, f := range c.fields() {
-		length, n := binary.Uvarint(b)
-		if n <= 0 || length > uint64(len(b)-n) {
-			return errors.New("its greeting is cut short")
-		}
-		*f, b = string(b[n:n+int(length)]), b[n+int(length):]
+	parts, err := pmi.Unpack(b[n:])
+	if err != nil || len(parts) != len(c.fields()) {
+		return errors.New("its greeting is garbled")
+	}
+	for i, f := range c.fields() {
+		*f = string(parts[i])
 	}
 	return nil
 }

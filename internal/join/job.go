@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
@@ -55,6 +57,9 @@ func Join(ctx context.Context, s Settings) (*Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	if unknown, _ := settings.Unknown(os.Environ()); len(unknown) > 0 && session.Rank() == 0 {
+		fmt.Fprintf(os.Stderr, "yonder: ignoring %s: there is no such setting\n", strings.Join(unknown, ", "))
+	}
 	j, err := Over(ctx, session, s, nil)
 	if err == nil {
 		started.Store(j.engine)
@@ -74,6 +79,7 @@ func Over(ctx context.Context, session bootstrap.Session, s Settings, process *P
 	w := wiring{session: session, settings: s, process: process}
 	e, err := w.connect(ctx)
 	if err != nil {
+		err = fault.Otherwise(fault.ErrInvalid, err)
 		return nil, errors.Join(fmt.Errorf("rank %d cannot join: %w", session.Rank(), err), w.undo(), session.Close())
 	}
 	j := &Job{engine: e, session: session}

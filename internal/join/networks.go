@@ -2,9 +2,7 @@ package join
 
 import (
 	"context"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi"
@@ -80,8 +78,4 @@ func (w *wiring) hardware() string {
 		return "rdma"
 	}
 	return ""
-}
-
-func transportNames() string {
-	return strings.Join(append([]string{auto, sharedMemory}, slices.Sorted(maps.Keys(networks))...), ", ")
 }

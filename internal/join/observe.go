@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -9,9 +10,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/observe"
 )
@@ -26,18 +27,9 @@ type Observing struct {
 }
 
 func (s *Observing) completeObserving() (err error) {
-	switch text := os.Getenv("YONDER_STATS"); text {
-	case "", "off", "0":
-	case "on", "1":
-		s.PrintStats = true
-	default:
-		return fault.New(fault.ErrInvalid, "YONDER_STATS is %q, and must be on or off", text)
-	}
-	if s.TraceFile == "" {
-		s.TraceFile = os.Getenv("YONDER_TRACE")
-	}
-	if s.TraceFile == "" || s.events > 0 {
-		return nil
+	s.TraceFile = cmp.Or(s.TraceFile, settings.Trace.Text())
+	if s.PrintStats, err = settings.Stats.Get(); err != nil || s.TraceFile == "" || s.events > 0 {
+		return err
 	}
 	if err := observe.CheckFile(s.TraceFile); err != nil {
 		return fault.New(fault.ErrInvalid, "YONDER_TRACE: %v", err)
@@ -46,7 +38,7 @@ func (s *Observing) completeObserving() (err error) {
 	if s.TraceFile, err = filepath.Abs(s.TraceFile); err != nil {
 		return err
 	}
-	s.events, err = observe.EventLimit()
+	s.events, err = settings.TraceEvents.Get()
 	return err
 }
 
@@ -62,8 +54,8 @@ type observation struct {
 
 func (j *Job) observe(s Observing) {
 	j.Observing = s
-	events, err := strconv.Atoi(os.Getenv(observe.ReportVariable))
-	asked := err == nil && events >= 0 && bootstrap.CanReport(j.session)
+	events, err := settings.Report.Get()
+	asked := err == nil && settings.Report.Text() != "" && bootstrap.CanReport(j.session)
 	if !asked {
 		events = 0
 	}

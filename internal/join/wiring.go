@@ -105,7 +105,7 @@ func (w *wiring) exchange(ctx context.Context, mine *card) ([]card, error) {
 			return nil, fmt.Errorf("rank %d: %w", rank, err)
 		}
 		if problem := cards[rank].problem; problem != "" {
-			return nil, fmt.Errorf("rank %d: %s", rank, problem)
+			return nil, fault.New(fault.ErrRankFailed, "rank %d: %s", rank, problem)
 		}
 	}
 	return cards, nil

@@ -17,6 +17,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 )
 
 // Config describes a job. Only Command, and Ranks or Hosts, are required.
@@ -123,12 +125,13 @@ func (c Config) check() error {
 	switch {
 	case len(c.Command) == 0 || c.RootCommand != nil && len(c.RootCommand) == 0:
 		return errors.New("no program to run")
-	case !slices.Contains([]string{"", "auto", "shm", "tcp", "ofi"}, c.Transport):
-		return fmt.Errorf("the transport %q is none of auto, shm, tcp and ofi", c.Transport)
 	case !slices.Contains([]Binding{"", BindAuto, BindCore, BindNone}, c.Bind):
 		return fmt.Errorf("the binding %q is none of auto, core and none", c.Bind)
 	case c.Timeout < 0:
 		return fmt.Errorf("the timeout %v is negative", c.Timeout)
+	}
+	if _, err := settings.Transport.Parse(c.Transport); err != nil {
+		return err
 	}
 	for _, pair := range c.Env {
 		if strings.Index(pair, "=") < 1 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 	"github.com/yonder-hpc/yonder/internal/observe"
 )
@@ -32,7 +33,7 @@ func newReports(config Config, ranks int) (*reports, error) {
 		if err := observe.CheckFile(config.Trace); err != nil {
 			return nil, fmt.Errorf("cannot write the trace: %w", err)
 		}
-		limit, err := observe.EventLimit()
+		limit, err := settings.TraceEvents.Get()
 		if err != nil {
 			return nil, err
 		}

@@ -4,34 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
-	"strconv"
-
-	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
-const (
-	// ReportVariable is how yonder run asks its ranks for reports. It holds the number of events that each may keep.
-	ReportVariable = "YONDER_REPORT"
+// eventsVariable bounds a trace.
+const eventsVariable = "YONDER_TRACE_EVENTS"
 
-	eventsVariable = "YONDER_TRACE_EVENTS"
-	// defaultEvents makes a trace of about 60 MB, which a browser opens in seconds.
-	defaultEvents = 500_000
-)
-
-// EventLimit returns the number of events that a trace may hold.
-func EventLimit() (int, error) {
-	text := os.Getenv(eventsVariable)
-	if text == "" {
-		return defaultEvents, nil
-	}
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 {
-		return 0, fault.New(fault.ErrInvalid, "%s is %q, and must be a number from 1 up", eventsVariable, text)
-	}
-	return n, nil
-}
+// ReportVariable is how yonder run asks its ranks for reports. It holds the number of events that each may keep.
+const ReportVariable = "YONDER_REPORT"
 
 // Share returns each rank's part of a limit on events.
 func Share(limit, ranks int) int { return max(limit/ranks, 1) }

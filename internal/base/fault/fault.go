@@ -56,6 +56,14 @@ func New(kind error, format string, args ...any) error {
 	return &described{kind, fmt.Sprintf(format, args...)}
 }
 
+// Otherwise gives an error the kind, unless it is nil or has one already. Its text stays.
+func Otherwise(kind, err error) error {
+	if _, has := errors.AsType[*described](err); err == nil || has {
+		return err
+	}
+	return New(errors.Join(kind, err), "%v", err)
+}
+
 type described struct {
 	kind error
 	text string

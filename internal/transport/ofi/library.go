@@ -10,15 +10,15 @@ package ofi
 import "C"
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"unsafe"
+
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 )
 
 // A library is libfabric. A process has one, which is never unloaded.
@@ -60,7 +60,7 @@ var load = sync.OnceValues(func() (*library, error) {
 		C.free(unsafe.Pointer(name))
 		C.free(unsafe.Pointer(value))
 	}
-	path := C.CString(cmp.Or(os.Getenv("YONDER_LIBFABRIC"), "libfabric.so.1"))
+	path := C.CString(settings.Libfabric.Text())
 	defer C.free(unsafe.Pointer(path))
 	l := &library{c: allocate[C.library](1)}
 	if problem := C.ofi_load(l.c, path); problem != nil {

@@ -30,8 +30,8 @@ func (in *Inbox) TryWait(at Landing) (value uint64, m *Message, caught bool) {
 	if p := in.from; in.regular && s.unexpected.Len() == 0 && in.roused.Load() == 0 && l.canPeek() && p.hasPeeker() {
 		if tag, value, payload, ok := p.peeker.ExpectShort(wire.Eager, s.id, l.peekSpins()); ok {
 			cpu.Copy(kernel.Bytes(at.Short[:]), payload)
-			*at.Rank, *at.Size, *at.Tag, p.run = p.rank, len(payload), tag, nil
-			l.refund(p, s.pool(), len(payload))
+			*at.Rank, *at.Size, *at.Tag = p.rank, len(payload), tag
+			p.consumed(s.pool(), len(payload))
 			l.unlock()
 			return value, nil, true
 		}

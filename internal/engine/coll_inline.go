@@ -78,7 +78,6 @@ func (g *Group) peekStep(c *Call, step *schedule.Step, h transport.Header) bool 
 	default:
 		cpu.Copy(c.span(step.Out), payload)
 	}
-	p.run = nil
-	l.refund(p, h.A&1, len(payload))
+	p.consumed(h.A&1, len(payload))
 	return true
 }

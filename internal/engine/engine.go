@@ -1,8 +1,3 @@
-// Package engine moves bytes to and from regions and matched buffers, and says when that is done. Every face of
-// yonder is a thin layer over it.
-//
-// An Engine is one rank. All its traffic runs in Lanes, each of which has its own lock, ports, regions and groups.
-// Calls that start something never wait: they return a Request, on which blocking calls are built.
 package engine
 
 import (

@@ -13,7 +13,10 @@ type sink Lane
 
 func (s *sink) Deliver(rank int, h transport.Header, payload []byte) bool {
 	l := (*Lane)(s)
-	if p := l.peers[rank]; h.Meta&wire.KindMask == wire.Eager && p != nil && !p.cut && !cpu.Race && l.deliverPlain(p, h, payload) {
+	if invariants {
+		l.peer(rank).auditArrival(h, payload)
+	}
+	if p := l.peers[rank]; h.Meta&wire.KindMask == wire.Eager && p != nil && !p.cut && !cpu.Race && l.deliverInline(p, h, payload) {
 		return true
 	}
 	return l.deliver(rank, h, payload)

@@ -99,6 +99,7 @@ func (l *Lane) unlock() {
 	if l.unsettled {
 		l.settle()
 	}
+	l.checkInvariants()
 	l.mu.Unlock()
 }
 
@@ -124,6 +125,7 @@ func (l *Lane) owesWork() bool {
 
 // poll does a bounded amount of everything that can be done, and reports whether there was any.
 func (l *Lane) poll() bool {
+	l.checkInvariants()
 	worked := false
 	for _, port := range l.ports {
 		if port.Poll() {

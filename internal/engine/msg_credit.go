@@ -9,11 +9,17 @@ func (s *Space) affords(p *peer, size int) bool {
 	return size <= p.eager && size+envelopeCost <= p.credit[s.pool()]
 }
 
+// consumed is called by whoever takes an eager frame without keeping it, once done with its payload: returning credit
+// may reuse the memory that it lies in.
+func (p *peer) consumed(pool uint64, size int) {
+	p.run = nil
+	p.refund(pool, size)
+}
+
 // refund returns a message's credit, in batches.
-func (l *Lane) refund(p *peer, pool uint64, size int) {
-	owed := &p.owed[pool]
-	if *owed += size + envelopeCost; *owed >= p.batch {
-		l.repay(p, pool, l.engine.cfg.reserve())
+func (p *peer) refund(pool uint64, size int) {
+	if p.owed[pool&1] += size + envelopeCost; p.owed[pool&1] >= p.batch {
+		p.repay(pool, p.lane.engine.cfg.reserve())
 	}
 }
 
@@ -24,11 +30,12 @@ func (c *Config) reserve() int { return c.Credit / 8 }
 func (l *Lane) spendReserve(m *Message) {
 	p, s := m.from, m.space
 	if m.size <= p.eager && p.owed[s.pool()] > 0 && s.unexpected.HasOlder(&m.entry) {
-		l.repay(p, s.pool(), 0)
+		p.repay(s.pool(), 0)
 	}
 }
 
-func (l *Lane) repay(p *peer, pool uint64, keep int) {
-	l.sendUrgent(p, transport.Header{Meta: wire.Credit, A: pool, B: uint64(p.owed[pool] - keep)})
+func (p *peer) repay(pool uint64, keep int) {
+	p.auditRepaid(p.owed[pool] - keep)
+	p.lane.sendUrgent(p, transport.Header{Meta: wire.Credit, A: pool, B: uint64(p.owed[pool] - keep)})
 	p.owed[pool] = keep
 }

@@ -17,7 +17,7 @@ type messageState uint8
 const (
 	whole       messageState = iota // all here, in the engine's buffer
 	filling                         // data frames are coming
-	pendingCTS                      // announced; the sender waits
+	pendingCTS                      // a rendezvous; the sender waits
 	readingCMA                      // being read from the sender's memory
 	readingRDMA                     // likewise, by RDMA
 	withdrawn                       // it came to nothing while a host held it
@@ -36,7 +36,7 @@ type Message struct {
 	buffered, charged, held bool
 
 	id uint64
-	// more counts the announcements that followed this one, alike but for their ids. A flood without credit thus
+	// more counts the RTS frames that followed this one, alike but for their ids. A flood without credit thus
 	// takes no memory.
 	more int
 	loan transport.CMAHandle
@@ -69,6 +69,9 @@ func (l *Lane) newMessage(p *peer, s *Space, h transport.Header, size int, state
 	m.entry.Key = match.Key{Source: p.rank, Tag: h.B}
 	m.space, m.from, m.label, m.size, m.state = s, p, headerLabel(h), size, state
 	m.expected, m.charged = size, state != pendingCTS
+	if m.charged {
+		p.auditKept(size + envelopeCost)
+	}
 	if state == whole {
 		l.buffer(m)
 	}
@@ -87,7 +90,8 @@ func (l *Lane) buffer(m *Message) {
 // release recycles a message that is in no queue.
 func (l *Lane) release(m *Message) {
 	if m.charged {
-		l.refund(m.from, m.space.pool(), m.size)
+		m.from.refund(m.space.pool(), m.size)
+		m.from.auditKept(-m.size - envelopeCost)
 	}
 	if m.buffered && m.size > len(m.small) {
 		l.buffers.put(m.into)
@@ -226,7 +230,7 @@ func (l *Lane) onBegin(p *peer, h transport.Header, payload []byte) {
 	p.run = nil
 	s := l.space(p, h.A)
 	if s == nil {
-		l.refund(p, h.A&1, size)
+		p.refund(h.A&1, size)
 		return
 	}
 	m := l.newMessage(p, s, h, size, filling)

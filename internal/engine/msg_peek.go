@@ -33,33 +33,35 @@ func (s *Space) idle() bool { return s.posted.Len()|s.unexpected.Len() == 0 && !
 
 // unclaimed is idle for the messages of one key.
 func (s *Space) unclaimed(key match.Key) bool {
-	return key.Tag != match.AnyTag && !s.freed && s.posted.FindReceive(key) == nil && s.unexpected.FindMessage(key) == nil
+	return key.Tag != AnyTag && !s.freed && s.posted.FindReceive(key) == nil && s.unexpected.FindMessage(key) == nil
 }
 
-// peekReceive reports whether it has completed o, which it tries if o is the oldest receive and names its message.
-func (l *Lane) peekReceive(o *op) bool {
-	if o.phase != posted || o.kind != opReceive || o.rare || o.mode != 0 {
-		return false
-	}
-	s, key := o.space, o.entry.Key
-	if key.Source < 0 || key.Tag == match.AnyTag || s.posted.First(key) != o || !l.canPeek() || !s.group.healthy() {
-		return false
-	}
-	p := l.peers[key.Source]
-	if !p.hasPeeker() {
-		return false
-	}
-	value, payload, ok := p.peeker.Expect(wire.Eager, s.id, key.Tag, l.peekSpins(), nil)
+// peek takes p's next frame from its link, if that is an eager message of this space and tag that comes soon and fits.
+// One that does not fit goes to the matching.
+func (s *Space) peek(p *peer, tag uint64, into []byte) (value uint64, size int, ok bool) {
+	value, payload, ok := p.peeker.Expect(wire.Eager, s.id, tag, s.lane.peekSpins(), nil)
 	if !ok {
-		return false
+		return 0, 0, false
 	}
-	if len(payload) > len(o.buf) {
-		l.onEager(p, s.header(wire.Eager, key.Tag, label{word: value}), payload)
-		return false
+	if len(payload) > len(into) {
+		s.lane.onEager(p, s.header(wire.Eager, tag, label{word: value}), payload)
+		return 0, 0, false
 	}
-	s.posted.PopFirst()
-	o.source, o.tag, o.label.word, o.size, o.phase, p.run = key.Source, key.Tag, value, len(payload), done, nil
-	cpu.Copy(o.buf, payload)
-	l.refund(p, s.pool(), len(payload))
-	return true
+	cpu.Copy(into, payload)
+	p.consumed(s.pool(), len(payload))
+	return value, len(payload), true
+}
+
+// peekReceive tries to complete a posted receive, if it is the oldest and names its message.
+func (l *Lane) peekReceive(o *op) {
+	s, key := o.space, o.entry.Key
+	if o.kind != opReceive || o.rare || o.mode != 0 || key.Source < 0 || key.Tag == AnyTag || s.posted.First(key) != o {
+		return
+	}
+	if p := l.peers[key.Source]; p.hasPeeker() && l.canPeek() && s.group.healthy() {
+		if value, size, ok := s.peek(p, key.Tag, o.buf); ok {
+			s.posted.PopFirst()
+			o.source, o.tag, o.label.word, o.size, o.phase = key.Source, key.Tag, value, size, done
+		}
+	}
 }

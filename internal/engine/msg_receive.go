@@ -112,9 +112,9 @@ func (s *Space) vanished(sender int) error {
 
 func headerLabel(h transport.Header) label { return label{word: h.C, extra: h.Meta >> wire.ExtraShift} }
 
-// deliverPlain does onEager's work in the commonest case, without a call: the oldest receive names this very message,
+// deliverInline does onEager's work in the commonest case, without a call: the oldest receive names this very message,
 // and wants nothing special. It reports false if it did nothing.
-func (l *Lane) deliverPlain(p *peer, h transport.Header, payload []byte) bool {
+func (l *Lane) deliverInline(p *peer, h transport.Header, payload []byte) bool {
 	s := p.lastSpace
 	if s == nil || s.id != h.A {
 		return false
@@ -126,21 +126,17 @@ func (l *Lane) deliverPlain(p *peer, h transport.Header, payload []byte) bool {
 	s.posted.PopFirst()
 	o.source, o.tag, o.label.word, o.size, o.phase = p.rank, h.B, h.C, len(payload), done
 	cpu.Copy(o.buf, payload)
-	if p.run != nil {
-		p.run = nil
-	}
 	if o.waiter != nil && o.waiter.queue != nil {
 		l.wake(o.waiter)
 	}
-	l.refund(p, h.A&1, len(payload))
+	p.consumed(h.A&1, len(payload))
 	return true
 }
 
 func (l *Lane) onEager(p *peer, h transport.Header, payload []byte) {
 	s := l.space(p, h.A)
-	p.run = nil
 	if s == nil {
-		l.refund(p, h.A&1, len(payload))
+		p.consumed(h.A&1, len(payload))
 		return
 	}
 	if o := s.posted.FindReceive(match.Key{Source: p.rank, Tag: h.B}); o != nil {
@@ -150,9 +146,10 @@ func (l *Lane) onEager(p *peer, h transport.Header, payload []byte) {
 			o.fill(0, payload)
 			l.received(o)
 		}
-		l.refund(p, s.pool(), len(payload))
+		p.consumed(s.pool(), len(payload))
 		return
 	}
+	p.run = nil
 	m := l.newMessage(p, s, h, len(payload), whole)
 	copy(m.into, payload)
 	if cpu.Race {
@@ -219,16 +216,10 @@ func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, 
 	l.lock()
 	if members := s.group.members; uint(from) < uint(len(members)) && mode == 0 && l.canPeek() && s.group.healthy() &&
 		l.peers[members[from]].hasPeeker() && (s.idle() || s.unclaimed(match.Key{Source: members[from], Tag: tag})) {
-		p := l.peers[members[from]]
-		if value, payload, ok := p.peeker.Expect(wire.Eager, s.id, tag, l.peekSpins(), nil); ok {
-			if p.run = nil; len(payload) <= len(into) {
-				cpu.Copy(into, payload)
-				st.Rank, st.Size, st.Tag, st.Value, st.Data = from, len(payload), tag, value, into[:len(payload)]
-				l.refund(p, s.pool(), len(payload))
-				l.unlock()
-				return nil
-			}
-			l.onEager(p, s.header(wire.Eager, tag, label{word: value}), payload)
+		if value, size, ok := s.peek(l.peers[members[from]], tag, into); ok {
+			st.Rank, st.Size, st.Tag, st.Value, st.Data = from, size, tag, value, into[:size]
+			l.unlock()
+			return nil
 		}
 	}
 	if r := s.startReceive(from, tag, into, mode); r.settled() {

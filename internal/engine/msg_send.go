@@ -11,7 +11,7 @@ import (
 )
 
 // A message travels in one of three ways. With credit, a short one is a single frame, and one up to the eager limit
-// is a begin frame with its data close behind. Any other is announced, and its data waits for the receive.
+// is a begin frame with its data close behind. Any other is a rendezvous: an RTS, whose data waits for the receive.
 const (
 	defaultEagerLimit = 128 << 10
 	maxEagerLimit     = 1 << (smallestBufferBits + bufferClasses - 1)
@@ -26,7 +26,7 @@ const (
 	maxCredit   = 4 << 20
 )
 
-// eagerLimit is higher by default on a stream, where announcing costs a round trip and gains no direct read.
+// eagerLimit is higher by default on a stream, where a rendezvous costs a round trip and gains no direct read.
 func (c *Config) eagerLimit(stream bool) int {
 	limit := defaultEagerLimit
 	if stream {
@@ -91,11 +91,8 @@ func (s *Space) startSend(to int, tag, value uint64, data []byte, mode Mode) Req
 func (s *Space) sendTo(rank int, tag, value uint64, data []byte, mode Mode) Request {
 	l := s.lane
 	p := l.peer(rank)
-	if mode&Synchronous == 0 && p.sendEager(s.header(wire.Eager|mode.flags(), tag, label{word: value}), data) {
-		return Request{}
-	}
-	if mode&(NoQueue|Synchronous) == NoQueue && len(data) <= p.short {
-		return refused // for want of room or of credit
+	if mode&(NoQueue|Synchronous) == NoQueue && len(data) <= p.short && !s.affords(p, len(data)) {
+		return refused
 	}
 	o := s.newSend(p, tag, label{word: value}, data)
 	if o.mode = mode; mode&Synchronous != 0 {
@@ -127,7 +124,7 @@ func (p *peer) sendEager(h transport.Header, data []byte) bool {
 	if len(data) > p.short || cost > *credit || !p.out.Empty() {
 		return false
 	}
-	if cpu.Race || p.buffers {
+	if cpu.Race || invariants || p.buffers {
 		if !p.send(h, data) {
 			return false
 		}

@@ -1,14 +1,9 @@
 package engine
 
-import (
-	"github.com/yonder-hpc/yonder/internal/engine/wire"
-	"github.com/yonder-hpc/yonder/internal/transport"
-)
-
 // A Backpressure is what keeps a message from leaving at once, in one frame.
 type Backpressure uint8
 
-// The hindrances.
+// The kinds of backpressure.
 const (
 	Clear    Backpressure = iota
 	NoRoom                // passes by itself
@@ -16,13 +11,11 @@ const (
 	Unsuited              // StartSend can do it, or say why not
 )
 
-// TrySend sends a message to a valid rank if nothing hinders it.
+// TrySend sends a message to a valid rank if there is no backpressure.
 func (s *Space) TrySend(to int, tag, value uint64, data []byte) (h Backpressure) {
 	l := s.lane
 	l.lock()
-	// This is sendInline less a call, which shows in the latency of an answer.
-	p := l.peers[s.group.members[to]]
-	if p == nil || l.slowPath || s.freed || !p.sendEager(transport.Header{Meta: wire.Eager, A: s.id, B: tag, C: value}, data) {
+	if !s.sendInline(to, tag, value, data, 0) {
 		if h = s.backpressure(to, len(data)); h == Clear && !s.startSend(to, tag, value, data, NoQueue).Finished() {
 			h = NoRoom
 		}
@@ -31,7 +24,7 @@ func (s *Space) TrySend(to int, tag, value uint64, data []byte) (h Backpressure)
 	return h
 }
 
-// Backpressure says what is known to hinder a message of that size to a valid rank.
+// Backpressure says what is known to hold up a message of that size to a valid rank.
 func (s *Space) Backpressure(to, size int) Backpressure {
 	s.lane.lock()
 	defer s.lane.unlock()

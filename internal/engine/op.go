@@ -151,6 +151,7 @@ func (l *Lane) recycle(o *op) {
 
 // recyclePlain is for a user's op that has succeeded and is not rare.
 func (l *Lane) recyclePlain(o *op) {
+	l.checkRecycled(o)
 	o.gen++
 	o.phase, o.mode, o.buf, o.size, o.moved = idle, 0, nil, 0, 0
 	give(&l.freeOps, o)
@@ -160,6 +161,7 @@ func (o *op) request() Request { return Request{o, o.gen} }
 
 // complete ends an op that is in no queue.
 func (l *Lane) complete(o *op) {
+	l.checkLocked()
 	o.phase = done
 	if o.call != nil && o.kind != opCall {
 		o.call.messageDone(o)

@@ -23,6 +23,7 @@ type peer struct {
 	urgent     list.List[op] // frames that may overtake out
 	backlogged bool
 
+	audit audit
 	rmaPeer
 	rdmaPeer
 
@@ -62,6 +63,7 @@ func (l *Lane) newPeer(rank int) *peer {
 	}
 	p.eager = cfg.eagerLimit(network && p.rdma() == nil)
 	p.short = min(p.chunk, p.eager, maxShort)
+	p.beginAudit()
 	l.peers[rank] = p
 	return p
 }
@@ -73,6 +75,7 @@ func (p *peer) send(h transport.Header, payload []byte) bool {
 	if !p.link.Send(h, payload) {
 		return false
 	}
+	p.auditDeparture(h)
 	if cpu.Race && h.Meta&transport.Stream == 0 {
 		p.framesOut++
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // A Condition is something that polling can bring about. Ready runs under the lane's lock, on any goroutine: it must
-// be quick and may not call the engine, save for Lane.HasWork. String says what is awaited.
+// be quick and may call only what says that it is for this use. String says what is awaited.
 type Condition interface {
 	Ready() bool
 	fmt.Stringer
@@ -57,6 +57,7 @@ func (l *Lane) Recheck() {
 }
 
 func (l *Lane) checkWatches() (worked bool) {
+	l.checkLocked()
 	for n := l.watches.Front(); n != nil; {
 		o := n.Value
 		n = n.Next()

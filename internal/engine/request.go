@@ -68,7 +68,7 @@ func (r Request) Wait(ctx context.Context) (st Status, err error) {
 	}
 	l := r.op.lane
 	l.lock()
-	if r.usable() == nil {
+	if r.usable() == nil && r.op.phase == posted {
 		l.peekReceive(r.op)
 	}
 	err = l.wait(ctx, r, &st)

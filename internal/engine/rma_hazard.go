@@ -22,7 +22,7 @@ type mapping struct {
 
 const hazardBits = 6
 
-// hazards keep memory mapped under direct operations. Each names its lifetime in a slot, then looks whether that has
+// hazards are hazard pointers, which keep memory mapped under direct operations. Each names its lifetime in a slot, then looks whether that has
 // closed; whoever closes one then looks at the slots. A shared count would take two locked instructions, not one, and
 // pass its line among the cores.
 type hazards struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
-// A notified put of a word or two costs its target two cache misses in a row: the notification, then the data. So
+// An inline put-with-signal. A notified put of a word or two costs its target two cache misses in a row: the notification, then the data. So
 // the notification carries the data, and the target stores it. Nothing may come to depend on the target for that,
 // though. If the origin turns to that rank again first, it recalls the frame, and does the put directly after all.
 // Whoever first raises the link's claim word to the frame's ticket does it. That word has a cache line to itself, which
@@ -97,7 +97,7 @@ func (p *peer) putInline(r *Remote, h transport.Header, src []byte, cells *Remot
 	return true
 }
 
-// recall opens the gate that a carried put has shut, and reports whether there was one.
+// recall opens the gate that an inline put has shut, and reports whether there was one.
 func (r *Remote) recall() bool {
 	if r.gate.Load()&gateInline == 0 {
 		return false

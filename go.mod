@@ -8,6 +8,7 @@ require (
 	github.com/spf13/cobra v1.10.2
 	go.uber.org/goleak v1.3.0
 	golang.org/x/sys v0.51.0
+	golang.org/x/text v0.36.0
 	gonum.org/v1/gonum v0.18.0
 	pgregory.net/rapid v1.3.0
 )

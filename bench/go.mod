@@ -4,7 +4,6 @@ go 1.26.0
 
 require (
 	github.com/yonder-hpc/yonder v0.0.0
-	golang.org/x/sys v0.51.0
 	gonum.org/v1/plot v0.17.0
 )
 
@@ -16,7 +15,8 @@ require (
 	github.com/ajstarks/svgo v0.0.0-20211024235047-1546f124cd8b // indirect
 	github.com/golang/freetype v0.0.0-20170609003504-e2365dfdc4a0 // indirect
 	golang.org/x/image v0.30.0 // indirect
-	golang.org/x/text v0.28.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+	golang.org/x/text v0.36.0 // indirect
 )
 
 replace github.com/yonder-hpc/yonder => ../

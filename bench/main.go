@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -30,9 +29,7 @@ func main() {
 	err := run(ctx)
 	stop()
 	if err != nil {
-		if !errors.Is(err, errReported) {
-			fmt.Fprintln(os.Stderr, "race:", err)
-		}
+		fmt.Fprintln(os.Stderr, "race:", err)
 		os.Exit(1)
 	}
 }
@@ -42,10 +39,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !isolated() {
-		return rerunIsolated(ctx)
-	}
-	if err := raiseLoopback(); err != nil {
+	if err := isolate(); err != nil {
 		return err
 	}
 	for _, transport := range o.transports {

@@ -1,15 +1,12 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/yonder-hpc/yonder/internal/bench"
 )
@@ -19,49 +16,23 @@ import (
 
 const isolatedVariable = "YONDER_RACE_ISOLATED"
 
-var errReported = errors.New("the race has said why it failed")
-
-func isolated() bool { return os.Getenv(isolatedVariable) != "" }
-
-func rerunIsolated(ctx context.Context) error {
-	self, err := os.Executable()
-	if err != nil {
+// isolate starts this program again in such a namespace, unless that has been done.
+func isolate() error {
+	if os.Getenv(isolatedVariable) != "" {
+		return nil
+	}
+	self, selfErr := os.Executable()
+	unshare, err := exec.LookPath("unshare")
+	if err := errors.Join(selfErr, err); err != nil {
 		return err
 	}
-	child := exec.CommandContext(ctx, self, os.Args[1:]...)
-	child.Env = append(os.Environ(), isolatedVariable+"=1")
-	child.Stdout, child.Stderr = os.Stdout, os.Stderr
-	child.Cancel = func() error { return child.Process.Signal(syscall.SIGTERM) }
-	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	if uid := os.Geteuid(); uid != 0 {
+	command := []string{"unshare", "--net"}
+	if os.Geteuid() != 0 {
 		// The user keeps their id, so that the peers' files in /tmp do not collide with root's.
-		gid := os.Getegid()
-		child.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
-		child.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
-		child.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
-		child.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN}
+		command = append(command, "--map-current-user", "--keep-caps")
 	}
-	if err := child.Start(); err != nil {
-		return fmt.Errorf("make a network namespace, which needs root or user namespaces: %w", err)
-	}
-	if err := child.Wait(); child.ProcessState.ExitCode() != 1 {
-		return err
-	}
-	return errReported
-}
-
-func raiseLoopback() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK)
-	return os.NewSyscallError("bring loopback up", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request))
+	command = append(command, "sh", "-c", `ip link set lo up && exec "$0" "$@"`, self)
+	return syscall.Exec(unshare, append(command, os.Args[1:]...), append(os.Environ(), isolatedVariable+"=1"))
 }
 
 func loopbackBytes() (int, error) {

@@ -1,4 +1,4 @@
-# `make race` needs Linux, a C compiler and micromamba. It keeps the peers and its programs outside the checkout.
+# `make race` needs Linux, unshare, ip, a C compiler and micromamba. It keeps the peers and its programs outside the checkout.
 #
 #   make race ROWS='pingpong/8B barrier' ROUNDS=3 TRANSPORT=shm
 #

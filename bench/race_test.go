@@ -37,9 +37,9 @@ func TestReportComparesWithTheFastestPeersMedian(t *testing.T) {
 	}
 	table, err := os.ReadFile(filepath.Join(dir, "shm.md"))
 	want := `
-| pingpong/8B | 100 ns | 300 ns | 110 ns | 50.0 ns cache line | 0.00 | 1.09 | 1.09 | 1.1 | short |
-| pingpong/1MiB | 50.0 µs | 90.0 µs | 50.0 µs | 50.0 ns cache line | 0.00 | 1.00 | 1.00 | 1 |  |
-| get | 10.0 ns | 30.0 ns |  |  | 0.00 | 3.00 | 3.00 | 2 |  |
+| pingpong/8B | 100 ns | 300 ns | 110 ns | 50.0 ns cache line | 0.00 | 1.09 | 1.09 |
+| pingpong/1MiB | 50.0 µs | 90.0 µs | 50.0 µs | 50.0 ns cache line | 0.00 | 1.00 | 1.00 |
+| get | 10.0 ns | 30.0 ns |  |  | 0.00 | 3.00 | 3.00 |
 `
 	if err != nil || !strings.HasSuffix(string(table), want) {
 		t.Errorf("error %v, table:\n%s", err, table)
@@ -51,13 +51,8 @@ func TestReportComparesWithTheFastestPeersMedian(t *testing.T) {
 	}
 }
 
-func TestTargetsNameRows(t *testing.T) {
+func TestGrowthsNameRows(t *testing.T) {
 	var names []string
-	for _, byRow := range targets {
-		for name := range byRow {
-			names = append(names, name)
-		}
-	}
 	for _, g := range growths {
 		names = append(names, g.small, g.large)
 	}

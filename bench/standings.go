@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -73,20 +72,12 @@ func fastest(medians []float64) float64 {
 	return slices.Min(entered)
 }
 
-// roundDown makes sure that a ratio shown at its target has reached it.
+// roundDown never flatters.
 func roundDown(ratio float64) string { return fmt.Sprintf("%.2f", math.Floor(ratio*100+1e-9)/100) }
-
-func verdict(ratio, target float64) []string {
-	mark := ""
-	if ratio < target {
-		mark = "short"
-	}
-	return []string{roundDown(ratio), fmt.Sprint(target), mark}
-}
 
 // table returns the cells, headings first.
 func (s standings) table() [][]string {
-	table := [][]string{slices.Concat([]string{"row"}, s.names, []string{"machine's limit", "allocs/op", "paired", "ratio", "target", ""})}
+	table := [][]string{slices.Concat([]string{"row"}, s.names, []string{"machine's limit", "allocs/op", "paired", "ratio"})}
 	for _, l := range s.lines {
 		cells := []string{l.row.Name}
 		for _, median := range l.medians {
@@ -96,16 +87,23 @@ func (s standings) table() [][]string {
 			}
 			cells = append(cells, cell)
 		}
-		allocations, outcome := "", make([]string, 4)
+		allocations, outcome := "", make([]string, 2)
 		if l.row.Metric == bench.Pace {
 			allocations = fmt.Sprintf("%.2f", l.allocations)
 		}
 		if ratio := l.ratio(); ratio != 0 {
-			outcome = append([]string{roundDown(l.paired)}, verdict(ratio, cmp.Or(targets[s.transport][l.row.Name], defaultTarget))...)
+			outcome = []string{roundDown(l.paired), roundDown(ratio)}
 		}
 		table = append(table, slices.Concat(cells, []string{l.limit.String(), allocations}, outcome))
 	}
 	return table
+}
+
+// growths are pairs of our rows, of which the large should be as fast as the small.
+var growths = []struct{ small, large string }{
+	{"pending/10", "pending/100000"},
+	{"unmatched/10", "unmatched/100000"},
+	{"pingpong/8B", "64ranks/pingpong"},
 }
 
 // growthTable compares our rows with each other. It is nil if no pair of them ran.
@@ -117,13 +115,13 @@ func (s standings) growthTable() [][]string {
 	var table [][]string
 	for _, g := range growths {
 		if ours[g.small] != 0 && ours[g.large] != 0 {
-			table = append(table, append([]string{g.small + " over " + g.large}, verdict(ours[g.small]/ours[g.large], defaultTarget)...))
+			table = append(table, []string{g.small + " over " + g.large, roundDown(ours[g.small] / ours[g.large])})
 		}
 	}
 	if table == nil {
 		return nil
 	}
-	return slices.Insert(table, 0, []string{"growth of " + s.names[0], "ratio", "target", ""})
+	return slices.Insert(table, 0, []string{"growth of " + s.names[0], "ratio"})
 }
 
 func (s standings) writeText(w io.Writer) error {

@@ -119,11 +119,7 @@ func (in *installation) launcher(t testing.TB, ranks int, program ...string) []s
 	t.Helper()
 	command := []string{in.bin("yonder"), "run"}
 	if in.mpi != "" {
-		testenv.Root(t)
-		command = []string{
-			testenv.Program(t, "unshare"), "--net", "sh", "-c", `"$0" link set lo up && exec "$@"`, testenv.Program(t, "ip"),
-			testenv.Program(t, "mpiexec."+in.mpi),
-		}
+		command = append(testenv.OnlyLoopback(t), testenv.Program(t, "mpiexec."+in.mpi))
 	}
 	switch in.mpi {
 	case "mpich":

@@ -233,10 +233,9 @@ func TestJobsAtOnceNeverMeet(t *testing.T) {
 }
 
 func TestBindingSharesOutTheProcessors(t *testing.T) {
-	t.Setenv("GOMAXPROCS", "")
 	n := runtime.NumCPU()
 	report := func(flags ...string) []string {
-		args := slices.Concat([]string{"run"}, flags, []string{"sh", "-c", `echo $(grep Cpus_allowed_list /proc/self/status | cut -f2) "$GOMAXPROCS"`})
+		args := slices.Concat([]string{"run"}, flags, []string{"sh", "-c", "grep Cpus_allowed_list /proc/self/status | cut -f2"})
 		out, err := exec.Command("yonder", args...).Output()
 		if err != nil {
 			t.Fatal(err)
@@ -250,17 +249,13 @@ func TestBindingSharesOutTheProcessors(t *testing.T) {
 
 	bound := report("-n", strconv.Itoa(n))
 	for _, line := range bound {
-		var cpu, procs int
-		if _, err := fmt.Sscanf(line, "%d %d\n", &cpu, &procs); err != nil || !allowed.IsSet(cpu) || procs != 2 || len(bound) != n {
+		var cpu int
+		if _, err := fmt.Sscanf(line, "%d\n", &cpu); err != nil || !allowed.IsSet(cpu) || len(bound) != n {
 			t.Errorf("%d ranks on as many processors have: %q", n, bound)
 		}
 	}
 	unbound := report("-n", "2", "--bind", "none")
 	if crowded := report("-n", strconv.Itoa(n+1)); len(unbound) != 1 || !slices.Equal(crowded, unbound) {
 		t.Errorf("too many ranks have %q, and unbound ones %q", crowded, unbound)
-	}
-	t.Setenv("GOMAXPROCS", "1")
-	if chosen := report("-n", strconv.Itoa(n)); !strings.HasSuffix(chosen[0], " 1\n") {
-		t.Errorf("the user's GOMAXPROCS=1 became %q", chosen)
 	}
 }

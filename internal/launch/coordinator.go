@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -73,10 +74,10 @@ func newCoordinator(config Config, places []Place, out *output, reports *reports
 	return c
 }
 
-func (c *coordinator) run(ctx context.Context, programs []program) error {
+func (c *coordinator) run(ctx context.Context, places []Place, programs []program) error {
 	defer close(c.done)
 	defer c.notes.close()
-	if err := c.startHosts(programs); err != nil {
+	if err := c.startHosts(places, programs); err != nil {
 		c.end(&Failure{Status(err), err.Error()})
 	}
 	if c.config.Timeout > 0 {
@@ -163,14 +164,10 @@ func (c *coordinator) handle(e event) {
 	}
 }
 
-func (c *coordinator) startHosts(programs []program) error {
+func (c *coordinator) startHosts(places []Place, programs []program) error {
 	timeout, err := bootstrap.StartTimeout()
 	if err != nil {
 		return err
-	}
-	places := make([]Place, len(c.ranks))
-	for rank := range places {
-		places[rank] = c.ranks[rank].Place
 	}
 	// Rank 0 reads our input itself, if it can. It cannot read our terminal, being in another process group.
 	stdin, _ := c.config.Stdin.(*os.File)
@@ -180,19 +177,16 @@ func (c *coordinator) startHosts(programs []program) error {
 		direct = nil
 	}
 
-	var shipped []program
+	shipped := sync.OnceValues(func() ([]program, error) { return withImages(programs) })
 	for _, group := range ByHost(places) {
 		p, host := c.planFor(group), &hostState{abandon: func() {}}
 		if p.Host == LocalHost {
 			p.Programs = programs
 			host.obey = supervise(p, direct, c.emit)
 		} else {
-			if shipped == nil {
-				if shipped, err = withImages(programs); err != nil {
-					return err
-				}
+			if p.Programs, err = shipped(); err != nil {
+				return err
 			}
-			p.Programs = shipped
 			p.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool { return !forwarded(pair) }), p.Env...)
 			if host.obey, host.abandon, err = superviseRemotely(sshCommand(c.config, p.Host), p, c.emit); err != nil {
 				return err
@@ -203,7 +197,7 @@ func (c *coordinator) startHosts(programs []program) error {
 	if direct == nil {
 		go c.copyInput(c.hosts[places[0].Host].obey, stdin, isTerminal)
 	}
-	if shipped != nil {
+	if !c.allStarted() {
 		c.after(timeout, func() { c.checkStarted(timeout) })
 	}
 	return nil

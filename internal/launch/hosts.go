@@ -1,8 +1,6 @@
 package launch
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -10,7 +8,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 )
@@ -82,10 +82,7 @@ func ByHost(places []Place) [][]Place {
 }
 
 // isName allows nothing that ssh could take for an option, or that a shell in a ProxyCommand would interpret.
-func isName(name string) bool {
-	ok, _ := regexp.MatchString(`^\w[\w.-]*$`, name) // the pattern is valid
-	return ok
-}
+var isName = regexp.MustCompile(`^\w[\w.-]*$`).MatchString
 
 func (h Host) check() error {
 	user, name, hasUser := strings.Cut(h.Name, "@")
@@ -117,7 +114,11 @@ func ReadHostFile(path string) ([]Host, error) {
 }
 
 func parseHosts(data []byte) ([]Host, error) {
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(decodeText(data))
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // PowerShell's > writes UTF-16
+	if err != nil {
+		return nil, err
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data))
 	var hosts []Host
 	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
@@ -135,18 +136,6 @@ func parseHosts(data []byte) ([]Host, error) {
 		return nil, errors.New("it names no host")
 	}
 	return hosts, nil
-}
-
-// decodeText accepts UTF-16 with a byte-order mark too, which is what PowerShell's > writes.
-func decodeText(data []byte) string {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		units := make([]uint16, len(data)/2)
-		if len(units) > 0 && len(data)%2 == 0 && order.Uint16(data) == 0xfeff {
-			_ = binary.Read(bytes.NewReader(data), order, units) // the lengths match
-			return string(utf16.Decode(units))
-		}
-	}
-	return string(data)
 }
 
 func parseHost(words []string) (Host, error) {

@@ -65,7 +65,8 @@ func (c *coordinator) knownWaits(rank rankState) (waits []stuck.Wait) {
 }
 
 func (c *coordinator) takeWaits(from channel, m pmi.Message) {
-	if waits, err := pmi.UnpackWaits(m.Payload); err == nil && c.inquiry != nil && m.Fields["id"] == c.inquiry.id {
+	if c.inquiry != nil && m.Fields["id"] == c.inquiry.id {
+		waits, _ := pmi.UnpackWaits(m.Payload) // a rank without the hook sends nothing
 		c.answered(from, waits)
 	}
 }

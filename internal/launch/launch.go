@@ -104,21 +104,19 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
-	commands := [][]string{config.Command}
-	if config.RootCommand != nil {
-		commands = append(commands, config.RootCommand)
-	}
 	var programs []program
 	var built scratch
 	defer built.remove()
-	for _, command := range commands {
-		p, err := prepare(ctx, command, &built, config.Signals)
-		if err != nil {
-			return err
+	for _, command := range [][]string{config.Command, config.RootCommand} {
+		if command != nil {
+			p, err := prepare(ctx, command, &built, config.Signals)
+			if err != nil {
+				return err
+			}
+			programs = append(programs, p)
 		}
-		programs = append(programs, p)
 	}
-	return newCoordinator(config, places, out, reports).run(ctx, programs)
+	return newCoordinator(config, places, out, reports).run(ctx, places, programs)
 }
 
 func (c Config) check() error {

@@ -2,6 +2,8 @@ package launch
 
 import (
 	"errors"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
@@ -69,7 +71,7 @@ func (c *child) release() {
 }
 
 // files are descriptors that are closed together.
-type files []*os.File
+type files []io.ReadWriteCloser
 
 func (f *files) close() {
 	for _, file := range *f {
@@ -88,7 +90,7 @@ func pipe(readers, writers *files) (r, w *os.File, err error) {
 // A rankProcess is a running rank, with our ends of its descriptors.
 type rankProcess struct {
 	*child
-	socket  *os.File
+	socket  *net.UnixConn
 	outputs [2]*os.File // by stream
 	ours    files
 }
@@ -107,12 +109,13 @@ func startRank(cmd *exec.Cmd, cpus []int) (_ *rankProcess, err error) {
 	if err != nil {
 		return nil, err
 	}
-	socket := os.NewFile(uintptr(pair[1]), "PMI_FD")
-	theirs = append(theirs, socket)
-	if p.socket, err = pmi.Open(pair[0]); err != nil {
+	original, socket := os.NewFile(uintptr(pair[0]), "PMI socket"), os.NewFile(uintptr(pair[1]), "PMI_FD")
+	theirs = append(theirs, original, socket)
+	conn, err := net.FileConn(original)
+	if err != nil {
 		return nil, err
 	}
-	p.ours = append(p.ours, p.socket)
+	p.socket, p.ours = conn.(*net.UnixConn), append(p.ours, conn)
 	id, idErr := pmi.SocketID(pair[1])
 	lifeline, _, lifelineErr := pipe(&theirs, &p.ours)
 	var outErr, errErr error

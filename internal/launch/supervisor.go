@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,7 +71,7 @@ func (s *supervisor) start(stdin *os.File, received *scratch) *Failure {
 	}
 	for local, rank := range s.plan.Ranks {
 		cpus := s.plan.Bind.share(cores, local, len(s.plan.Ranks))
-		cmd := &exec.Cmd{Path: paths[rank.Program], Args: s.plan.Programs[rank.Program].Args, Env: s.environment(local, cpus)}
+		cmd := &exec.Cmd{Path: paths[rank.Program], Args: s.plan.Programs[rank.Program].Args, Env: s.environment(local)}
 		if err := s.startOne(rank.Rank, cmd, cpus, stdin); err != nil {
 			return cannotRun(cmd.Args[0], s.plan.Host, err)
 		}
@@ -81,16 +80,8 @@ func (s *supervisor) start(stdin *os.File, received *scratch) *Failure {
 }
 
 // environment lists a rank's variables. Of two with one name, the later counts.
-func (s *supervisor) environment(local int, cpus []int) []string {
-	var env []string
-	if len(cpus) == 1 || runtime.NumCPU() == 1 {
-		env = append(env, "GOMAXPROCS=2") // or a rank that computes could not answer its peers
-	}
-	for _, pair := range os.Environ() {
-		if !startsAnotherJob(pair) && pair != "GOMAXPROCS=" {
-			env = append(env, pair)
-		}
-	}
+func (s *supervisor) environment(local int) []string {
+	env := slices.DeleteFunc(os.Environ(), startsAnotherJob)
 	rank := s.plan.Ranks[local]
 	return slices.Concat(env, s.plan.Env, rank.Env, []string{
 		"PMI_RANK=" + strconv.Itoa(rank.Rank),

@@ -3,9 +3,8 @@ package launch
 import (
 	"errors"
 	"io"
-	"os"
+	"net"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -22,7 +21,7 @@ type switchboard struct {
 
 // serveRank relays a rank's inherited socket, and those that it passes over that one. The channel that it returns is
 // closed when all of them have ended.
-func (s *switchboard) serveRank(rank int, inherited *os.File) <-chan struct{} {
+func (s *switchboard) serveRank(rank int, inherited *net.UnixConn) <-chan struct{} {
 	heard := make(chan struct{})
 	go func() {
 		defer close(heard)
@@ -46,7 +45,7 @@ func (s *switchboard) serveRank(rank int, inherited *os.File) <-chan struct{} {
 }
 
 // relay emits the messages that intercept leaves alone, until the socket ends, and then closes it.
-func (s *switchboard) relay(ch channel, socket *os.File, in io.Reader, intercept func(pmi.Message) bool) {
+func (s *switchboard) relay(ch channel, socket io.WriteCloser, in io.Reader, intercept func(pmi.Message) bool) {
 	outbox := newQueue(func(data []byte) {
 		_, _ = socket.Write(data) // reading fails too
 	})
@@ -86,44 +85,21 @@ func (s *switchboard) send(to []channel, data []byte) {
 
 // A rightsReader reads a Unix socket, and keeps the descriptors that come with the bytes.
 type rightsReader struct {
-	socket *os.File
+	socket *net.UnixConn
 	passed files
 }
 
-func (r *rightsReader) Read(p []byte) (n int, err error) {
-	raw, err := r.socket.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	if waitErr := raw.Read(func(fd uintptr) bool {
-		n, err = r.receive(int(fd), p)
-		return !errors.Is(err, unix.EAGAIN)
-	}); waitErr != nil {
-		return 0, waitErr
-	}
-	if err == nil && n == 0 {
-		err = io.EOF
-	}
-	return n, err
-}
-
-func (r *rightsReader) receive(fd int, p []byte) (int, error) {
-	syscall.ForkLock.RLock() // a rank that starts now must not inherit another's socket
-	defer syscall.ForkLock.RUnlock()
+func (r *rightsReader) Read(p []byte) (int, error) {
 	control := make([]byte, unix.CmsgSpace(4))
-	n, controlLen, _, _, err := unix.Recvmsg(fd, p, control, 0)
-	if err != nil {
-		return 0, err
-	}
-	messages, err := unix.ParseSocketControlMessage(control[:controlLen])
+	n, controlLen, _, _, err := r.socket.ReadMsgUnix(p, control)
+	messages, _ := unix.ParseSocketControlMessage(control[:controlLen]) // the kernel wrote them
 	for _, message := range messages {
 		fds, _ := unix.ParseUnixRights(&message) // other kinds carry no descriptor
 		for _, passed := range fds {
-			unix.CloseOnExec(passed)
 			if socket, err := pmi.Open(passed); err == nil {
 				r.passed = append(r.passed, socket)
 			}
 		}
 	}
-	return n, err
+	return max(n, 0), err
 }

@@ -7,8 +7,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -54,14 +52,9 @@ func allowedCores() [][]int {
 }
 
 // topology returns the first number in one of the kernel's files about a processor.
-func topology(cpu int, file string, otherwise int) int {
-	text, err := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/%s", cpu, file))
-	end := strings.IndexAny(string(text), ",-\n")
-	if err != nil || end < 0 {
-		return otherwise
-	}
-	n, err := strconv.Atoi(string(text[:end]))
-	if err != nil {
+func topology(cpu int, file string, otherwise int) (n int) {
+	text, _ := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/%s", cpu, file)) // a sandbox may hide it
+	if _, err := fmt.Sscanf(string(text), "%d", &n); err != nil {
 		return otherwise
 	}
 	return n

@@ -117,12 +117,7 @@ func (c *coordinator) circumstances() string {
 }
 
 func (r *rankState) has(state jobState) bool {
-	for _, s := range r.jobs {
-		if s == state {
-			return true
-		}
-	}
-	return false
+	return slices.Contains(slices.Collect(maps.Values(r.jobs)), state)
 }
 
 func (c *coordinator) hostDone(name string, loss *Failure) {

@@ -3,11 +3,10 @@ package observe
 import (
 	"bufio"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
@@ -51,15 +50,42 @@ func (t *timeline) omissions() (notes []string) {
 	return notes
 }
 
+// A traceEvent is an event of the Trace Event Format.
+type traceEvent struct {
+	Phase    string   `json:"ph"`
+	Process  int      `json:"pid"`
+	Thread   int      `json:"tid,omitzero"`
+	Start    *float64 `json:"ts,omitzero"` // in microseconds
+	Duration *float64 `json:"dur,omitzero"`
+	Name     string   `json:"name"`
+	Arrow    string   `json:"bind_id,omitzero"`
+	Out      bool     `json:"flow_out,omitzero"`
+	In       bool     `json:"flow_in,omitzero"`
+	Args     details  `json:"args,omitzero"`
+}
+
+type details struct {
+	Name       string `json:"name,omitzero"`
+	Dropped    int64  `json:"dropped,omitzero"`
+	Peer       *int   `json:"peer,omitzero"`
+	Tag        *int64 `json:"tag,omitzero"`
+	Bytes      int64  `json:"bytes,omitzero"`
+	Call       string `json:"call,omitzero"`
+	Unfinished bool   `json:"unfinished,omitzero"`
+}
+
 // write gives the job one process, and each row of each rank a thread, since viewers draw a track for each thread.
 func (t *timeline) write(to io.Writer, notes []string) error {
 	w := bufio.NewWriterSize(to, 1<<16)
-	line := fmt.Appendf(nil, `{"displayTimeUnit":"ns","otherData":{"missing":%s},"traceEvents":[`+"\n"+
-		`{"ph":"M","pid":1,"name":"process_name","args":{"name":"yonder"}}`, appendText(nil, strings.Join(notes, "; ")))
-	emit := func() {
-		_, _ = w.Write(line) // Flush reports it
-		line = line[:0]
+	missing, _ := json.Marshal(strings.Join(notes, "; ")) // plain data always encodes
+	separator := `{"displayTimeUnit":"ns","otherData":{"missing":` + string(missing) + `},"traceEvents":[`
+	emit := func(e traceEvent) {
+		e.Process = 1
+		text, _ := json.Marshal(e)
+		fmt.Fprintf(w, "%s\n%s", separator, text) // Flush reports a failure
+		separator = ","
 	}
+	emit(traceEvent{Phase: "M", Name: "process_name", Args: details{Name: "yonder"}})
 	firstThread := 2 // thread 1 would pass for the main one of process 1
 	for rank, entries := range t.ranks {
 		rows := 1
@@ -71,35 +97,39 @@ func (t *timeline) write(to io.Writer, notes []string) error {
 			if row > 0 {
 				name += fmt.Sprintf(" (%d)", row+1)
 			}
-			line = fmt.Appendf(line, ",\n"+`{"ph":"M","pid":1,"tid":%d,"name":"thread_name","args":{"name":%q}}`, firstThread+row, name)
+			emit(traceEvent{Phase: "M", Thread: firstThread + row, Name: "thread_name", Args: details{Name: name}})
 		}
 		for i := range entries {
 			if e := &entries[i]; e.row != noRow {
-				line = e.appendJSON(line, firstThread+e.row)
-				emit()
+				emit(e.slice(firstThread + e.row))
 			}
 		}
 		firstThread += rows
 	}
-	line = append(line, "\n]}\n"...)
-	emit()
+	fmt.Fprint(w, "\n]}\n")
 	return w.Flush()
 }
 
-func (e *entry) appendJSON(b []byte, thread int) []byte {
-	b = fmt.Appendf(b, ",\n"+`{"ph":"X","pid":1,"tid":%d,"ts":`, thread)
-	b = append(appendMicroseconds(b, e.at()), `,"dur":`...)
-	b = append(appendMicroseconds(b, e.End-e.at()), `,"name":`...)
-	b = appendText(b, e.name())
-	if e.arrow != 0 && e.Shape == Departure {
-		b = fmt.Appendf(b, `,"bind_id":"%#x","flow_out":true`, e.arrow)
-	} else if e.arrow != 0 {
-		b = fmt.Appendf(b, `,"bind_id":"%#x","flow_in":true`, e.arrow)
+func (e *entry) slice(thread int) traceEvent {
+	s := traceEvent{Phase: "X", Thread: thread, Name: e.name(), Start: new(float64(e.at()) / 1e3), Duration: new(float64(e.End-e.at()) / 1e3)}
+	if e.Shape == gap {
+		s.Args.Dropped = e.Bytes
+		return s
 	}
-	if args := e.appendArgs(nil); args != nil {
-		b = append(append(append(b, `,"args":{`...), args[1:]...), '}')
+	s.Args = details{Bytes: e.Bytes, Unfinished: e.unfinished}
+	if e.arrow != 0 {
+		s.Arrow, s.Out, s.In = fmt.Sprintf("%#x", e.arrow), e.Shape == Departure, e.Shape != Departure
 	}
-	return append(b, '}')
+	if e.Peer != Nobody {
+		s.Args.Peer = &e.Peer
+	}
+	if e.Tag != Nobody {
+		s.Args.Tag = &e.Tag
+	}
+	if e.Shape == Call {
+		s.Args.Call = e.Detail
+	}
+	return s
 }
 
 func (e *entry) name() string {
@@ -116,47 +146,4 @@ func (e *entry) name() string {
 		return "wait: " + cmp.Or(e.Detail, "other")
 	}
 	return "wait: " + e.Kind.String()
-}
-
-// appendArgs puts a comma before each.
-func (e *entry) appendArgs(b []byte) []byte {
-	if e.Shape == gap {
-		return fmt.Appendf(b, `,"dropped":%d`, e.Bytes)
-	}
-	if e.Peer != Nobody {
-		b = fmt.Appendf(b, `,"peer":%d`, e.Peer)
-	}
-	if e.Tag != Nobody {
-		b = fmt.Appendf(b, `,"tag":%d`, e.Tag)
-	}
-	if e.Bytes > 0 {
-		b = fmt.Appendf(b, `,"bytes":%d`, e.Bytes)
-	}
-	if e.Shape == Call {
-		b = appendText(append(b, `,"call":`...), e.Detail)
-	}
-	if e.unfinished {
-		b = append(b, `,"unfinished":true`...)
-	}
-	return b
-}
-
-func appendMicroseconds(b []byte, d time.Duration) []byte {
-	if d == 0 {
-		return append(b, '0')
-	}
-	return strconv.AppendFloat(b, float64(d)/float64(time.Microsecond), 'f', 3, 64)
-}
-
-// appendText writes a JSON string. Importing encoding/json for that would add it to every program.
-func appendText(b []byte, text string) []byte {
-	b = append(b, '"')
-	for _, r := range text {
-		if r < ' ' || r == '"' || r == '\\' {
-			b = fmt.Appendf(b, `\u%04x`, r)
-		} else {
-			b = append(b, string(r)...)
-		}
-	}
-	return append(b, '"')
 }

@@ -185,7 +185,7 @@ func FuzzReport(f *testing.F) {
 			f.Errorf("the first %d bytes of %d pass for a report", n, len(whole))
 		}
 	}
-	if err := observe.NewCollection(1, 9).Add(0, 0, append([]byte{2}, whole[1:]...)); err == nil || !strings.Contains(err.Error(), "version 2") {
+	if err := observe.NewCollection(1, 9).Add(0, 0, append([]byte{1}, whole[1:]...)); err == nil || !strings.Contains(err.Error(), "version 1") {
 		f.Errorf("another version gave %v", err)
 	}
 	f.Add(whole)

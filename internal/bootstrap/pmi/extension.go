@@ -1,7 +1,9 @@
 package pmi
 
 import (
+	"bytes"
 	"encoding/binary"
+	"encoding/gob"
 	"fmt"
 	"strconv"
 	"time"
@@ -88,26 +90,13 @@ func Unpack(payload []byte) ([][]byte, error) {
 
 // PackWaits makes the payload of a reply to Waits.
 func PackWaits(waits []stuck.Wait) []byte {
-	var parts [][]byte
-	for _, w := range waits {
-		parts = append(parts, []byte(w.What), []byte(w.For.String()), []byte(w.Where))
-	}
-	return Pack(parts)
+	var payload bytes.Buffer
+	_ = gob.NewEncoder(&payload).Encode(waits) // plain data always encodes
+	return payload.Bytes()
 }
 
 // UnpackWaits undoes PackWaits.
-func UnpackWaits(payload []byte) ([]stuck.Wait, error) {
-	parts, err := Unpack(payload)
-	if err != nil || len(parts)%3 != 0 {
-		return nil, ErrMalformed
-	}
-	var waits []stuck.Wait
-	for ; len(parts) > 0; parts = parts[3:] {
-		duration, err := time.ParseDuration(string(parts[1]))
-		if err != nil {
-			return nil, ErrMalformed
-		}
-		waits = append(waits, stuck.Wait{What: string(parts[0]), For: duration, Where: string(parts[2])})
-	}
-	return waits, nil
+func UnpackWaits(payload []byte) (waits []stuck.Wait, err error) {
+	err = gob.NewDecoder(bytes.NewReader(payload)).Decode(&waits)
+	return waits, err
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
+	"github.com/yonder-hpc/yonder/internal/transport/ofi"
 )
 
 // A Section is a group of facts.
@@ -42,6 +43,17 @@ func Machine() []Section {
 	}
 }
 
+// fabric loads libfabric, which opens no connection.
+func fabric() Fact {
+	version, providers, err := ofi.Providers()
+	hardware := "no RDMA device, so auto uses tcp"
+	if ofi.HardwarePresent() {
+		hardware = "an RDMA device is active"
+	}
+	list := cmp.Or(strings.Join(providers, " "), "none")
+	return Fact{"ofi", finding(fmt.Sprintf("libfabric %s, providers %s (%s)", version, list, hardware), err)}
+}
+
 func finding[T any](found T, err error) string {
 	if err != nil {
 		return "missing: " + err.Error()
@@ -50,11 +62,8 @@ func finding[T any](found T, err error) string {
 }
 
 func program(name string) Fact {
-	path, err := exec.LookPath(name)
-	if err != nil {
-		path = "missing: not in PATH"
-	}
-	return Fact{name, path}
+	path, _ := exec.LookPath(name) // the cause is always the same
+	return Fact{name, cmp.Or(path, "missing: not in PATH")}
 }
 
 func openFiles() (uint64, error) {

@@ -243,7 +243,6 @@ func TestOffsetsPastFourGiB(t *testing.T) {
 
 func TestArraysDoNotNeedDevShm(t *testing.T) {
 	skipUnderRace(t)
-	testenv.Root(t)
 	processes(t, 2, launch.Config{}, func(ctx context.Context, world *yonder.Group) error {
 		var shm unix.Statfs_t
 		if err := errors.Join(unix.Statfs("/dev/shm", &shm), atMost("/dev/shm", int(shm.Blocks)*int(shm.Bsize), 64<<20)); err != nil {
@@ -255,7 +254,7 @@ func TestArraysDoNotNeedDevShm(t *testing.T) {
 		}
 		data := bytes.Repeat([]byte{7}, 256<<20)
 		return errors.Join(a.Put(ctx, 1-world.Rank(), 0, data), a.Sync(ctx), same("part", a.Local(), data))
-	}, testenv.Program(t, "unshare"), "--mount", "sh", "-c", `mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"`, "sh")
+	}, testenv.Unshare(t, "mount", "mount -t tmpfs -o size=64m tmpfs /dev/shm")...)
 }
 
 // denyCrossMemoryReads does to this process what a container's default filter does.

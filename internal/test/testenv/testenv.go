@@ -36,3 +36,18 @@ func Root(t testing.TB) {
 		Missing(t, "it needs root")
 	}
 }
+
+// Unshare returns the words that start a command in a new namespace of a kind such as "mount", once the shell command
+// setup has run there.
+func Unshare(t testing.TB, kind, setup string) []string {
+	t.Helper()
+	Root(t)
+	return []string{Program(t, "unshare"), "--" + kind, "sh", "-c", setup + ` && exec "$@"`, "sh"}
+}
+
+// OnlyLoopback is Unshare for programs that pick their interfaces by themselves.
+func OnlyLoopback(t testing.TB) []string {
+	t.Helper()
+	Program(t, "ip")
+	return Unshare(t, "net", "ip link set lo up")
+}

@@ -13,6 +13,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"unsafe"
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/armcicore"
@@ -20,29 +21,30 @@ import (
 )
 
 // A Runtime is one rank's ARMCI, from Init to Finalize.
-type Runtime armcicore.Runtime
+type Runtime struct{ state armcicore.Runtime }
 
-func (rt *Runtime) core() *armcicore.Runtime { return (*armcicore.Runtime)(rt) }
+func (rt *Runtime) core() *armcicore.Runtime { return &rt.state }
 
-// Init is collective over the job. It may be called again, at any time, for a further runtime that shares nothing with
-// the first.
+// Init (ARMCI_Init) is collective over the job. It may be called again, at any time, for a further runtime that shares
+// nothing with the first.
 func Init(ctx context.Context, job *yonder.Job) (*Runtime, error) {
 	if job == nil {
 		return nil, armcicore.Invalid("init: the job is nil")
 	}
 	rt, err := armcicore.Init(ctx, face.Core(job).Engine())
-	return (*Runtime)(rt), err
+	return (*Runtime)(unsafe.Pointer(rt)), err
 }
 
-// Finalize is collective: WaitAll, Barrier and then, whatever those return, Cleanup. Later calls do nothing. The job
-// stays open.
+// Finalize (ARMCI_Finalize) is collective: WaitAll, Barrier and then, whatever those return, Cleanup. Later calls do
+// nothing. The job stays open.
 func (rt *Runtime) Finalize(ctx context.Context) error { return rt.core().Finalize(ctx) }
 
-// Cleanup cancels the pending transfers, and frees every allocation, mutex and group. It waits for no other rank.
+// Cleanup (ARMCI_Cleanup) cancels the pending transfers, and frees every allocation, mutex and group. It waits for no
+// other rank.
 func (rt *Runtime) Cleanup() { rt.core().Cleanup() }
 
-// Error prints the message and code to standard error and ends the process, on which the launcher ends the job. The
-// exit status is the code if that is from 1 to 255, and otherwise 1.
+// Error (ARMCI_Error) prints the message and code to standard error and ends the process, on which the launcher ends the
+// job. The exit status is the code if that is from 1 to 255, and otherwise 1.
 func (rt *Runtime) Error(message string, code int) {
 	fmt.Fprintf(os.Stderr, "rank %d: %s (code %d)\n", rt.Rank(), message, code)
 	if code < 1 || code > 255 {
@@ -51,44 +53,44 @@ func (rt *Runtime) Error(message string, code int) {
 	os.Exit(code)
 }
 
-// Rank returns this rank's number in the job.
+// Rank (armci_msg_me) returns this rank's number in the job.
 func (rt *Runtime) Rank() int { return rt.World().Rank() }
 
-// Size returns the number of ranks in the job.
+// Size (armci_msg_nproc) returns the number of ranks in the job.
 func (rt *Runtime) Size() int { return rt.World().Size() }
 
-// World returns the group of all ranks.
-func (rt *Runtime) World() *Group { return (*Group)(rt.core().World()) }
+// World (ARMCI_Group_get_world) returns the group of all ranks.
+func (rt *Runtime) World() *Group { return groupOf(rt.core().World()) }
 
-// Fence waits until the puts and accumulates started towards a rank, blocking or not, have landed there.
+// Fence (ARMCI_Fence) waits until the puts and accumulates started towards a rank, blocking or not, have landed there.
 func (rt *Runtime) Fence(ctx context.Context, rank int) error { return rt.core().Fence(ctx, rank) }
 
-// AllFence is Fence for every rank.
+// AllFence (ARMCI_AllFence) is Fence for every rank.
 func (rt *Runtime) AllFence(ctx context.Context) error { return rt.core().AllFence(ctx) }
 
-// Barrier is AllFence, and then waits for every rank.
+// Barrier (ARMCI_Barrier) is AllFence, and then waits for every rank.
 func (rt *Runtime) Barrier(ctx context.Context) error { return rt.core().Barrier(ctx) }
 
-// WaitProc is Handle.Wait for all the nonblocking transfers with a rank. It reports the errors of those that have no
-// handle; a handle keeps its own.
+// WaitProc (ARMCI_WaitProc) is Handle.Wait for all the nonblocking transfers with a rank. It reports the errors of those
+// that have no handle; a handle keeps its own.
 func (rt *Runtime) WaitProc(ctx context.Context, rank int) error {
 	return rt.core().WaitProc(ctx, rank)
 }
 
-// WaitAll is WaitProc for every rank.
+// WaitAll (ARMCI_WaitAll) is WaitProc for every rank.
 func (rt *Runtime) WaitAll(ctx context.Context) error { return rt.core().WaitAll(ctx) }
 
-// CreateMutexes is collective. Each rank gives the number of mutexes that it hosts, which may be 0. One set exists at
-// a time.
+// CreateMutexes (ARMCI_Create_mutexes) is collective. Each rank gives the number of mutexes that it hosts, which may be 0.
+// One set exists at a time.
 func (rt *Runtime) CreateMutexes(ctx context.Context, count int) error {
 	return rt.core().CreateMutexes(ctx, count)
 }
 
-// DestroyMutexes is collective. The set is gone even if it fails.
+// DestroyMutexes (ARMCI_Destroy_mutexes) is collective. The set is gone even if it fails.
 func (rt *Runtime) DestroyMutexes(ctx context.Context) error { return rt.core().DestroyMutexes(ctx) }
 
-// Lock waits for one of a rank's mutexes, which ranks get in the order in which they asked. It is not recursive. If it
-// fails, this rank neither holds the mutex nor waits for it.
+// Lock (ARMCI_Lock) waits for one of a rank's mutexes, which ranks get in the order in which they asked. It is not
+// recursive. If it fails, this rank neither holds the mutex nor waits for it.
 //
 // Once the host has died, or a rank has died or closed while it held the mutex, Lock returns a *yonder.RankError that
 // names that rank. One that dies while it waits only loses its turn.
@@ -96,26 +98,29 @@ func (rt *Runtime) Lock(ctx context.Context, mutex, rank int) error {
 	return rt.core().Lock(ctx, mutex, rank)
 }
 
-// Unlock waits until this rank's puts and accumulates have landed, and releases a mutex that one of its goroutines
-// locked. If ctx ends first, both go on without the caller.
+// Unlock (ARMCI_Unlock) waits until this rank's puts and accumulates have landed, and releases a mutex that one of its
+// goroutines locked. If ctx ends first, both go on without the caller.
 func (rt *Runtime) Unlock(ctx context.Context, mutex, rank int) error {
 	return rt.core().Unlock(ctx, mutex, rank)
 }
 
-// DomainCount returns the number of locality domains. A domain is a run of consecutive ranks that share memory.
+// DomainCount (armci_domain_count) returns the number of locality domains. A domain is a run of consecutive ranks that
+// share memory.
 func (rt *Runtime) DomainCount() int { return rt.core().Domains().Count() }
 
-// DomainID returns a rank's domain, or -1 if there is no such rank.
+// DomainID (armci_domain_id) returns a rank's domain, or -1 if there is no such rank.
 func (rt *Runtime) DomainID(rank int) int { return rt.core().Domains().ID(rank) }
 
-// DomainMyID returns this rank's domain.
+// DomainMyID (armci_domain_my_id) returns this rank's domain.
 func (rt *Runtime) DomainMyID() int { return rt.core().Domains().Mine() }
 
-// DomainNprocs returns the number of ranks in a domain, or -1 if there is none such. A negative id means this rank's.
+// DomainNprocs (armci_domain_nprocs) returns the number of ranks in a domain, or -1 if there is none such. A negative id
+// means this rank's.
 func (rt *Runtime) DomainNprocs(id int) int { return rt.core().Domains().Size(id) }
 
-// DomainGlobProcID returns the rank that is a domain's member number local, or -1. A negative id means this rank's.
+// DomainGlobProcID (armci_domain_glob_proc_id) returns the rank that is a domain's member number local, or -1. A negative
+// id means this rank's.
 func (rt *Runtime) DomainGlobProcID(id, local int) int { return rt.core().Domains().Rank(id, local) }
 
-// SameNode reports whether a rank is in this one's domain.
+// SameNode (ARMCI_Same_node, armci_domain_same_id) reports whether a rank is in this one's domain.
 func (rt *Runtime) SameNode(rank int) bool { return rt.DomainID(rank) == rt.DomainMyID() }

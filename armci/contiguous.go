@@ -20,7 +20,7 @@ type Addend interface {
 	Real | ~complex64 | ~complex128
 }
 
-// Put copies src to dst, and returns once src may be reused.
+// Put (ARMCI_Put) copies src to dst, and returns once src may be reused.
 func Put[T any](ctx context.Context, src []T, dst Ptr[T]) error {
 	if dst.part == nil || engine.Ended(ctx) {
 		return refusal(ctx, "put to", dst.part)
@@ -32,7 +32,7 @@ func Put[T any](ctx context.Context, src []T, dst Ptr[T]) error {
 	return dst.part.Remote.Put(dst.offset, bytes, 0).Finish(ctx)
 }
 
-// Get fills dst from src.
+// Get (ARMCI_Get) fills dst from src.
 func Get[T any](ctx context.Context, src Ptr[T], dst []T) error {
 	if src.part == nil || engine.Ended(ctx) {
 		return refusal(ctx, "get from", src.part)
@@ -44,8 +44,8 @@ func Get[T any](ctx context.Context, src Ptr[T], dst []T) error {
 	return src.part.Remote.Get(src.offset, bytes, 0).Finish(ctx)
 }
 
-// Acc does dst[i] += scale * src[i], atomically per element against other accumulates of the type. It returns once src
-// may be reused.
+// Acc (ARMCI_Acc) does dst[i] += scale * src[i], atomically per element against other accumulates of the type. It returns
+// once src may be reused.
 func Acc[T Addend](ctx context.Context, scale T, src []T, dst Ptr[T]) error {
 	if dst.part == nil || engine.Ended(ctx) {
 		return refusal(ctx, "accumulate to", dst.part)
@@ -56,7 +56,7 @@ func Acc[T Addend](ctx context.Context, scale T, src []T, dst Ptr[T]) error {
 	return dst.part.Remote.Accumulate(dst.offset, bytes, &how, 0).Finish(ctx)
 }
 
-// NbPut starts a Put.
+// NbPut (ARMCI_NbPut) starts a Put.
 func NbPut[T any](src []T, dst Ptr[T], handle *Handle) error {
 	if h := handle.core(); h.Plain(dst.part) {
 		return h.Track(dst.part, dst.part.Remote.Put(dst.offset, kernel.Bytes(src), 0))
@@ -64,7 +64,7 @@ func NbPut[T any](src []T, dst Ptr[T], handle *Handle) error {
 	return nonblocking(putting(), src, dst, handle)
 }
 
-// NbGet starts a Get.
+// NbGet (ARMCI_NbGet) starts a Get.
 func NbGet[T any](src Ptr[T], dst []T, handle *Handle) error {
 	if h := handle.core(); h.Plain(src.part) {
 		return h.Track(src.part, src.part.Remote.Get(src.offset, kernel.Bytes(dst), 0))
@@ -72,7 +72,7 @@ func NbGet[T any](src Ptr[T], dst []T, handle *Handle) error {
 	return nonblocking(getting(), dst, src, handle)
 }
 
-// NbAcc starts an Acc.
+// NbAcc (ARMCI_NbAcc) starts an Acc.
 func NbAcc[T Addend](scale T, src []T, dst Ptr[T], handle *Handle) error {
 	return nonblocking(adding(scale), src, dst, handle)
 }
@@ -82,7 +82,7 @@ func nonblocking[T any](action armcicore.Action, local []T, remote Ptr[T], handl
 	return handle.core().Start(remote.part, &action, remote.offset, bytes, kernel.Shape{Block: len(bytes)})
 }
 
-// PutValue is Put for one value.
+// PutValue (ARMCI_PutValueInt, ...Long, ...Float, ...Double) is Put for one value.
 func PutValue[T yonder.Number](ctx context.Context, value T, dst Ptr[T]) error {
 	if dst.part == nil || engine.Ended(ctx) {
 		return refusal(ctx, "put to", dst.part)
@@ -90,12 +90,12 @@ func PutValue[T yonder.Number](ctx context.Context, value T, dst Ptr[T]) error {
 	return dst.part.PutValue(ctx, dst.offset, kernel.ScalarOf(value), dtype.SizeOf[T]())
 }
 
-// NbPutValue starts a PutValue.
+// NbPutValue (ARMCI_NbPutValueInt, ...Long, ...Float, ...Double) starts a PutValue.
 func NbPutValue[T yonder.Number](value T, dst Ptr[T], handle *Handle) error {
 	return handle.core().StartPutValue(dst.part, dst.offset, kernel.ScalarOf(value), dtype.SizeOf[T]())
 }
 
-// GetValue is Get for one value.
+// GetValue (ARMCI_GetValueInt, ...Long, ...Float, ...Double) is Get for one value.
 func GetValue[T yonder.Number](ctx context.Context, src Ptr[T]) (T, error) {
 	if src.part == nil || engine.Ended(ctx) {
 		return 0, refusal(ctx, "get from", src.part)
@@ -104,8 +104,8 @@ func GetValue[T yonder.Number](ctx context.Context, src Ptr[T]) (T, error) {
 	return kernel.Slice[T](value.Bytes())[0], err
 }
 
-// FetchAdd adds delta to a word, and returns its old value. It is atomic against FetchAdd, Swap and accumulates of the
-// same width, but not against puts, gets or the owner's own accesses.
+// FetchAdd (ARMCI_Rmw with ARMCI_FETCH_AND_ADD) adds delta to a word, and returns its old value. It is atomic against
+// FetchAdd, Swap and accumulates of the same width, but not against puts, gets or the owner's own accesses.
 func FetchAdd[T yonder.Word](ctx context.Context, p Ptr[T], delta T) (T, error) {
 	if dtype.SizeOf[T]() == 8 && p.part != nil && !engine.Ended(ctx) {
 		if old, ok := p.part.Remote.AddWord(p.offset, uint64(delta)); ok {
@@ -116,7 +116,7 @@ func FetchAdd[T yonder.Word](ctx context.Context, p Ptr[T], delta T) (T, error) 
 	return T(old), err
 }
 
-// Swap stores value in a word, and returns its old value. It is atomic as FetchAdd is.
+// Swap (ARMCI_Rmw with ARMCI_SWAP) stores value in a word, and returns its old value. It is atomic as FetchAdd is.
 func Swap[T yonder.Word](ctx context.Context, p Ptr[T], value T) (T, error) {
 	old, err := rmw(ctx, engine.Swap32, p.part, p.offset, dtype.SizeOf[T](), uint64(value))
 	return T(old), err

@@ -3,34 +3,39 @@ package armci
 import (
 	"context"
 	"math"
+	"unsafe"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
-// A Group is an ordered set of ranks, with its own allocations and collectives. Members call those in one order.
-type Group armcicore.Group
+// A Group (ARMCI_Group) is an ordered set of ranks, with its own allocations and collectives. Members call those in one
+// order.
+type Group struct{ state armcicore.Group }
 
-func (g *Group) core() *armcicore.Group { return (*armcicore.Group)(g) }
+func (g *Group) core() *armcicore.Group { return (*armcicore.Group)(unsafe.Pointer(g)) }
+func groupOf(g *armcicore.Group) *Group { return (*Group)(unsafe.Pointer(g)) }
 
-// Create makes a group of the given members of g, by their numbers in g. Those listed call it with the same list, and
-// none waits for another. Any other rank that calls it gets a group in which its Rank is -1, and whose collectives fail.
+// Create (ARMCI_Group_create) makes a group of the given members of g, by their numbers in g. Those listed call it with
+// the same list, and none waits for another. Any other rank that calls it gets a group in which its Rank is -1, and whose
+// collectives fail.
 func (g *Group) Create(members []int) (*Group, error) {
 	created, err := g.core().Create(members)
-	return (*Group)(created), err
+	return groupOf(created), err
 }
 
-// Free ends this rank's use of the group, and waits for nobody. Free its allocations first. The world cannot be freed.
+// Free (ARMCI_Group_free) ends this rank's use of the group, and waits for nobody. Free its allocations first. The world
+// cannot be freed.
 func (g *Group) Free() { g.core().Free() }
 
-// Rank returns this rank's number in the group, or -1 if it is not a member.
+// Rank (ARMCI_Group_rank) returns this rank's number in the group, or -1 if it is not a member.
 func (g *Group) Rank() int { return g.core().Rank() }
 
-// Size returns the number of members.
+// Size (ARMCI_Group_size) returns the number of members.
 func (g *Group) Size() int { return len(g.core().Members()) }
 
-// AbsoluteID returns the world rank of a member, or -1 if there is none such.
+// AbsoluteID (ARMCI_Absolute_id) returns the world rank of a member, or -1 if there is none such.
 func (g *Group) AbsoluteID(member int) int { return g.core().AbsoluteID(member) }
 
 // A Scope is a part of a group.
@@ -38,22 +43,23 @@ type Scope int
 
 // The scopes.
 const (
-	ScopeAll     = Scope(armcicore.ScopeAll)
-	ScopeNode    = Scope(armcicore.ScopeNode)    // the members in this rank's domain
-	ScopeMasters = Scope(armcicore.ScopeMasters) // the first member in each domain
+	ScopeAll     Scope = iota
+	ScopeNode          // the members in this rank's domain
+	ScopeMasters       // the first member in each domain
 )
 
-// Scope returns a part of g as a group, which is freed with g. It waits for nobody.
+// Scope returns a part of g as a group, which is freed with g, for the _scope forms of the collectives.
 func (g *Group) Scope(scope Scope) (*Group, error) {
 	part, err := g.core().Scope(armcicore.Scope(scope))
-	return (*Group)(part), err
+	return groupOf(part), err
 }
 
-// Bintree places the members in a binary tree, in heap order. It returns the world ranks of the root and of this rank's
-// parent and children, or -1 for each that there is not.
+// Bintree (armci_msg_bintree) places the members in a binary tree, in heap order. It returns the world ranks of the root
+// and of this rank's parent and children, or -1 for each that there is not.
 func (g *Group) Bintree() (root, up, left, right int) { return g.core().Bintree() }
 
-// Barrier returns once every member has called it. Unlike Runtime.Barrier, it is no fence.
+// Barrier (armci_msg_barrier, armci_msg_group_barrier) returns once every member has called it. Unlike Runtime.Barrier, it
+// is no fence.
 func (g *Group) Barrier(ctx context.Context) error { return g.core().Barrier(ctx) }
 
 // An Op is the operator of a reduction.
@@ -75,7 +81,7 @@ const (
 	Or         Op = "|"
 )
 
-// Bcast copies the data of root, a world rank, to every other member's.
+// Bcast (armci_msg_bcast, armci_msg_brdcst) copies the data of root, a world rank, to every other member's.
 func Bcast[T any](ctx context.Context, g *Group, data []T, root int) error {
 	if _, err := dtype.ElementOf[T]("broadcast"); err != nil {
 		return err
@@ -83,19 +89,20 @@ func Bcast[T any](ctx context.Context, g *Group, data []T, root int) error {
 	return g.core().Broadcast(ctx, kernel.Bytes(data), root)
 }
 
-// Gop combines the members' x, element by element, into every member's x.
+// Gop (armci_msg_gop2, armci_msg_igop, armci_msg_dgop and their kin) combines the members' x, element by element, into
+// every member's x.
 func Gop[T Real](ctx context.Context, g *Group, x []T, op Op) error {
 	return armcicore.Allreduce(ctx, g.core(), x, string(op))
 }
 
-// Reduce is Gop, but changes only the x of root, a world rank.
+// Reduce (armci_msg_reduce) is Gop, but changes only the x of root, a world rank.
 func Reduce[T Real](ctx context.Context, g *Group, x []T, op Op, root int) error {
 	return armcicore.Reduce(ctx, g.core(), x, string(op), root)
 }
 
-// Select gives every member the record whose first element is the Min or Max among those of the members that contribute,
-// and returns the world rank that it came from. The first member wins a tie. If none contributes, the records stay as
-// they are and the rank is -1.
+// Select (armci_msg_sel_scope) gives every member the record whose first element is the Min or Max among those of the
+// members that contribute, and returns the world rank that it came from. The first member wins a tie. If none contributes,
+// the records stay as they are and the rank is -1.
 func Select[T Real](ctx context.Context, g *Group, record []T, op Op, contribute bool) (rank int, err error) {
 	return armcicore.Select[T](ctx, g.core(), kernel.Bytes(record), string(op), contribute)
 }
@@ -108,8 +115,8 @@ func checkMessage[T any](tag int) error {
 	return err
 }
 
-// Send sends data to a rank, and returns once data may be reused, which may be only when it has been received. Messages
-// to one rank with one tag arrive in order. Tags run from 0 to 2^31-1.
+// Send (armci_msg_snd) sends data to a rank, and returns once data may be reused, which may be only when it has been
+// received. Messages to one rank with one tag arrive in order. Tags run from 0 to 2^31-1.
 func Send[T any](ctx context.Context, rt *Runtime, tag int, data []T, to int) error {
 	if err := checkMessage[T](tag); err != nil {
 		return err
@@ -117,7 +124,8 @@ func Send[T any](ctx context.Context, rt *Runtime, tag int, data []T, to int) er
 	return rt.core().Send(ctx, to, uint32(tag), kernel.Bytes(data))
 }
 
-// Recv receives the oldest message with a tag from a rank, or yonder.AnyRank, and returns its length and sender.
+// Recv (armci_msg_rcv) receives the oldest message with a tag from a rank, or yonder.AnyRank, and returns its length and
+// sender.
 func Recv[T any](ctx context.Context, rt *Runtime, tag int, into []T, from int) (n, sender int, err error) {
 	if err := checkMessage[T](tag); err != nil {
 		return 0, 0, err

@@ -6,8 +6,8 @@ import (
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 )
 
-// A Handle stands for any number of nonblocking transfers, of any kinds and to any ranks. Its zero value is ready. It is
-// for one goroutine at a time, and must not be copied while in use.
+// A Handle (armci_hdl_t) stands for any number of nonblocking transfers, of any kinds and to any ranks. Its zero value is
+// ready (ARMCI_INIT_HANDLE). It is for one goroutine at a time, and must not be copied while in use.
 //
 // A nonblocking call returns the errors that it finds at once, and leaves the others to Wait. Given a nil handle, it
 // leaves them to Runtime.WaitProc and Runtime.WaitAll. Its local buffers must be left alone until then; its other
@@ -23,8 +23,8 @@ func (h *Handle) core() *armcicore.Handle {
 
 var errNilHandle = armcicore.Invalid("the handle is nil; WaitProc and WaitAll wait for transfers that have none")
 
-// Wait returns once the sources of the handle's puts and accumulates may be reused and its gets have arrived, with the
-// first error among them. It cancels them when ctx ends. Either way the handle is then idle.
+// Wait (ARMCI_Wait) returns once the sources of the handle's puts and accumulates may be reused and its gets have arrived,
+// with the first error among them. It cancels them when ctx ends. Either way the handle is then idle.
 func (h *Handle) Wait(ctx context.Context) error {
 	switch {
 	case h == nil:
@@ -35,7 +35,7 @@ func (h *Handle) Wait(ctx context.Context) error {
 	return h.state.Wait(ctx)
 }
 
-// Test is Wait if that would return at once, and reports whether it would.
+// Test (ARMCI_Test) is Wait if that would return at once, and reports whether it would.
 func (h *Handle) Test() (done bool, err error) {
 	if h == nil {
 		return false, errNilHandle
@@ -43,9 +43,9 @@ func (h *Handle) Test() (done bool, err error) {
 	return h.state.Test()
 }
 
-// SetAggregate has the handle's later transfers held back, where they cross a network, so that they leave together at
-// the next wait, test or fence that covers them.
+// SetAggregate (ARMCI_SET_AGGREGATE_HANDLE) has the handle's later transfers held back, where they cross a network, so
+// that they leave together at the next wait, test or fence that covers them.
 func (h *Handle) SetAggregate() { h.state.Aggregate = true }
 
-// UnsetAggregate undoes SetAggregate.
+// UnsetAggregate (ARMCI_UNSET_AGGREGATE_HANDLE) undoes SetAggregate.
 func (h *Handle) UnsetAggregate() { h.state.Aggregate = false }

@@ -14,8 +14,8 @@ import (
 // An Allocation has a part on every member of a group.
 type Allocation[T any] struct{ core *armcicore.Allocation }
 
-// Malloc is collective over g. Each member gives the length of its own part, which may be 0. The memory is zeroed.
-// T must hold no pointers.
+// Malloc (ARMCI_Malloc, ARMCI_Malloc_group) is collective over g. Each member gives the length of its own part, which may
+// be 0. The memory is zeroed. T must hold no pointers.
 func Malloc[T any](ctx context.Context, g *Group, n int) (*Allocation[T], error) {
 	if n < 0 {
 		return nil, armcicore.Invalid("malloc: a part cannot have %d elements", n)
@@ -31,8 +31,8 @@ func Malloc[T any](ctx context.Context, g *Group, n int) (*Allocation[T], error)
 	return &Allocation[T]{core}, nil
 }
 
-// MallocLocal is make, with an error where the machine lacks the memory. Any slice serves as well in a transfer, and the
-// garbage collector frees it.
+// MallocLocal (ARMCI_Malloc_local) is make, with an error where the machine lacks the memory. Any slice serves as well in
+// a transfer, and the garbage collector frees it (ARMCI_Free_local).
 func MallocLocal[T yonder.Number](n int) ([]T, error) {
 	if n < 0 {
 		return nil, armcicore.Invalid("malloc: a slice cannot have %d elements", n)
@@ -43,7 +43,8 @@ func MallocLocal[T yonder.Number](n int) ([]T, error) {
 	return make([]T, n), nil
 }
 
-// Free is collective. If it fails for a death or for ctx, this rank's use of the allocation ends all the same.
+// Free (ARMCI_Free, ARMCI_Free_group) is collective. If it fails for a death or for ctx, this rank's use of the allocation
+// ends all the same.
 func (a *Allocation[T]) Free(ctx context.Context) error {
 	if a == nil {
 		return armcicore.Invalid("free: the allocation is nil")

@@ -25,7 +25,7 @@ func increment(r *rank, p armci.Ptr[int64]) {
 }
 
 func (r *rank) mutexState(host int) uint64 {
-	part := &armcicore.Part{Remote: &(*armcicore.Runtime)(r.Runtime).Mutexes().State().Parts()[host]}
+	part := &armcicore.Part{Remote: &r.Core().Mutexes().State.Parts()[host]}
 	return must(part.Rmw(r.ctx, engine.Add64, 0, 0))
 }
 
@@ -77,7 +77,7 @@ func TestMutexesAreFirstComeAndWaitersSleep(t *testing.T) {
 			r.hear(0)
 			if r.me == 2 {
 				go func() {
-					e := (*armcicore.Runtime)(r.Runtime).Lane().Engine()
+					e := r.Core().Lane().Engine()
 					for asleep := false; !asleep; time.Sleep(time.Millisecond) {
 						for _, wait := range e.Waits() {
 							asleep = asleep || wait.What == "lock mutex 0 of rank 1"

@@ -108,7 +108,7 @@ func TestAllocations(t *testing.T) {
 // C names memory by address, and frees an empty part by a null pointer.
 func TestAddresses(t *testing.T) {
 	run(t, 3, func(r *rank) {
-		rt := (*armcicore.Runtime)(r.Runtime)
+		rt := r.Core()
 		var all []*armcicore.Allocation
 		for i := range 60 {
 			all = append(all, must(rt.World().Malloc(r.ctx, 0, i%5*(r.me+i%2)*100)))

@@ -154,7 +154,7 @@ func yonder_armci_create_mutexes(count C.int) C.int {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.mutexes = armciExpose(s.rt.Mutexes().State())
+		s.mutexes = armciExpose(s.rt.Mutexes().State)
 		C.yonder_armci_publish_mutexes(&s.mutexes.remotes[0])
 		return nil
 	})

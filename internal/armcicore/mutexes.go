@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/yonder-hpc/yonder/internal/collective/mutex"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
@@ -17,7 +18,7 @@ func (rt *Runtime) CreateMutexes(ctx context.Context, count int) error {
 	case rt.mutexes.Load() != nil:
 		return Invalid("create mutexes: the last set has not been destroyed")
 	}
-	set, err := rt.world.team.NewMutexes(ctx, count)
+	set, err := mutex.New(ctx, rt.world.team, count)
 	if err != nil {
 		return fmt.Errorf("create mutexes: %w", err)
 	}
@@ -50,21 +51,21 @@ func (rt *Runtime) noMutexes(verb string) error {
 }
 
 // Mutexes returns the set, or nil. layout.Mutex says how to lock and unlock one that is mapped without the engine.
-func (rt *Runtime) Mutexes() *engine.Mutexes { return rt.mutexes.Load() }
+func (rt *Runtime) Mutexes() *mutex.Set { return rt.mutexes.Load() }
 
 // Lock waits for one of a rank's mutexes.
-func (rt *Runtime) Lock(ctx context.Context, mutex, rank int) error {
+func (rt *Runtime) Lock(ctx context.Context, index, rank int) error {
 	if set := rt.mutexes.Load(); set != nil {
-		return set.Lock(ctx, rank, mutex)
+		return set.Lock(ctx, rank, index)
 	}
 	return rt.noMutexes("lock")
 }
 
 // Unlock is AllFence, and then releases one of a rank's mutexes.
-func (rt *Runtime) Unlock(ctx context.Context, mutex, rank int) error {
+func (rt *Runtime) Unlock(ctx context.Context, index, rank int) error {
 	if set := rt.mutexes.Load(); set != nil {
 		rt.sendHeld(nil, engine.AnyRank)
-		return set.Unlock(ctx, rank, mutex)
+		return set.Unlock(ctx, rank, index)
 	}
 	return rt.noMutexes("unlock")
 }

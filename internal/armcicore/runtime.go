@@ -1,6 +1,4 @@
 // Package armcicore is ARMCI in bytes and addresses. Package armci gives it Go's types, and the C library C's.
-//
-// Package armci defines its Runtime, Group and Handle as this package's, so users cannot reach what is here.
 // Ranks are world ranks unless a comment says otherwise.
 package armcicore
 
@@ -13,6 +11,7 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/collective/mutex"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
@@ -25,7 +24,7 @@ type Runtime struct {
 	peers   []engine.Remote // of no region, for fences
 	domains Domains
 	parts   directory[*Part]
-	mutexes atomic.Pointer[engine.Mutexes]
+	mutexes atomic.Pointer[mutex.Set]
 	closed  atomic.Bool
 
 	scalars, handles sync.Pool

@@ -31,6 +31,9 @@ const (
 	ForAlloc
 	ForSync
 
+	ForSelectMin Purpose = 12
+	ForSelectMax Purpose = 13
+
 	// These mark a reduction whose caller transforms the data, so that it does not pass for a plain one.
 	ForMagnitudes Purpose = 14
 	ForDifference Purpose = 15
@@ -63,6 +66,10 @@ func (lb label) String() string {
 		return fmt.Sprintf("alloc of %v", element)
 	case ForSync:
 		return "sync"
+	case ForSelectMin:
+		return fmt.Sprintf("select by %v, min", element)
+	case ForSelectMax:
+		return fmt.Sprintf("select by %v, max", element)
 	}
 	switch kind {
 	case 0:

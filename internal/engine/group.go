@@ -260,6 +260,9 @@ func (g *Group) healthy() bool {
 // Deaths returns the members known to have failed, in the order heard. It is for use in Condition.Ready only.
 func (g *Group) Deaths() []int { return g.failed }
 
+// Gone returns how many members have failed or left. It is for use in Condition.Ready only.
+func (g *Group) Gone() int { return g.gone }
+
 // Deserted returns an error if every other member has gone, and one of them by closing. It is for use in
 // Condition.Ready only.
 func (g *Group) Deserted() error {

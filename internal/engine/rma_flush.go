@@ -66,6 +66,9 @@ func (l *Lane) ackIfAsked(p *peer, h transport.Header) {
 // to it may have been lost.
 func (l *Lane) FlushAll(ctx context.Context) error { return l.flushEach(ctx, true) }
 
+// FlushLive is FlushAll for the ranks that are not known to have failed.
+func (l *Lane) FlushLive(ctx context.Context) error { return l.flushEach(ctx, false) }
+
 func (l *Lane) flushEach(ctx context.Context, failedToo bool) error {
 	var storage [16]Sized
 	flushes := storage[:0]

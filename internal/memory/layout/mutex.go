@@ -4,7 +4,7 @@ package layout
 // that one waits, or zero.
 //
 // Whoever has it mapped may lock it by changing State from zero to its own rank in the group plus one, and unlock it
-// by the reverse, each with one compare-and-swap. If that fails, the engine must take over.
+// by the reverse, each with one compare-and-swap. If that fails, package mutex must take over.
 type Mutex struct {
 	State   uint64
 	Tickets uint64 // how many have been drawn

@@ -1,6 +1,7 @@
-package engine
+package mutex
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/engine/wire"
+	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
@@ -19,33 +20,34 @@ import (
 // acts on tickets that have changed since it read them.
 
 const (
-	ticketCounter = wire.WordSize
-	firstTicket   = 2 * wire.WordSize
+	wordSize      = 8
+	ticketCounter = wordSize
+	firstTicket   = 2 * wordSize
 
-	// mutexRecheck is how often a waiter looks unbidden once some member has gone. A rank that has not heard of that yet
+	// recheck is how often a waiter looks unbidden once some member has gone. A rank that has not heard of that yet
 	// may offer the mutex to it, and then no bell rings.
-	mutexRecheck = 20 * time.Millisecond
+	recheck = 20 * time.Millisecond
 )
 
-func (m mutex) apply(a AtomicOp, offset int, operand, compare uint64) (uint64, error) {
+func (m mutex) apply(a engine.AtomicOp, offset int, operand, compare uint64) (uint64, error) {
 	return outcome(m.host.Atomic(a, m.start+offset, operand, compare, 0))
 }
 
 func (m mutex) load(offset int) (uint64, error) {
-	if g := m.host.enterUncounted(); g != nil {
-		defer g.leave()
-		return atomic.LoadUint64(layout.At[uint64](m.host.mem[m.start+offset:])), nil
+	if pin, ok := m.host.Pin(); ok {
+		defer pin.Release()
+		return atomic.LoadUint64(layout.At[uint64](m.host.Mapped()[m.start+offset:])), nil
 	}
-	return m.apply(Add64, offset, 0, 0)
+	return m.apply(engine.Add64, offset, 0, 0)
 }
 
 // post sets this rank's ticket, adds change to the state, and returns the new state.
 func (m mutex) post(ticket, change uint64) (uint64, error) {
-	mine := m.start + firstTicket + wire.WordSize*m.set.group.rank
-	if _, err := outcome(m.host.Atomic(Swap64, mine, ticket, 0, NoReply|More)); err != nil {
+	mine := m.start + firstTicket + wordSize*m.set.group.Rank()
+	if _, err := outcome(m.host.Atomic(engine.Swap64, mine, ticket, 0, engine.NoReply|engine.More)); err != nil {
 		return 0, err
 	}
-	state, err := m.apply(Add64, 0, change, 0)
+	state, err := m.apply(engine.Add64, 0, change, 0)
 	return state + change, err
 }
 
@@ -68,9 +70,9 @@ func (m mutex) queue(ctx context.Context) error {
 		}
 		<-turn
 	}
-	wait := &mutexWait{mutex: m}
+	w := &wait{mutex: m}
 	for look := m.join; ; look = m.look {
-		if err := wait.begin(); err != nil {
+		if err := w.begin(ctx); err != nil {
 			<-turn
 			return err
 		}
@@ -80,7 +82,7 @@ func (m mutex) queue(ctx context.Context) error {
 			return nil
 		}
 		if err == nil {
-			err = wait.sleep(ctx)
+			err = w.sleep(ctx)
 		}
 		switch {
 		case err == nil:
@@ -96,7 +98,7 @@ func (m mutex) queue(ctx context.Context) error {
 }
 
 func (m mutex) join() (held bool, err error) {
-	drawn, err := m.apply(Add64, ticketCounter, 1, 0)
+	drawn, err := m.apply(engine.Add64, ticketCounter, 1, 0)
 	if err != nil {
 		return false, err
 	}
@@ -122,7 +124,7 @@ func (m mutex) act(state uint64) (held bool, err error) {
 		switch {
 		case holder >= m.set.group.Size():
 			return false, fault.New(fault.ErrInvalid, "its memory has been overwritten")
-		case offered && holder == m.set.group.rank:
+		case offered && holder == m.set.group.Rank():
 			_, err = m.post(0, ^uint64(layout.MutexOffered-1))
 			return err == nil, err
 		case holder >= 0 && m.ending(holder) == nil:
@@ -143,7 +145,7 @@ func (m mutex) act(state uint64) (held bool, err error) {
 // arbitrate passes on a mutex that nobody else will, and returns its state afterwards.
 func (m mutex) arbitrate(state uint64) (uint64, error) {
 	mine := state&^layout.MutexHolder | layout.MutexOffered | m.me()
-	found, err := m.apply(CompareSwap64, 0, mine, state)
+	found, err := m.apply(engine.CompareSwap64, 0, mine, state)
 	if err != nil || found != state {
 		return found, err
 	}
@@ -165,8 +167,8 @@ func (m mutex) withdraw() {
 // ending returns the error of a member that has failed or left, or nil.
 func (m mutex) ending(rank int) error {
 	g := m.set.group
-	switch e, world := g.lane.engine, g.members[rank]; {
-	case rank == g.rank:
+	switch e, world := g.Lane().Engine(), g.Members()[rank]; {
+	case rank == g.Rank():
 	case e.HasFailed(world):
 		return &fault.RankError{Rank: rank, WorldRank: world, Err: fault.ErrRankFailed}
 	case e.HasLeft(world):
@@ -197,7 +199,7 @@ func (m mutex) pass(state uint64) error {
 		if waiters > 1 {
 			next += layout.MutexChange // so that the next holder's plain unlock fails, and it looks too
 		}
-		found, err := m.apply(CompareSwap64, 0, next, state)
+		found, err := m.apply(engine.CompareSwap64, 0, next, state)
 		switch {
 		case err != nil:
 			return err
@@ -208,7 +210,7 @@ func (m mutex) pass(state uint64) error {
 			continue
 		case waiters > 0:
 			// If that rank has died, the other waiters find the offer by themselves.
-			_, _ = outcome(m.set.bells.parts[first].Atomic(Add64, 0, 1, 0, NoReply))
+			_, _ = outcome(m.set.bells.Parts()[first].Atomic(engine.Add64, 0, 1, 0, engine.NoReply))
 		}
 		return nil
 	}
@@ -216,53 +218,55 @@ func (m mutex) pass(state uint64) error {
 
 // readTickets may see a torn ticket, but only one whose change is yet to be counted. The race detector cannot know that.
 func (m mutex) readTickets(tickets []uint64) (err error) {
-	if m.host.header == nil && !cpu.Race {
+	if m.host.Mapped() == nil && !cpu.Race {
 		return m.host.Get(m.start+firstTicket, kernel.Bytes(tickets), 0).Finish(context.Background())
 	}
 	for i := 0; i < len(tickets) && err == nil; i++ {
-		tickets[i], err = m.load(firstTicket + wire.WordSize*i)
+		tickets[i], err = m.load(firstTicket + wordSize*i)
 	}
 	return err
 }
 
-// A mutexWait lasts until this rank's bell rings or another member goes.
-type mutexWait struct {
+// A wait lasts until this rank's bell rings or another member goes.
+type wait struct {
 	mutex
+	begun, now news
+	sampling   bool
+}
+
+type news struct {
 	rings uint64
 	gone  int
 }
 
-func (w *mutexWait) bell() uint64 {
-	return atomic.LoadUint64(layout.At[uint64](w.set.bells.region.bytes))
-}
-
 // begin comes before each look at the state, so that nothing after the look is missed.
-func (w *mutexWait) begin() error {
-	l := w.set.group.lane
-	l.lock()
-	defer l.unlock()
+func (w *wait) begin(ctx context.Context) error {
+	w.sampling = true
+	_, err := w.set.group.Lane().Watch(ctx, 0, w, nil)
 	if w.set.bells.Closed() {
-		return closedError("mutex")
+		return fmt.Errorf("the mutex is %w", fault.ErrClosed)
 	}
-	w.rings, w.gone = w.bell(), w.set.group.gone
-	return nil
+	w.begun, w.sampling = w.now, false
+	return err
 }
 
-func (w *mutexWait) sleep(ctx context.Context) error {
-	timeout := Forever
-	if w.gone > 0 {
-		timeout = mutexRecheck
+func (w *wait) sleep(ctx context.Context) error {
+	timeout := engine.Forever
+	if w.begun.gone > 0 {
+		timeout = recheck
 	}
-	if _, err := w.set.group.lane.Watch(ctx, timeout, w, w.set.bells.region); err != nil {
-		return err
-	}
-	return ctx.Err()
+	_, err := w.set.group.Lane().Watch(ctx, timeout, w, w.set.bells.Region())
+	return cmp.Or(err, ctx.Err())
 }
 
-func (w *mutexWait) Ready() bool {
-	return w.set.bells.Closed() || w.bell() != w.rings || w.set.group.gone != w.gone
+func (w *wait) Ready() bool {
+	if w.set.bells.Closed() {
+		return true
+	}
+	w.now = news{atomic.LoadUint64(layout.At[uint64](w.set.bells.Region().Bytes())), w.set.group.Gone()}
+	return w.sampling || w.now != w.begun
 }
 
-func (w *mutexWait) String() string {
-	return fmt.Sprintf("lock mutex %d of rank %d", w.index, w.host.rank)
+func (w *wait) String() string {
+	return fmt.Sprintf("lock mutex %d of rank %d", w.index, w.rank)
 }

@@ -1,71 +1,80 @@
-package engine
-
-import (
-	"context"
-	"errors"
-	"fmt"
-	"sync"
-
-	"github.com/yonder-hpc/yonder/internal/base/fault"
-	"github.com/yonder-hpc/yonder/internal/engine/wire"
-	"github.com/yonder-hpc/yonder/internal/memory/layout"
-)
-
-// Mutexes are first-come locks that lie in the memory of a group's members, and need nothing of their hosts but
+// Package mutex has first-come locks that lie in the memory of a group's members, and need nothing of their hosts but
 // atomics. A mutex is held by a rank, so any of its goroutines may unlock it.
 //
 // One word names the holder, and each step of the protocol is one atomic, so whoever reads that word after a death
 // can tell what became of the mutex. A dead waiter loses its turn. A dead holder may have left the guarded data half
 // written, so Lock fails from then on, naming it.
-type Mutexes struct {
-	group *Group
-	state *Window // of layout.Mutex
+package mutex
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+
+	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/collective"
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
+)
+
+// A Set is some mutexes on each member of a group.
+type Set struct {
+	// State holds the mutexes, layout.MutexSize apart.
+	State *engine.Window
+
+	group *engine.Group
 	// bells has a counter for each member, raised when it is offered a mutex. It is a window of its own because every
 	// atomic on a region wakes those who watch it.
-	bells *Window
+	bells *engine.Window
 	turns sync.Map // by mutex, a channel that admits one of this rank's goroutines to its one ticket
 }
 
-// BellSize is the length of each part of the second window that NewMutexes takes.
-const BellSize = wire.WordSize
-
-// NewMutexes takes over two new windows of one group. Package collective makes them.
-func NewMutexes(state, bells *Window) *Mutexes {
-	return &Mutexes{group: state.group, state: state, bells: bells}
+// New is collective, and makes a set of which this member hosts count, which must not be negative.
+func New(ctx context.Context, t *collective.Team, count int) (_ *Set, err error) {
+	s := &Set{group: t.Group()}
+	size := layout.MutexSize(s.group.Size())
+	if s.State, err = t.Alloc(ctx, dtype.Opaque(size), min(count, math.MaxInt/size)*size); err != nil {
+		return nil, err
+	}
+	if s.bells, err = t.Alloc(ctx, dtype.Opaque(size), wordSize); err != nil {
+		s.State.Free()
+		return nil, err
+	}
+	return s, nil
 }
 
-// State returns the window that holds the mutexes, layout.MutexSize apart.
-func (s *Mutexes) State() *Window { return s.state }
-
 // Free ends this rank's use of the mutexes, and its waits for them.
-func (s *Mutexes) Free() {
-	s.state.Free()
+func (s *Set) Free() {
+	s.State.Free()
 	s.bells.Free()
-	s.group.lane.Recheck()
+	s.group.Lane().Recheck()
 }
 
 type mutex struct {
-	set          *Mutexes
-	host         *Remote
-	index, start int
+	set                *Set
+	host               *engine.Remote
+	rank, index, start int
 }
 
-func (s *Mutexes) find(host, index int) (mutex, error) {
+func (s *Set) find(host, index int) (mutex, error) {
 	if uint(host) >= uint(s.group.Size()) {
 		return mutex{}, fault.New(fault.ErrInvalid, "the group has ranks 0 to %d", s.group.Size()-1)
 	}
-	part, size := &s.state.parts[host], layout.MutexSize(s.group.Size())
-	if uint(index) >= uint(part.size) || index*size >= part.size {
-		return mutex{}, fault.New(fault.ErrInvalid, "that rank has %d mutexes", part.size/size)
+	part, size := &s.State.Parts()[host], layout.MutexSize(s.group.Size())
+	if uint(index) >= uint(part.Size()) || index*size >= part.Size() {
+		return mutex{}, fault.New(fault.ErrInvalid, "that rank has %d mutexes", part.Size()/size)
 	}
-	return mutex{s, part, index, index * size}, nil
+	return mutex{s, part, host, index, index * size}, nil
 }
 
 // me is this rank as the state word names it.
-func (m mutex) me() uint64 { return uint64(m.set.group.rank + 1) }
+func (m mutex) me() uint64 { return uint64(m.set.group.Rank() + 1) }
 
 // Lock waits for one of a member's mutexes. If it fails, this rank neither holds the mutex nor waits for it.
-func (s *Mutexes) Lock(ctx context.Context, host, index int) error {
+func (s *Set) Lock(ctx context.Context, host, index int) error {
 	m, err := s.find(host, index)
 	if err == nil {
 		err = m.lock(ctx)
@@ -78,7 +87,7 @@ func (s *Mutexes) Lock(ctx context.Context, host, index int) error {
 
 // Unlock releases a mutex once this rank's writes on the lane have landed. If ctx ends first, that goes on without the
 // caller.
-func (s *Mutexes) Unlock(ctx context.Context, host, index int) error {
+func (s *Set) Unlock(ctx context.Context, host, index int) error {
 	m, err := s.find(host, index)
 	if err == nil {
 		err = m.unlock(ctx)
@@ -93,9 +102,9 @@ func (m mutex) lock(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	state, r := m.host.Atomic(CompareSwap64, m.start, m.me(), 0, 0)
+	state, r := m.host.Atomic(engine.CompareSwap64, m.start, m.me(), 0, 0)
 	if !r.Finished() {
-		if !r.Await(ctx, Forever) {
+		if !r.Await(ctx, engine.Forever) {
 			go m.undoLock(r)
 			return ctx.Err()
 		}
@@ -111,7 +120,7 @@ func (m mutex) lock(ctx context.Context) error {
 	return m.queue(ctx)
 }
 
-func (m mutex) undoLock(r Request) {
+func (m mutex) undoLock(r engine.Request) {
 	if state, err := outcome(0, r); err == nil && state == 0 {
 		m.unlockUnseen()
 	}
@@ -122,13 +131,13 @@ func (m mutex) undoLock(r Request) {
 func (m mutex) unlockUnseen() { _ = m.unlock(context.Background()) }
 
 func (m mutex) unlock(ctx context.Context) error {
-	flushErr := m.host.lane.flushEach(ctx, false)
+	flushErr := m.set.group.Lane().FlushLive(ctx)
 	if flushErr != nil && ctx.Err() != nil {
 		go m.unlockUnseen()
 		return ctx.Err()
 	}
-	state, r := m.host.Atomic(CompareSwap64, m.start, 0, m.me(), 0)
-	if !r.Finished() && !r.Await(ctx, Forever) {
+	state, r := m.host.Atomic(engine.CompareSwap64, m.start, 0, m.me(), 0)
+	if !r.Finished() && !r.Await(ctx, engine.Forever) {
 		go m.finishUnlock(r)
 		return ctx.Err()
 	}
@@ -157,14 +166,14 @@ func (m mutex) heldHere(state uint64) bool {
 	return state&(layout.MutexHolder|layout.MutexOffered) == m.me()
 }
 
-func (m mutex) finishUnlock(r Request) {
+func (m mutex) finishUnlock(r engine.Request) {
 	if state, err := outcome(0, r); err == nil && state != m.me() && m.heldHere(state) {
 		_ = m.pass(state) // as in unlockUnseen
 	}
 }
 
 // outcome waits for the old value of an atomic.
-func outcome(old uint64, r Request) (uint64, error) {
+func outcome(old uint64, r engine.Request) (uint64, error) {
 	if r.Finished() {
 		return old, nil
 	}
@@ -199,7 +208,7 @@ func (m mutex) step(ctx context.Context, run func() (bool, error), abandoned fun
 	}
 }
 
-func (m mutex) direct() bool { return m.host.header != nil && m.host.open() }
+func (m mutex) direct() bool { return m.host.Mapped() != nil && !m.host.Unsettled() }
 
 // An abandonedError is the context's, from a step that is still running.
 type abandonedError struct{ error }

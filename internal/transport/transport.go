@@ -2,6 +2,12 @@
 // reliably and in order, and may answer "no room now". What frames mean is the engine's business.
 package transport
 
+import "errors"
+
+// ErrEnded is wrapped by the cause of a loss if the peer's process was seen to end, or closed its transport. Such a rank
+// has no vote in a Shrink, so a peer that may only have dropped this rank, or given up on it, must not pass for one.
+var ErrEnded = errors.New("its process has ended")
+
 // Header is the fixed part of a frame. It is four words so that it travels in registers. The transport delivers
 // all of it unchanged, and reads only the flags below.
 type Header struct {
@@ -93,7 +99,7 @@ type Sink interface {
 	// case those n bytes are delivered in one piece. Asking is optional.
 	Place(peer int, h Header, n int) []byte
 	// Lost says, once and after its last frame, that a peer with which this port had a connection is gone,
-	// unreachable or broke the protocol.
+	// unreachable or broke the protocol. See ErrEnded.
 	Lost(peer int, cause error)
 	// Wake answers Arm. It never blocks, may be called from any goroutine, and may be spurious.
 	Wake()

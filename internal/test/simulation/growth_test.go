@@ -12,8 +12,8 @@ import (
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
+	"github.com/yonder-hpc/yonder/internal/test/simnet"
 	"github.com/yonder-hpc/yonder/internal/transport"
-	"github.com/yonder-hpc/yonder/internal/transport/sim"
 )
 
 // An activity is what every rank does in one row of the table.
@@ -74,11 +74,11 @@ var activities = []activity{
 }
 
 // measure returns what each rank sends for an activity, in a job of its own.
-func measure(a activity, size int) ([]sim.Traffic, error) {
-	w := newWorld(machine{perNode: 1, network: sim.Config{
+func measure(a activity, size int) ([]simnet.Traffic, error) {
+	w := newWorld(machine{perNode: 1, network: simnet.Config{
 		Ranks: size, Limits: transport.Limits{Payload: 64 << 10, Chunk: 64 << 10}, Capacity: 1 << 20, Latency: 100,
 	}})
-	traffic := make([]sim.Traffic, size)
+	traffic := make([]simnet.Traffic, size)
 	err := w.run(func(r *rank) {
 		if !r.start() {
 			return

@@ -12,15 +12,15 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
+	"github.com/yonder-hpc/yonder/internal/test/simnet"
 	"github.com/yonder-hpc/yonder/internal/transport"
-	"github.com/yonder-hpc/yonder/internal/transport/sim"
 )
 
 // underManyTimings runs one short program, for a race that random scenarios meet too seldom.
 func underManyTimings(t *testing.T, ranks int, body func(r *rank, g *engine.Group)) {
 	t.Helper()
 	for seed := range uint64(200) {
-		w := newWorld(machine{perNode: 1, eagerLimit: 64, network: sim.Config{
+		w := newWorld(machine{perNode: 1, eagerLimit: 64, network: simnet.Config{
 			Ranks: ranks, Seed: seed, Limits: transport.Limits{Payload: 4096, Chunk: 4096}, Capacity: 1 << 20,
 			Latency: time.Microsecond, Loans: seed%2 == 0,
 		}})

@@ -12,8 +12,8 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/test/simnet"
 	"github.com/yonder-hpc/yonder/internal/transport"
-	"github.com/yonder-hpc/yonder/internal/transport/sim"
 )
 
 // A scenario is a program and its misfortunes. The program is some epochs of some steps, each epoch on the group that
@@ -68,7 +68,7 @@ func newScenario(seed uint64, ranks int) *scenario {
 	chunk := pick(r, 1, 2) * transport.MinPayload
 	s := &scenario{
 		world: newWorld(machine{
-			network: sim.Config{
+			network: simnet.Config{
 				Ranks: ranks, Seed: seed, Limits: transport.Limits{Payload: 2 * chunk, Chunk: chunk},
 				Capacity: pick(r, 1, 200, 8<<10, 1<<20), Loans: r.IntN(2) == 0,
 				Latency: pick[time.Duration](r, 1, 20, 300) * time.Microsecond,

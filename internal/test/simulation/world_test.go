@@ -13,13 +13,13 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/observe/stuck"
+	"github.com/yonder-hpc/yonder/internal/test/simnet"
 	"github.com/yonder-hpc/yonder/internal/transport"
-	"github.com/yonder-hpc/yonder/internal/transport/sim"
 )
 
 // A machine is everything about a job but its program.
 type machine struct {
-	network            sim.Config
+	network            simnet.Config
 	perNode            int
 	crowded, mapped    bool
 	eagerLimit, credit int
@@ -28,7 +28,7 @@ type machine struct {
 // A world runs one job. Only one rank runs at a time, and only within the network's Step.
 type world struct {
 	machine
-	net    *sim.Network
+	net    *simnet.Network
 	random *rand.Rand
 	nodes  []int
 	heap   memory.Heap
@@ -76,7 +76,7 @@ var errKilled = fmt.Errorf("the rank was killed, and its job is %w", fault.ErrCl
 func newWorld(m machine) *world {
 	w := &world{machine: m, random: rand.New(rand.NewPCG(m.network.Seed, 1))}
 	m.network.Woken = func(id int) { w.ranks[id].wake() }
-	w.net = sim.New(m.network)
+	w.net = simnet.New(m.network)
 	for id := range m.network.Ranks {
 		w.ranks = append(w.ranks, &rank{world: w, id: id})
 		w.nodes = append(w.nodes, id/m.perNode)

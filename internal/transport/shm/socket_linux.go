@@ -40,8 +40,6 @@ type conn struct {
 	greeted bool
 }
 
-var errGone = errors.New("its process has ended")
-
 func newSocket() (int, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	return fd, os.NewSyscallError("socket", err)
@@ -99,7 +97,7 @@ func (t *Transport) connect(p *peer) {
 	case transient(err):
 		t.later(func() { t.connect(p) })
 	case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
-		t.giveUp(p, errGone)
+		t.giveUp(p, transport.ErrEnded)
 		t.readSockets()
 	default:
 		t.giveUp(p, err)
@@ -235,7 +233,7 @@ func (c *conn) hear() (n note, file *memory.File, err error) {
 	}
 	switch n = notes[0]; {
 	case size == 0:
-		err = errGone
+		err = transport.ErrEnded
 	case size != len(buffer) || n.version != layout.Version:
 		err = fmt.Errorf("it uses version %d of the shared-memory layout, and this rank %d", n.version, layout.Version)
 	case flags&unix.MSG_CTRUNC != 0 && file == nil && err == nil:

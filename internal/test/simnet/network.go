@@ -1,6 +1,6 @@
-// Package sim is a transport in simulated time. It delays frames, reorders them across peers, fills up, and loses what
+// Package simnet is a transport in simulated time. It delays frames, reorders them across peers, fills up, and loses what
 // a dying rank had under way. Driven from one goroutine, it does the same for the same seed.
-package sim
+package simnet
 
 import (
 	"errors"
@@ -52,8 +52,6 @@ type endpoint struct {
 	dead    bool
 	traffic Traffic
 }
-
-var errDead = errors.New("its process ended")
 
 // New makes a network at time zero.
 func New(cfg Config) *Network {

@@ -1,4 +1,4 @@
-package sim
+package simnet
 
 import (
 	"maps"
@@ -75,7 +75,7 @@ func (p *port) Poll() (moved bool) {
 		if in.broken && !in.ended && in.landed.Empty() {
 			in.ended, moved = true, true
 			n.mu.Unlock()
-			p.sink.Lost(in.from.owner.rank, errDead)
+			p.sink.Lost(in.from.owner.rank, transport.ErrEnded)
 			n.mu.Lock()
 		}
 	}

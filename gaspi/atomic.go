@@ -8,21 +8,22 @@ import (
 
 const wordSize = 8
 
-// AtomicFetchAdd adds delta to the word at offset, a multiple of 8, in a rank's segment, and returns its old value. It
-// belongs to no queue. After ErrTimeout, the next call with the same arguments goes on with the same addition.
+// AtomicFetchAdd (gaspi_atomic_fetch_add) adds delta to the word at offset, a multiple of 8, in a rank's segment, and
+// returns its old value. It belongs to no queue. After ErrTimeout, the next call with the same arguments goes on with the
+// same addition.
 func (p *Proc) AtomicFetchAdd(segment SegmentID, offset, rank int, delta uint64, timeout time.Duration) (uint64, error) {
-	if s := p.live.Load(); s != nil && !s.suspended.any() {
-		if seg := s.lookup(segment, rank); seg != nil && offset%wordSize == 0 {
-			if old, ok := seg.data.AddWord(offset, delta); ok {
-				return old, nil
-			}
+	s := p.live.Load()
+	if seg := s.lookup(segment, rank); seg != nil && offset%wordSize == 0 && !s.suspended.any() {
+		if old, ok := seg.data.AddWord(offset, delta); ok {
+			return old, nil
 		}
 	}
 	old, err := p.atomic(engine.Add64, segment, offset, rank, delta, 0, timeout)
 	return old, in("fetch and add", err)
 }
 
-// AtomicCompareSwap stores value in such a word if it equals comparator, and returns what it held.
+// AtomicCompareSwap (gaspi_atomic_compare_swap) stores value in such a word if it equals comparator, and returns what it
+// held.
 func (p *Proc) AtomicCompareSwap(segment SegmentID, offset, rank int, comparator, value uint64, timeout time.Duration) (uint64, error) {
 	old, err := p.atomic(engine.CompareSwap64, segment, offset, rank, value, comparator, timeout)
 	return old, in("compare and swap", err)
@@ -33,27 +34,21 @@ func (p *Proc) atomic(how engine.AtomicOp, id SegmentID, offset, rank int, opera
 	if s == nil {
 		return 0, ErrNotInitialized
 	}
-	seg := s.lookup(id, rank)
-	if !seg.holds(offset, wordSize) || offset%wordSize != 0 {
-		var err error
-		if seg, err = s.locate(id, rank, offset, wordSize, ErrRemoteOffset); err != nil {
-			return 0, err
-		}
-		if offset%wordSize != 0 {
-			return 0, ErrUnaligned.errorf("offset %d is not a multiple of %d", offset, wordSize)
-		}
+	seg, err := s.locate(id, rank, offset, wordSize, ErrRemoteOffset)
+	if err != nil {
+		return 0, err
 	}
-	var r engine.Request
-	resumed := false
-	if s.suspended.any() {
-		r, resumed = s.suspended.take(operation{updating, how, rank, offset, seg, operand, compare})
+	if offset%wordSize != 0 {
+		return 0, ErrUnaligned.errorf("offset %d is not a multiple of %d", offset, wordSize)
 	}
+	op := operation{updating, how, rank, offset, seg, operand, compare}
+	r, resumed := s.suspended.take(op)
 	if !resumed {
 		var old uint64
 		if old, r = seg.data.Atomic(how, offset, operand, compare, 0); r.Finished() {
 			return old, nil
 		}
 	}
-	st, err := s.finish(operation{updating, how, rank, offset, seg, operand, compare}, r, &deadline{timeout: timeout})
+	st, err := s.finish(op, r, &deadline{timeout: timeout})
 	return st.Value, err
 }

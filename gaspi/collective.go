@@ -30,18 +30,13 @@ const (
 
 var kernelOps = [...]kernel.Op{OpMin: kernel.Min, OpMax: kernel.Max, OpSum: kernel.Sum}
 
-// Barrier returns once every member has called it. Each then sees the writes that any had waited for.
-func (p *Proc) Barrier(group GroupID, timeout time.Duration) (err error) {
+// Barrier (gaspi_barrier) returns once every member has called it. Each then sees the writes that any had waited for.
+func (p *Proc) Barrier(group GroupID, timeout time.Duration) error {
 	const operation = "barrier"
 	s := p.live.Load()
-	if s == nil {
-		return in(operation, ErrNotInitialized)
-	}
-	g := s.tryEnter(group)
-	if g == nil {
-		if g, err = s.enter(group); err != nil {
-			return in(operation, err)
-		}
+	g, err := s.enter(group)
+	if err != nil {
+		return in(operation, err)
 	}
 	began := p.stopwatch()
 	if timeout != Block || g.pending.kind != 0 {
@@ -64,13 +59,12 @@ func (s *session) resumableBarrier(g *group, timeout time.Duration) error {
 	if err != nil {
 		return err
 	}
-	return s.await(g, call, timeout)
+	return s.await(g, call, &deadline{timeout: timeout})
 }
 
 // await waits for the group's job, and leaves call pending if that times out.
-func (s *session) await(g *group, call pending, timeout time.Duration) error {
+func (s *session) await(g *group, call pending, limit *deadline) error {
 	g.pending = pending{}
-	limit := deadline{timeout: timeout}
 	ended, err := g.job.Await(s.ctx, limit.left())
 	if !ended {
 		g.pending = call
@@ -105,7 +99,7 @@ func (s *session) reduce(g *group, args *collective.Args, timeout time.Duration)
 	if err != nil {
 		return err
 	}
-	if err = s.await(g, call, timeout); err == nil {
+	if err = s.await(g, call, &deadline{timeout: timeout}); err == nil {
 		copy(dst, r.dst)
 	}
 	return err
@@ -114,9 +108,6 @@ func (s *session) reduce(g *group, args *collective.Args, timeout time.Duration)
 // enterReduction is enter, with the checks of a reduction's lengths in elements.
 func (p *Proc) enterReduction(id GroupID, dst, src int) (*session, *group, error) {
 	s := p.live.Load()
-	if s == nil {
-		return nil, nil, ErrNotInitialized
-	}
 	g, err := s.enter(id)
 	switch {
 	case err != nil:
@@ -132,8 +123,8 @@ func (p *Proc) enterReduction(id GroupID, dst, src int) (*session, *group, error
 	return s, g, err
 }
 
-// Allreduce combines the members' src, element by element, into every member's dst, which may be its src. src is read
-// by the first call, and dst is written by the one that succeeds.
+// Allreduce (gaspi_allreduce) combines the members' src, element by element, into every member's dst, which may be its src.
+// src is read by the first call, and dst is written by the one that succeeds.
 func Allreduce[T Number](p *Proc, dst, src []T, op Op, group GroupID, timeout time.Duration) error {
 	const operation = "allreduce"
 	s, g, err := p.enterReduction(group, len(dst), len(src))
@@ -158,7 +149,8 @@ func Allreduce[T Number](p *Proc, dst, src []T, op Op, group GroupID, timeout ti
 	return in(operation, err)
 }
 
-// AllreduceUser is Allreduce with the caller's operator, which must be associative. T must have no pointers.
+// AllreduceUser (gaspi_allreduce_user) is Allreduce with the caller's operator, which must be associative. T must have no
+// pointers.
 //
 // op is called on the caller's goroutine with whole vectors, which it must not keep; result overlaps neither operand.
 // If it fails, so does the call on every member that needs its result, and the group takes no more collectives.
@@ -177,7 +169,7 @@ func AllreduceUser[T any](p *Proc, dst, src []T, op func(result, left, right []T
 	return p.AllreduceBytes(kernel.Bytes(dst), kernel.Bytes(src), int(reflect.TypeFor[T]().Size()), onBytes, group, timeout)
 }
 
-// AllreduceBytes is AllreduceUser for elements whose size is known only at run time.
+// AllreduceBytes (gaspi_allreduce_user) is AllreduceUser for elements whose size is known only at run time.
 func (p *Proc) AllreduceBytes(dst, src []byte, elementSize int, op func(result, left, right []byte) error,
 	group GroupID, timeout time.Duration,
 ) error {

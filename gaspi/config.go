@@ -1,16 +1,14 @@
 package gaspi
 
-import "github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
-
 // The limits that no configuration changes.
 const (
-	QueueMax               = mirror.Queues
-	TransferSizeMin        = 0
-	PassiveTransferSizeMin = 1
-	AtomicMax              = ^uint64(0)
+	QueueMax               = 16         // gaspi_queue_max
+	TransferSizeMin        = 0          // gaspi_transfer_size_min
+	PassiveTransferSizeMin = 1          // gaspi_passive_transfer_size_min
+	AtomicMax              = ^uint64(0) // gaspi_atomic_max
 )
 
-// Version is the release of GPI-2 whose interface this package follows.
+// Version (gaspi_version) is the release of GPI-2 whose interface this package follows.
 const Version = 1.6
 
 // A Topology says what Init prepares.
@@ -25,17 +23,17 @@ const (
 
 // Config holds a rank's limits. Start from DefaultConfig or Proc.ConfigGet.
 type Config struct {
-	Logger                 bool // whether Printf prints
-	QueueNum               int  // queues at the start: 8, from 1 to QueueMax
-	QueueSizeMax           int  // 1024, from 1 to 4096
-	GroupMax               int  // 32, from 1 to 255; GroupAll counts
-	SegmentMax             int  // 255, or fewer
-	TransferSizeMax        int  // 1 GiB, or less
-	NotificationNum        int  // in each segment: 65536, from 0 to 2^28
-	PassiveTransferSizeMax int  // 65535, or less
-	AllreduceElemMax       int  // 255, from 1 to 2^28
-	RWListElemMax          int  // 255, or fewer
-	BuildInfrastructure    Topology
+	Logger                 bool     // whether Printf prints
+	QueueNum               int      // queues at the start: 8, from 1 to QueueMax
+	QueueSizeMax           int      // gaspi_queue_size_max: 1024, from 1 to 4096
+	GroupMax               int      // gaspi_group_max: 32, from 1 to 255; GroupAll counts
+	SegmentMax             int      // gaspi_segment_max: 255, or fewer
+	TransferSizeMax        int      // gaspi_transfer_size_max: 1 GiB, or less
+	NotificationNum        int      // gaspi_notification_num, in each segment: 65536, from 0 to 2^28
+	PassiveTransferSizeMax int      // gaspi_passive_transfer_size_max: 65535, or less
+	AllreduceElemMax       int      // gaspi_allreduce_elem_max: 255, from 1 to 2^28
+	RWListElemMax          int      // gaspi_rw_list_elem_max: 255, or fewer
+	BuildInfrastructure    Topology // gaspi_build_infrastructure
 }
 
 // DefaultConfig returns the configuration that a Proc starts with.
@@ -47,7 +45,7 @@ func DefaultConfig() Config {
 	}
 }
 
-// AllreduceBufSize returns the most bytes that a reduction with a user's operator takes.
+// AllreduceBufSize (gaspi_allreduce_buf_size) returns the most bytes that a reduction with a user's operator takes.
 func (c Config) AllreduceBufSize() int { return 8 * c.AllreduceElemMax }
 
 // Validate returns ErrConfig if a field is out of range.
@@ -75,10 +73,10 @@ func (c Config) Validate() error {
 	return nil
 }
 
-// ConfigGet returns the configuration. It works before Init.
+// ConfigGet (gaspi_config_get) returns the configuration. It works before Init.
 func (p *Proc) ConfigGet() Config { return *p.config.Load() }
 
-// ConfigSet replaces the configuration, before Init or after Term.
+// ConfigSet (gaspi_config_set) replaces the configuration, before Init or after Term.
 func (p *Proc) ConfigSet(c Config) error {
 	p.lifecycle.Lock()
 	defer p.lifecycle.Unlock()

@@ -78,6 +78,7 @@ var codeTexts = map[Code]string{
 	ErrMemory:            "not enough memory",
 }
 
+// Error (gaspi_error_str, gaspi_print_error) words the code.
 func (c Code) Error() string {
 	if text, known := codeTexts[c]; known {
 		return text
@@ -98,16 +99,8 @@ func CodeOf(err error) Code {
 
 func (c Code) errorf(format string, args ...any) error { return fault.New(c, format, args...) }
 
-// wrap gives a code to an error of the engine's, which stays visible to errors.Is.
-func (c Code) wrap(cause error) error { return &coded{c, cause} }
-
-type coded struct {
-	code  Code
-	cause error
-}
-
-func (e *coded) Error() string   { return e.cause.Error() }
-func (e *coded) Unwrap() []error { return []error{e.code, e.cause} }
+// wrap gives a code to an error of the engine's, which stays visible to errors.Is. The code adds no text.
+func (c Code) wrap(cause error) error { return fmt.Errorf("%.0w%w", c, cause) }
 
 // in names the operation that err ended. It leaves nil and the two codes that programs loop on as they are.
 func in(operation string, err error) error {
@@ -123,15 +116,11 @@ func name(operation string, err error) error {
 	case ErrTimeout, ErrQueueFull:
 		return err
 	case ErrFailed:
-		err = ErrFailed.wrap(err)
+		if errors.Is(err, fault.ErrNoMemory) {
+			err = ErrMemory.wrap(err)
+		} else {
+			err = ErrFailed.wrap(err)
+		}
 	}
 	return fmt.Errorf("%s: %w", operation, err)
-}
-
-func noMemory(format string, args ...any) error {
-	return ErrMemory.wrap(fault.New(fault.ErrNoMemory, format, args...))
-}
-
-func outOfBounds(format string, args ...any) error {
-	return fault.New(fault.ErrBounds, format, args...)
 }

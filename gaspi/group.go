@@ -1,6 +1,7 @@
 package gaspi
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -46,9 +47,11 @@ const (
 
 var collectiveNames = [...]string{inBarrier: "barrier", reducing: "allreduce", creating: "creation of a segment"}
 
+var errBusy = ErrActiveCollective.errorf("another goroutine is in a collective on the group")
+
 func (g *group) acquire() error {
 	if !atomic.CompareAndSwapUint32(&g.busy, 0, 1) {
-		return ErrActiveCollective.errorf("another goroutine is in a collective on the group")
+		return errBusy
 	}
 	return nil
 }
@@ -78,28 +81,16 @@ func (s *session) group(id GroupID) (*group, error) {
 	return g, nil
 }
 
-// enter takes a committed group for a collective, until its leave.
+// enter takes a committed group for a collective, until its leave. The session may be nil.
 func (s *session) enter(id GroupID) (*group, error) {
-	if g := s.tryEnter(id); g != nil {
-		return g, nil
+	if s == nil {
+		return nil, ErrNotInitialized
 	}
-	g, err := s.group(id)
-	if err != nil {
-		return nil, err
+	if g := s.groups[id].Load(); g != nil && g.committed.Load() {
+		return g, g.acquire()
 	}
-	if !g.committed.Load() {
-		return nil, ErrGroup.errorf("group %d has not been committed", id)
-	}
-	err = g.acquire()
-	return g, err
-}
-
-// tryEnter is enter without the reason, and is inlined.
-func (s *session) tryEnter(id GroupID) *group {
-	if g := s.groups[id].Load(); g != nil && g.committed.Load() && atomic.CompareAndSwapUint32(&g.busy, 0, 1) {
-		return g
-	}
-	return nil
+	_, err := s.group(id)
+	return nil, cmp.Or(err, ErrGroup.errorf("group %d has not been committed", id))
 }
 
 // editGroup runs f on a group, with the tables to itself.
@@ -115,7 +106,7 @@ func (p *Proc) editGroup(operation string, id GroupID, f func(s *session, g *gro
 	})
 }
 
-// GroupCreate makes an empty group, with the lowest free id.
+// GroupCreate (gaspi_group_create) makes an empty group, with the lowest free id.
 func (p *Proc) GroupCreate() (GroupID, error) {
 	return query(p, "create group", func(s *session) (id GroupID, err error) {
 		err = s.edit(func() error {
@@ -130,7 +121,7 @@ func (p *Proc) GroupCreate() (GroupID, error) {
 	})
 }
 
-// GroupDelete frees a group and its id. It is not collective, and the group's segments stay.
+// GroupDelete (gaspi_group_delete) frees a group and its id. It is not collective, and the group's segments stay.
 func (p *Proc) GroupDelete(id GroupID) error {
 	return p.editGroup("delete group", id, func(s *session, _ *group) error {
 		if id == GroupAll {
@@ -147,7 +138,7 @@ func (s *session) removeGroup(id GroupID) {
 	}
 }
 
-// GroupAdd adds a rank to a group that has not been committed.
+// GroupAdd (gaspi_group_add) adds a rank to a group that has not been committed.
 func (p *Proc) GroupAdd(id GroupID, rank int) error {
 	if err := p.call("add to group", func(s *session) error { return s.checkRank(rank) }); err != nil {
 		return err
@@ -165,8 +156,8 @@ func (p *Proc) GroupAdd(id GroupID, rank int) error {
 	})
 }
 
-// GroupCommit makes a group ready for collectives, once every member has called it. Members pair their groups by the
-// ranks in them and, among groups of the same ranks, by the order of committing.
+// GroupCommit (gaspi_group_commit) makes a group ready for collectives, once every member has called it. Members pair their
+// groups by the ranks in them and, among groups of the same ranks, by the order of committing.
 func (p *Proc) GroupCommit(id GroupID, timeout time.Duration) error {
 	return p.call("commit group", func(s *session) error {
 		g, err := s.group(id)
@@ -216,7 +207,7 @@ func (s *session) form(g *group) error {
 	return err
 }
 
-// GroupRanks returns a group's members, in ascending order.
+// GroupRanks (gaspi_group_ranks) returns a group's members, in ascending order.
 func (p *Proc) GroupRanks(id GroupID) (ranks []int, err error) {
 	err = p.editGroup("list group", id, func(_ *session, g *group) error {
 		ranks = slices.Clone(g.members)
@@ -225,13 +216,13 @@ func (p *Proc) GroupRanks(id GroupID) (ranks []int, err error) {
 	return ranks, err
 }
 
-// GroupSize returns the number of a group's members.
+// GroupSize (gaspi_group_size) returns the number of a group's members.
 func (p *Proc) GroupSize(id GroupID) (int, error) {
 	ranks, err := p.GroupRanks(id)
 	return len(ranks), err
 }
 
-// GroupNum returns the number of groups, with GroupAll.
+// GroupNum (gaspi_group_num) returns the number of groups, with GroupAll.
 func (p *Proc) GroupNum() (int, error) {
 	return query(p, "count groups", func(s *session) (n int, _ error) {
 		for id := range s.groups {

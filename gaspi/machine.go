@@ -11,13 +11,14 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 )
 
-// TimeGet returns the time since some moment early in this process's life. It never goes back.
+// TimeGet (gaspi_time_get) returns the time since some moment early in this process's life. It never goes back.
 func TimeGet() time.Duration { return cpu.Now() }
 
-// TimeTicks returns TimeGet in cycles of CPUFrequency.
+// TimeTicks (gaspi_time_ticks) returns TimeGet in cycles of CPUFrequency.
 func TimeTicks() uint64 { return uint64(float64(TimeGet()) * CPUFrequency() / 1000) }
 
-// CPUFrequency returns the processor's frequency in MHz, as first read, or 1000 where the system does not tell it.
+// CPUFrequency (gaspi_cpu_frequency) returns the processor's frequency in MHz, as first read, or 1000 where the system does
+// not tell it.
 func CPUFrequency() float64 { return frequency() }
 
 var frequency = sync.OnceValue(func() float64 {
@@ -40,7 +41,7 @@ func parseFrequency(highestKHz, cpuinfo string) float64 {
 	return 1000
 }
 
-// MachineType names the processor's architecture, as Linux does.
+// MachineType (gaspi_machine_type) names the processor's architecture, as Linux does.
 func MachineType() string {
 	switch runtime.GOARCH {
 	case "amd64":
@@ -60,7 +61,7 @@ const (
 	NetworkOFI      Network = 5 // libfabric, whatever lies beneath
 )
 
-// NetworkType returns what carries this rank's traffic.
+// NetworkType (gaspi_network_type) returns what carries this rank's traffic.
 func (p *Proc) NetworkType() Network {
 	for rank := range p.Num() {
 		if strings.HasPrefix(p.engine.TransportTo(rank), "ofi") {
@@ -70,10 +71,11 @@ func (p *Proc) NetworkType() Network {
 	return NetworkEthernet
 }
 
-// SetSocketAffinity binds every thread of this process to the processors of a NUMA node.
+// SetSocketAffinity (gaspi_set_socket_affinity) binds every thread of this process to the processors of a NUMA node.
 func SetSocketAffinity(socket int) error { return in("set socket affinity", bindToNode(socket)) }
 
-// NUMASocket returns the NUMA node that gaspi_run -N gives this rank, and ErrEnvironment without that flag.
+// NUMASocket (gaspi_numa_socket) returns the NUMA node that gaspi_run -N gives this rank, and ErrEnvironment without that
+// flag.
 func (p *Proc) NUMASocket() (int, error) {
 	if os.Getenv("GASPI_SET_NUMA_SOCKET") != "1" {
 		return 0, ErrEnvironment.errorf("the ranks have no NUMA nodes of their own: GASPI_SET_NUMA_SOCKET is not 1")

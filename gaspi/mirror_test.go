@@ -23,7 +23,8 @@ func (t *table) Hide(id uint8, rank int)                   { delete(t.shown, [2]
 func TestMirrorSharesSegmentsAndSlots(t *testing.T) {
 	jobtest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
 		m := &table{shown: map[[2]int]mirror.Segment{}}
-		r := newRank(ctx, world, gaspi.Option(mirror.With(m)))
+		r := newRank(ctx, world)
+		mirror.Install(r.Proc, m)
 		r.start(func(c *gaspi.Config) { c.QueueSizeMax = 3 })
 		r.words(4, 1)
 		equal(len(m.shown), 2)

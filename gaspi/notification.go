@@ -8,6 +8,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
 // A cellRange is the notifications from begin up to end.
@@ -48,43 +49,42 @@ func (seg *segment) checkNotifications(begin, n int) error {
 	return nil
 }
 
-// ownCells finds this rank's segment, for n of its notifications.
-func (s *session) ownCells(id SegmentID, begin, n int) (*segment, error) {
+// pinCells finds this rank's segment, and pins it for a look at n of its notifications.
+func (s *session) pinCells(id SegmentID, begin, n int) (seg *segment, pin engine.Pin, err error) {
 	if s == nil {
-		return nil, ErrNotInitialized
+		return nil, pin, ErrNotInitialized
 	}
-	seg := s.own[id].Load()
-	if seg != nil && uint(begin) <= uint(len(seg.words)) && uint(n) <= uint(len(seg.words)-begin) {
-		return seg, nil
+	if seg = s.own[id].Load(); seg == nil || uint(begin) > uint(len(seg.words)) || uint(n) > uint(len(seg.words)-begin) {
+		if seg, err = s.find(id, s.rank, ErrSegmentSize); err == nil {
+			err = seg.checkNotifications(begin, n)
+		}
+		if err != nil {
+			return nil, pin, err
+		}
 	}
-	seg, err := s.find(id, s.rank, ErrSegmentSize)
-	if err != nil {
-		return nil, err
+	pin, ok := seg.cells.Pin()
+	if !ok {
+		err = errSegmentGone
 	}
-	err = seg.checkNotifications(begin, n)
-	return seg, err
+	return seg, pin, err
 }
 
 var errSegmentGone = fault.New(fault.ErrClosed, "the segment has been deleted, or the job is closed")
 
-// NotifyWaitsome waits until one of n notifications of this rank's segment, from begin on, is not 0, and returns the
-// lowest. It resets none. If n is 0 it returns -1 at once.
+// NotifyWaitsome (gaspi_notify_waitsome) waits until one of n notifications of this rank's segment, from begin on, is not 0,
+// and returns the lowest. It resets none. If n is 0 it returns -1 at once.
 //
 // Under Block it fails, rather than risk waiting for ever, while there is a death that StateVec has not shown.
 func (p *Proc) NotifyWaitsome(segment SegmentID, begin, n int, timeout time.Duration) (id int, err error) {
 	const operation = "wait for a notification"
 	s := p.live.Load()
-	seg, err := s.ownCells(segment, begin, n)
-	if err != nil || n == 0 {
+	seg, pin, err := s.pinCells(segment, begin, n)
+	if err != nil {
 		return -1, in(operation, err)
-	}
-	pin, ok := seg.cells.Pin()
-	if !ok {
-		return -1, in(operation, errSegmentGone)
 	}
 	cells := cellRange{seg.words, begin, begin + n}
 	id = cells.first()
-	if pin.Release(); id >= 0 {
+	if pin.Release(); id >= 0 || n == 0 {
 		return id, nil
 	}
 	began := p.stopwatch()
@@ -101,18 +101,14 @@ func (p *Proc) NotifyWaitsome(segment SegmentID, begin, n int, timeout time.Dura
 	return id, nil
 }
 
-// NotifyReset sets a notification of this rank's segment to 0, and returns what it held: of goroutines that race, one
-// gets the value. If that is not 0, the data written before it is visible.
+// NotifyReset (gaspi_notify_reset) sets a notification of this rank's segment to 0, and returns what it held: of goroutines
+// that race, one gets the value. If that is not 0, the data written before it is visible.
 func (p *Proc) NotifyReset(segment SegmentID, id int) (value uint32, err error) {
 	const operation = "reset a notification"
 	s := p.live.Load()
-	seg, err := s.ownCells(segment, id, 1)
+	seg, pin, err := s.pinCells(segment, id, 1)
 	if err != nil {
 		return 0, in(operation, err)
-	}
-	pin, ok := seg.cells.Pin()
-	if !ok {
-		return 0, in(operation, errSegmentGone)
 	}
 	// Programs poll with this, and a swap each time would take the line from under the notifier.
 	if cell := &seg.words[id]; atomic.LoadUint32(cell) != 0 {

@@ -59,8 +59,8 @@ func (s *session) startMessage(send bool, id SegmentID, offset, rank, size int) 
 	return r, nil
 }
 
-// PassiveSend sends size bytes of this rank's segment, and returns once a PassiveReceive has matched them. After
-// ErrTimeout the message stays on offer, and the next send to that rank goes on with it, whatever its arguments.
+// PassiveSend (gaspi_passive_send) sends size bytes of this rank's segment, and returns once a PassiveReceive has matched
+// them. After ErrTimeout the message stays on offer, and the next send to that rank goes on with it, whatever its arguments.
 func (p *Proc) PassiveSend(local SegmentID, offset, rank, size int, timeout time.Duration) error {
 	return p.call("passive send", func(s *session) (err error) {
 		op := operation{kind: sending, rank: rank}
@@ -93,8 +93,8 @@ func (s *session) endMessage(r engine.Request, waitErr error) (engine.Status, er
 	return st, s.outcome(true, err)
 }
 
-// PassiveReceive receives the oldest message from any rank into this rank's segment, and returns the sender. A message
-// longer than size is consumed, and gives ErrTransferSize. After ErrTimeout nothing stays posted.
+// PassiveReceive (gaspi_passive_receive) receives the oldest message from any rank into this rank's segment, and returns the
+// sender. A message longer than size is consumed, and gives ErrTransferSize. After ErrTimeout nothing stays posted.
 //
 // Under Block it reports deaths as NotifyWaitsome does.
 func (p *Proc) PassiveReceive(local SegmentID, offset, size int, timeout time.Duration) (rank int, err error) {
@@ -109,7 +109,8 @@ func (p *Proc) PassiveReceive(local SegmentID, offset, size int, timeout time.Du
 	})
 }
 
-// PassiveQueuePurge withdraws the messages of the sends that timed out, unless they have been received.
+// PassiveQueuePurge (gaspi_passive_queue_purge) withdraws the messages of the sends that timed out, unless they have been
+// received.
 func (p *Proc) PassiveQueuePurge() error {
 	return p.call("purge passive sends", func(s *session) error {
 		for _, r := range s.suspended.cancel(func(op operation) bool { return op.kind == sending }) {

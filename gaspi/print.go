@@ -8,15 +8,15 @@ import (
 // printLimit is where a text is cut off.
 const printLimit = 1024
 
-// Printf prints up to 1 KiB, after the host's name, the rank and the local rank. It prints nothing if Config.Logger is
-// off, and works before Init.
+// Printf (gaspi_printf) prints up to 1 KiB, after the host's name, the rank and the local rank. It prints nothing if
+// Config.Logger is off, and works before Init.
 func (p *Proc) Printf(format string, args ...any) {
 	if p.ConfigGet().Logger {
 		p.print(p.label(format, args))
 	}
 }
 
-// PrintfTo is Printf, but has another rank do the printing, and returns when it has.
+// PrintfTo (gaspi_printf_to) is Printf, but has another rank do the printing, and returns when it has.
 func (p *Proc) PrintfTo(rank int, format string, args ...any) error {
 	return p.call("print", func(s *session) error {
 		if err := s.checkRank(rank); err != nil || !s.config.Logger {
@@ -35,10 +35,10 @@ func (p *Proc) label(format string, args []any) []byte {
 func (p *Proc) print(text []byte) {
 	p.printing.Lock()
 	defer p.printing.Unlock()
-	_, _ = p.settings.Output.Write(text)
+	_, _ = p.output.Write(text)
 }
 
-// PrintAffinityMask prints, as Printf, the processors that the calling thread may run on.
+// PrintAffinityMask (gaspi_print_affinity_mask) prints, as Printf, the processors that the calling thread may run on.
 func (p *Proc) PrintAffinityMask() error {
 	processors, err := affinity()
 	if err == nil {

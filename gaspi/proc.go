@@ -8,6 +8,7 @@
 package gaspi
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -30,7 +31,8 @@ type Proc struct {
 
 	job      *join.Job
 	engine   *engine.Engine
-	settings mirror.Settings
+	mirror   mirror.Mirror // nil unless the Proc is the C library's
+	output   io.Writer
 	printing sync.Mutex
 
 	lifecycle sync.Mutex
@@ -38,23 +40,25 @@ type Proc struct {
 }
 
 // An Option changes a Proc.
-type Option mirror.Option
+type Option struct{ output io.Writer }
 
 // WithOutput has Printf write to w in place of standard output.
-func WithOutput(w io.Writer) Option { return Option(mirror.WithOutput(w)) }
+func WithOutput(w io.Writer) Option { return Option{w} }
 
 // New returns a Proc that is ready for ConfigSet and Init.
 func New(job *yonder.Job, opts ...Option) *Proc {
-	p := &Proc{job: face.Core(job), settings: mirror.Settings{Output: os.Stdout}}
+	p := &Proc{job: face.Core(job), output: os.Stdout}
 	p.engine = p.job.Engine()
 	for _, o := range opts {
-		mirror.Option(o).Apply(&p.settings)
+		p.output = cmp.Or(o.output, p.output)
 	}
 	config := DefaultConfig()
 	p.config.Store(&config)
 	p.verbosity.Store(countEvents)
 	return p
 }
+
+func init() { mirror.Install = func(p any, m mirror.Mirror) { p.(*Proc).mirror = m } }
 
 // A session is all that lasts from one Init to its Term.
 type session struct {
@@ -84,8 +88,8 @@ type session struct {
 	counts    [StatisticCounterMax]atomic.Uint64
 }
 
-// Init starts GASPI, and waits for the other ranks to do so unless the topology is TopologyNone. It works again after
-// Term.
+// Init (gaspi_proc_init) starts GASPI, and waits for the other ranks to do so unless the topology is TopologyNone. It works
+// again after Term.
 func (p *Proc) Init(timeout time.Duration) error {
 	p.lifecycle.Lock()
 	defer p.lifecycle.Unlock()
@@ -136,8 +140,8 @@ func (p *Proc) newSession() (*session, error) {
 	return s, nil
 }
 
-// Term waits for the queues, whose errors it ignores, and then frees every segment, group and queue. It is not
-// collective, and leaves the job open. Calls that are still waiting get ErrNotInitialized.
+// Term (gaspi_proc_term) waits for the queues, whose errors it ignores, and then frees every segment, group and queue. It is
+// not collective, and leaves the job open. Calls that are still waiting get ErrNotInitialized.
 func (p *Proc) Term(timeout time.Duration) error {
 	p.lifecycle.Lock()
 	defer p.lifecycle.Unlock()
@@ -174,25 +178,22 @@ func (p *Proc) end() {
 	s.everyone.Free()
 }
 
-// Initialized reports whether Init has succeeded and Term has not.
+// Initialized (gaspi_initialized) reports whether Init has succeeded and Term has not.
 func (p *Proc) Initialized() bool { return p.live.Load() != nil }
 
-// call runs f on the live session, for the calls that are in no hurry.
-func (p *Proc) call(operation string, f func(s *session) error) error {
-	s := p.live.Load()
-	if s == nil {
-		return in(operation, ErrNotInitialized)
+// query runs f on the live session, for the calls that are in no hurry.
+func query[T any](p *Proc, operation string, f func(s *session) (T, error)) (result T, err error) {
+	if s := p.live.Load(); s != nil {
+		result, err = f(s)
+		return result, in(operation, err)
 	}
-	return in(operation, f(s))
+	return result, in(operation, ErrNotInitialized)
 }
 
-// query is call for a result.
-func query[T any](p *Proc, operation string, f func(s *session) (T, error)) (result T, err error) {
-	err = p.call(operation, func(s *session) (err error) {
-		result, err = f(s)
-		return err
-	})
-	return result, err
+// call is query without a result.
+func (p *Proc) call(operation string, f func(s *session) error) error {
+	_, err := query(p, operation, func(s *session) (bool, error) { return false, f(s) })
+	return err
 }
 
 // edit runs f with the tables to itself, unless the session has ended.

@@ -1,7 +1,7 @@
 package gaspi
 
 import (
-	"slices"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -22,13 +22,10 @@ type queue struct {
 	reaped uint64 // slots ever given back
 	counts [transferCounters]uint64
 
-	flights []flight // unfinished from landed on, oldest first
-	landed  int
-	dropped uint64 // flights that were before the first
+	requests *engine.RequestSet // those that did not finish as they were posted
 	// unflushed lists the ranks where writes may not have landed, each once: see isUnflushed.
 	unflushed   []int
 	isUnflushed []bool
-	err         error // the first since the last Wait
 
 	// Scratch for a post.
 	legs  []leg
@@ -37,24 +34,20 @@ type queue struct {
 	_ [cpu.LineSize]byte
 }
 
-// A flight is a request that did not finish as it was posted.
-type flight struct {
-	request engine.Request
-	local   *segment // whose memory it uses, if any
-}
-
 func (s *session) openQueues() {
 	slots := new([QueueMax]mirror.Slots)
-	if m := s.proc.settings.Mirror; m != nil {
+	if m := s.proc.mirror; m != nil {
 		slots = m.Slots()
 	}
-	for i := range slots {
-		s.queues[i].slots = &slots[i]
+	for i := range s.queues {
+		q := &s.queues[i]
+		if q.slots, q.requests, q.isUnflushed = new(mirror.Slots), s.lane.NewRequestSet(), make([]bool, s.size); i < QueueMax {
+			q.slots = &slots[i]
+		}
 		if i < s.config.QueueNum {
-			s.openQueue(&s.queues[i])
+			s.openQueue(q)
 		}
 	}
-	s.queues[QueueMax].slots = new(mirror.Slots)
 }
 
 func (s *session) openQueue(q *queue) {
@@ -77,12 +70,10 @@ func (q *queue) size() uint32 {
 
 func (q *queue) check(id QueueID) error {
 	if q.depth() == 0 {
-		return noQueue(id)
+		return ErrQueue.errorf("there is no queue %d", id)
 	}
 	return nil
 }
-
-func noQueue(id QueueID) error { return ErrQueue.errorf("there is no queue %d", id) }
 
 // take takes n slots, and reports false if there are too few.
 func (q *queue) take(n uint32) bool {
@@ -109,128 +100,73 @@ func (q *queue) reap(posted uint64) {
 	}
 }
 
-// track keeps a request for Wait, and reports false if it failed to start.
-func (q *queue) track(r engine.Request, local *segment) bool {
-	if err := r.Err(); err != nil {
-		q.fail(err)
-		return false
-	}
+// track keeps a request for Wait, and reports false if it failed to start. local is the region that it uses, if any.
+func (q *queue) track(rank int, r engine.Request, local *engine.Region) bool {
 	if !r.Finished() {
-		q.flights = append(q.flights, flight{r, local})
+		q.requests.AddUsing(rank, r, local)
 	}
-	return true
-}
-
-func (q *queue) fail(err error) {
-	if q.err == nil {
-		q.err = err
-	}
+	return r.Err() == nil
 }
 
 // wrote is track for a request that changes a rank's memory.
-func (q *queue) wrote(r engine.Request, local *segment, target *engine.Remote, rank int) bool {
+func (q *queue) wrote(rank int, r engine.Request, local *engine.Region, target *engine.Remote) bool {
 	if r.Finished() && !target.Unsettled() {
 		return true
-	}
-	if missing := rank + 1 - len(q.isUnflushed); missing > 0 {
-		q.isUnflushed = append(q.isUnflushed, make([]bool, missing)...)
 	}
 	if !q.isUnflushed[rank] {
 		q.isUnflushed[rank], q.unflushed = true, append(q.unflushed, rank)
 	}
-	return q.track(r, local)
-}
-
-// land ends the oldest flight.
-func (q *queue) land() error {
-	_, err := q.flights[q.landed].request.End()
-	q.flights[q.landed] = flight{}
-	if q.landed++; q.landed > len(q.flights)/2 {
-		q.flights = slices.Delete(q.flights, 0, q.landed)
-		q.dropped, q.landed = q.dropped+uint64(q.landed), 0
-	}
-	return err
+	return q.track(rank, r, local)
 }
 
 // drain is Wait on any queue, open or not.
 func (s *session) drain(q *queue, limit *deadline) error {
 	q.mu.Lock()
 	posted := q.posted()
-	if len(q.flights)+len(q.unflushed) > 0 {
-		if err := s.awaitFlights(q, limit); err != nil {
-			q.mu.Unlock()
-			return err
-		}
+	for _, rank := range q.unflushed {
+		q.isUnflushed[rank] = false
+		q.track(rank, s.lane.Flush(rank), nil)
 	}
-	q.reap(posted)
-	err := q.err
-	if err != nil {
-		q.err = nil
-	} else if s.proc.counting() {
+	q.unflushed = q.unflushed[:0]
+	over, err := true, error(nil)
+	if !q.requests.Idle() {
+		q.mu.Unlock()
+		over, err = q.requests.Await(s.ctx, limit.left())
+		q.mu.Lock()
+	}
+	if over {
+		q.reap(posted)
+	}
+	if err = s.outcome(over, err); err == nil && s.proc.counting() {
 		q.counts[CounterWait]++
 	}
 	q.mu.Unlock()
 	return err
 }
 
-// awaitFlights releases the queue's lock while it waits, for what was posted before it began.
-func (s *session) awaitFlights(q *queue, limit *deadline) error {
-	for _, rank := range q.unflushed {
-		q.isUnflushed[rank] = false
-		q.track(s.lane.Flush(rank), nil)
-	}
-	q.unflushed = q.unflushed[:0]
-	goal := q.dropped + uint64(len(q.flights))
-	for {
-		oldest := q.dropped + uint64(q.landed)
-		if oldest >= goal {
-			return nil
-		}
-		r := q.flights[q.landed].request
-		q.mu.Unlock()
-		_, err := s.keep(vigil{what: "wait for a queue", request: r}, nil, limit)
-		q.mu.Lock()
-		if err != nil {
-			return err
-		}
-		if q.dropped+uint64(q.landed) == oldest {
-			q.fail(q.land())
-		}
-	}
-}
+var errPurged = errors.New("the queue was purged")
 
 func (s *session) purge(q *queue) {
 	q.mu.Lock()
-	q.cancelFrom(q.landed)
-	for len(q.flights) > 0 {
-		_ = q.land()
-	}
+	defer q.mu.Unlock()
+	q.requests.Cancel(errPurged)
+	_, _ = q.requests.Await(s.ctx, 0) // which forgets the errors
 	clear(q.isUnflushed)
-	q.unflushed, q.err = q.unflushed[:0], nil
+	q.unflushed = q.unflushed[:0]
 	q.reap(q.posted())
-	q.mu.Unlock()
-	s.lane.Recheck()
 }
 
 // letGo cancels what uses a segment that is being deleted, and all that was posted after it.
 func (q *queue) letGo(seg *segment) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if first := slices.IndexFunc(q.flights, func(f flight) bool { return f.local == seg && !f.request.Ready() }); first >= 0 {
-		q.cancelFrom(first)
-		q.fail(ErrFailed.errorf("segment %d was deleted while a request was using it", seg.card.ID))
+	if !q.requests.Idle() {
+		q.requests.CancelUsers(seg.dataRegion, ErrFailed.errorf("segment %d was deleted while a request was using it", seg.card.ID))
 	}
 }
 
-// cancelFrom ends the flights from first on. The newest go first, or a notification could leave without its data.
-func (q *queue) cancelFrom(first int) {
-	for _, f := range slices.Backward(q.flights[first:]) {
-		_, _ = f.request.End()
-	}
-}
-
-// Wait returns once all that any goroutine had posted to the queue is done: sources may be reused, and data has landed,
-// here or at its target. It reports the first of those requests that failed, and empties the queue even then.
+// Wait (gaspi_wait) returns once all that any goroutine had posted to the queue is done: sources may be reused, and data has
+// landed, here or at its target. It reports the first of those requests that failed, and empties the queue even then.
 func (p *Proc) Wait(queue QueueID, timeout time.Duration) error {
 	const operation = "wait"
 	s := p.live.Load()
@@ -239,7 +175,7 @@ func (p *Proc) Wait(queue QueueID, timeout time.Duration) error {
 	}
 	q := s.queue(queue)
 	if verbosity, slots := p.verbosity.Load(), q.slots; verbosity < countTimes && q.mu.TryLock() {
-		if len(q.flights)|len(q.unflushed) == 0 && q.err == nil && atomic.LoadUint32(&slots.Direct) == 0 && q.depth() != 0 {
+		if len(q.unflushed) == 0 && q.requests.Idle() && atomic.LoadUint32(&slots.Direct) == 0 && q.depth() != 0 {
 			q.reaped += uint64(slots.Posted)
 			if cpu.Publish32(&slots.Posted, 0); verbosity >= countEvents {
 				q.counts[CounterWait]++
@@ -249,8 +185,8 @@ func (p *Proc) Wait(queue QueueID, timeout time.Duration) error {
 		}
 		q.mu.Unlock()
 	}
-	if q.depth() == 0 {
-		return in(operation, noQueue(queue))
+	if err := q.check(queue); err != nil {
+		return in(operation, err)
 	}
 	began := p.stopwatch()
 	err := s.drain(q, &deadline{timeout: timeout})
@@ -272,7 +208,7 @@ func (p *Proc) onQueue(operation string, id QueueID, f func(s *session, q *queue
 	})
 }
 
-// QueueCreate makes a queue, with the lowest free id.
+// QueueCreate (gaspi_queue_create) makes a queue, with the lowest free id.
 func (p *Proc) QueueCreate() (QueueID, error) {
 	return query(p, "create queue", func(s *session) (id QueueID, err error) {
 		err = s.edit(func() error {
@@ -288,18 +224,18 @@ func (p *Proc) QueueCreate() (QueueID, error) {
 	})
 }
 
-// QueueDelete purges a queue, and frees its id.
+// QueueDelete (gaspi_queue_delete) purges a queue, and frees its id.
 func (p *Proc) QueueDelete(queue QueueID) error {
 	return p.onQueue("delete queue", queue, (*session).closeQueue)
 }
 
-// QueuePurge empties a queue without waiting, and forgets its errors. Its unfinished requests stop using this rank's
-// memory, and may have had all of their effect, some or none.
+// QueuePurge (gaspi_queue_purge) empties a queue without waiting, and forgets its errors. Its unfinished requests stop using
+// this rank's memory, and may have had all of their effect, some or none.
 func (p *Proc) QueuePurge(queue QueueID) error {
 	return p.onQueue("purge queue", queue, (*session).purge)
 }
 
-// QueueSize returns the number of requests, finished or not, that no Wait has taken from the queue.
+// QueueSize (gaspi_queue_size) returns the number of requests, finished or not, that no Wait has taken from the queue.
 func (p *Proc) QueueSize(queue QueueID) (int, error) {
 	return query(p, "queue size", func(s *session) (int, error) {
 		q := s.queue(queue)
@@ -307,7 +243,7 @@ func (p *Proc) QueueSize(queue QueueID) (int, error) {
 	})
 }
 
-// QueueNum returns the number of queues.
+// QueueNum (gaspi_queue_num) returns the number of queues.
 func (p *Proc) QueueNum() (int, error) {
 	return query(p, "count queues", func(s *session) (n int, _ error) {
 		for i := range s.queues {

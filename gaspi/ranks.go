@@ -9,28 +9,26 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
-// Rank returns this rank's number, which is that of the job's world.
+// Rank (gaspi_proc_rank) returns this rank's number, which is that of the job's world.
 func (p *Proc) Rank() int { return p.engine.Rank() }
 
-// Num returns the number of ranks.
+// Num (gaspi_proc_num) returns the number of ranks.
 func (p *Proc) Num() int { return p.engine.Size() }
 
-// LocalRank returns this rank's number among those on its machine.
+// LocalRank (gaspi_proc_local_rank) returns this rank's number among those on its machine.
 func (p *Proc) LocalRank() int { return p.neighboursBelow(p.Rank()) }
 
-// LocalNum returns the number of ranks on this machine.
+// LocalNum (gaspi_proc_local_num) returns the number of ranks on this machine.
 func (p *Proc) LocalNum() int { return p.neighboursBelow(p.Num()) }
 
 func (p *Proc) neighboursBelow(end int) (n int) {
 	for rank := range end {
-		if p.isNeighbour(rank) {
+		if p.engine.Node(rank) == p.engine.Node(p.Rank()) {
 			n++
 		}
 	}
 	return n
 }
-
-func (p *Proc) isNeighbour(rank int) bool { return p.engine.Node(rank) == p.engine.Node(p.Rank()) }
 
 func (s *session) checkRank(rank int) error {
 	if uint(rank) >= uint(s.size) {
@@ -43,18 +41,19 @@ func deathOf(rank int) error {
 	return &fault.RankError{Rank: rank, WorldRank: rank, Err: fault.ErrRankFailed}
 }
 
-// Ping returns once a rank has answered, which it does whatever its program is busy with. It fails if the rank is dead.
+// Ping (gaspi_proc_ping) returns once a rank has answered, which it does whatever its program is busy with. It fails if the
+// rank is dead.
 func (p *Proc) Ping(rank int, timeout time.Duration) error {
 	return p.call("ping", func(s *session) error { return s.ping(rank, timeout) })
 }
 
-// Connect sets up the connection to a rank now. Otherwise the first operation does.
+// Connect (gaspi_connect) sets up the connection to a rank now. Otherwise the first operation does.
 func (p *Proc) Connect(rank int, timeout time.Duration) error {
 	return p.call("connect", func(s *session) error { return s.ping(rank, timeout) })
 }
 
-// Disconnect returns once a rank has taken in all that was posted to it, or is dead. The connection belongs to the job,
-// and stays.
+// Disconnect (gaspi_disconnect) returns once a rank has taken in all that was posted to it, or is dead. The connection
+// belongs to the job, and stays.
 func (p *Proc) Disconnect(rank int, timeout time.Duration) error {
 	return p.call("disconnect", func(s *session) error {
 		if err := s.ping(rank, timeout); !errors.Is(err, fault.ErrRankFailed) {
@@ -76,8 +75,8 @@ func (s *session) ping(rank int, timeout time.Duration) error {
 	return err
 }
 
-// Kill makes another rank's process exit at once with status 255, and returns when it is dead. Under yondertest, the
-// rank fails as by yondertest.Kill.
+// Kill (gaspi_proc_kill) makes another rank's process exit at once with status 255, and returns when it is dead. Under
+// yondertest, the rank fails as by yondertest.Kill.
 func (p *Proc) Kill(rank int, timeout time.Duration) error {
 	return p.call("kill", func(s *session) error {
 		if err := s.checkRank(rank); err != nil {
@@ -113,8 +112,8 @@ const (
 	Corrupt
 )
 
-// StateVec returns the state of each rank. NotifyWaitsome and PassiveReceive no longer report the deaths that it has
-// shown.
+// StateVec (gaspi_state_vec_get) returns the state of each rank. NotifyWaitsome and PassiveReceive no longer report the
+// deaths that it has shown.
 func (p *Proc) StateVec() ([]State, error) {
 	return query(p, "state vector", func(s *session) ([]State, error) {
 		states := make([]State, s.size)

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
@@ -41,8 +40,11 @@ type card struct {
 
 const cellSize = 4
 
-// lookup returns nil if there is no such segment, whatever the reason.
+// lookup returns nil if there is no such segment, whatever the reason: even the session may be nil.
 func (s *session) lookup(id SegmentID, rank int) *segment {
+	if s == nil {
+		return nil
+	}
 	if h := s.segments[id].Load(); h != nil && uint(rank) < uint(len(*h)) {
 		return (*h)[rank].Load()
 	}
@@ -119,25 +121,18 @@ func (s *session) makeSegment(id SegmentID, size int, memory []byte) (*segment, 
 		}
 		s.serials++
 		seg.card = card{s.serials, uint64(id), seg.dataRegion.Handle(), seg.cellRegion.Handle(), 0}
-		if seg.dataRegion.AcceptSignals(seg.cellRegion); s.proc.settings.Mirror == nil {
+		if seg.dataRegion.AcceptSignals(seg.cellRegion); s.proc.mirror == nil {
 			seg.card.Polled = 1
 		}
 		seg.bytes, seg.words = seg.dataRegion.Bytes(), kernel.Slice[uint32](seg.cellRegion.Bytes())
-		s.attach(seg, s.rank)
+		seg.data, seg.cells = s.lane.Attach(s.ctx, s.rank, seg.card.Data), s.lane.Attach(s.ctx, s.rank, seg.card.Cells)
 		s.replace(id, s.rank, seg)
 		return nil
 	})
-	if errors.Is(err, fault.ErrNoMemory) {
-		err = ErrMemory.wrap(err)
-	}
 	if err != nil {
 		return nil, err
 	}
 	return seg, nil
-}
-
-func (s *session) attach(seg *segment, rank int) {
-	seg.data, seg.cells = s.lane.Attach(s.ctx, rank, seg.card.Data), s.lane.Attach(s.ctx, rank, seg.card.Cells)
 }
 
 // admit makes another rank's segment reachable.
@@ -145,8 +140,7 @@ func (s *session) admit(rank int, c card) error {
 	if c.ID >= uint64(len(s.segments)) || rank == s.rank {
 		return nil
 	}
-	id, seg := SegmentID(c.ID), &segment{card: c}
-	s.attach(seg, rank)
+	id, seg := SegmentID(c.ID), &segment{card: c, data: s.lane.Attach(s.ctx, rank, c.Data), cells: s.lane.Attach(s.ctx, rank, c.Cells)}
 	seg.size = seg.data.Size()
 	err := s.edit(func() error {
 		if old := s.lookup(id, rank); old == nil || old.card.Serial < c.Serial {
@@ -171,7 +165,7 @@ func (s *session) replace(id SegmentID, rank int, seg *segment) {
 	if rank == s.rank {
 		s.own[id].Store(seg)
 	}
-	m := s.proc.settings.Mirror
+	m := s.proc.mirror
 	if old := (*h)[rank].Swap(seg); old != nil {
 		if m != nil {
 			m.Hide(uint8(id), rank)
@@ -209,7 +203,8 @@ func (s *session) removeSegments() {
 	}
 }
 
-// SegmentAlloc makes a zeroed segment, aligned to 64 bytes, that only this rank can reach until SegmentRegister.
+// SegmentAlloc (gaspi_segment_alloc) makes a zeroed segment, aligned to 64 bytes, that only this rank can reach until
+// SegmentRegister.
 func (p *Proc) SegmentAlloc(id SegmentID, size int) error {
 	return p.call("allocate segment", func(s *session) error {
 		_, err := s.makeSegment(id, size, nil)
@@ -217,7 +212,8 @@ func (p *Proc) SegmentAlloc(id SegmentID, size int) error {
 	})
 }
 
-// SegmentBind is SegmentAlloc over the caller's memory. Other ranks cannot map that, so on one machine it is slower.
+// SegmentBind (gaspi_segment_bind) is SegmentAlloc over the caller's memory. Other ranks cannot map that, so on one machine
+// it is slower.
 func (p *Proc) SegmentBind(id SegmentID, memory []byte) error {
 	return p.call("bind segment", func(s *session) error {
 		_, err := s.makeSegment(id, len(memory), memory)
@@ -225,7 +221,8 @@ func (p *Proc) SegmentBind(id SegmentID, memory []byte) error {
 	})
 }
 
-// SegmentRegister lets a rank reach this rank's segment. That rank makes no call, and need not have the id itself.
+// SegmentRegister (gaspi_segment_register) lets a rank reach this rank's segment. That rank makes no call, and need not have
+// the id itself.
 func (p *Proc) SegmentRegister(id SegmentID, rank int, timeout time.Duration) error {
 	return p.call("register segment", func(s *session) error {
 		seg, err := s.find(id, s.rank, ErrSegmentSize)
@@ -240,8 +237,8 @@ func (p *Proc) SegmentRegister(id SegmentID, rank int, timeout time.Duration) er
 	})
 }
 
-// SegmentDelete frees this rank's segment and its id, and cancels the unfinished requests that use its memory. Other
-// ranks' segments of that id stay reachable.
+// SegmentDelete (gaspi_segment_delete) frees this rank's segment and its id, and cancels the unfinished requests that use
+// its memory. Other ranks' segments of that id stay reachable.
 func (p *Proc) SegmentDelete(id SegmentID) error {
 	return p.call("delete segment", func(s *session) error {
 		return s.edit(func() error {
@@ -254,7 +251,7 @@ func (p *Proc) SegmentDelete(id SegmentID) error {
 	})
 }
 
-// Segment returns the memory of this rank's segment. It must not be used after SegmentDelete or Term.
+// Segment (gaspi_segment_ptr) returns the memory of this rank's segment. It must not be used after SegmentDelete or Term.
 func (p *Proc) Segment(id SegmentID) ([]byte, error) {
 	return query(p, "segment", func(s *session) ([]byte, error) {
 		seg, err := s.find(id, s.rank, ErrSegmentSize)
@@ -265,7 +262,7 @@ func (p *Proc) Segment(id SegmentID) ([]byte, error) {
 	})
 }
 
-// SegmentOf is Proc.Segment as the whole elements that fit. T must have no pointers.
+// SegmentOf (gaspi_segment_ptr) is Proc.Segment as the whole elements that fit. T must have no pointers.
 func SegmentOf[T any](p *Proc, id SegmentID) ([]T, error) {
 	bytes, err := p.Segment(id)
 	if err != nil {
@@ -280,7 +277,7 @@ func SegmentOf[T any](p *Proc, id SegmentID) ([]T, error) {
 // Bytes views a slice as the memory for SegmentBind or SegmentUse.
 func Bytes[T Number](s []T) []byte { return kernel.Bytes(s) }
 
-// SegmentSize returns the size of a rank's segment. It fails until that rank has registered it here.
+// SegmentSize (gaspi_segment_size) returns the size of a rank's segment. It fails until that rank has registered it here.
 func (p *Proc) SegmentSize(id SegmentID, rank int) (int, error) {
 	return query(p, "segment size", func(s *session) (int, error) {
 		seg, err := s.find(id, rank, ErrSegmentSize)
@@ -291,18 +288,18 @@ func (p *Proc) SegmentSize(id SegmentID, rank int) (int, error) {
 	})
 }
 
-// SegmentList returns the ids of this rank's segments, in ascending order.
+// SegmentList (gaspi_segment_list) returns the ids of this rank's segments, in ascending order.
 func (p *Proc) SegmentList() ([]SegmentID, error) {
 	return query(p, "list segments", func(s *session) ([]SegmentID, error) { return s.ownSegments(), nil })
 }
 
-// SegmentNum returns the number of this rank's segments.
+// SegmentNum (gaspi_segment_num) returns the number of this rank's segments.
 func (p *Proc) SegmentNum() (int, error) {
 	ids, err := p.SegmentList()
 	return len(ids), err
 }
 
-// SegmentAvailLocal returns the lowest id that this rank does not use.
+// SegmentAvailLocal (gaspi_segment_avail_local) returns the lowest id that this rank does not use.
 func (p *Proc) SegmentAvailLocal() (SegmentID, error) {
 	return query(p, "find a segment id", func(s *session) (SegmentID, error) {
 		for id := range SegmentID(s.config.SegmentMax) {

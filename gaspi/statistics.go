@@ -31,7 +31,7 @@ const (
 	CounterWaitsomeTime
 	CounterWaitingTime
 
-	// StatisticCounterMax is the number of counters.
+	// StatisticCounterMax (gaspi_statistic_counter_max) is the number of counters.
 	StatisticCounterMax = int(iota)
 
 	// Queues keep the first few themselves.
@@ -113,12 +113,13 @@ func (s *session) addTime(c Counter, began time.Duration) {
 	s.counts[CounterWaitingTime].Add(took)
 }
 
-// StatisticVerbosityLevel sets what is counted: nothing at 0, calls and bytes at 1, where it starts, and times too at 2.
+// StatisticVerbosityLevel (gaspi_statistic_verbosity_level) sets what is counted: nothing at 0, calls and bytes at 1, where
+// it starts, and times too at 2.
 func (p *Proc) StatisticVerbosityLevel(level int) {
 	p.verbosity.Store(int32(min(max(level, 0), countTimes)))
 }
 
-// StatisticCounterInfo describes a counter.
+// StatisticCounterInfo (gaspi_statistic_counter_info) describes a counter.
 func StatisticCounterInfo(c Counter) (CounterInfo, error) {
 	if uint(c) >= uint(StatisticCounterMax) {
 		return CounterInfo{}, ErrFailed.errorf("there is no counter %d", c)
@@ -126,12 +127,12 @@ func StatisticCounterInfo(c Counter) (CounterInfo, error) {
 	return counterInfos[c], nil
 }
 
-// StatisticCounterGet returns a counter's value.
+// StatisticCounterGet (gaspi_statistic_counter_get) returns a counter's value.
 func (p *Proc) StatisticCounterGet(c Counter) (uint64, error) {
 	return query(p, "get counter", func(s *session) (uint64, error) { return s.tally(c, false) })
 }
 
-// StatisticCounterReset sets a counter to 0.
+// StatisticCounterReset (gaspi_statistic_counter_reset) sets a counter to 0.
 func (p *Proc) StatisticCounterReset(c Counter) error {
 	return p.call("reset counter", func(s *session) error {
 		_, err := s.tally(c, true)

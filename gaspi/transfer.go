@@ -1,8 +1,10 @@
 package gaspi
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
@@ -29,7 +31,7 @@ func (s *session) locate(id SegmentID, rank, offset, size int, outside Code) (*s
 	case seg.holds(offset, 0):
 		outside = ErrTransferSize
 	}
-	return nil, outside.wrap(outOfBounds("%d bytes at offset %d are outside the %d of segment %d of rank %d",
+	return nil, outside.wrap(fault.New(fault.ErrBounds, "%d bytes at offset %d are outside the %d of segment %d of rank %d",
 		size, offset, seg.size, id, rank))
 }
 
@@ -48,11 +50,11 @@ func (s *session) ends(t *Transfer, rank int, queue QueueID) (local, remote *seg
 	return local, remote, err
 }
 
-// Write posts a copy of size bytes from a segment of this rank to one of another, or of itself. It returns ErrQueueFull
-// if the queue has no slot. A post never waits for another rank; Wait says how it went.
+// Write (gaspi_write) posts a copy of size bytes from a segment of this rank to one of another, or of itself. It returns
+// ErrQueueFull if the queue has no slot. A post never waits for another rank; Wait says how it went.
 func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int, queue QueueID) error {
 	s := p.live.Load()
-	if to := s.peek(remote, rank); to.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
+	if to := s.lookup(remote, rank); to.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
 		q, from := &s.queues[queue], s.own[local].Load()
 		if from.holds(localOffset, size) && q.take(1) {
 			if p.counting() {
@@ -61,7 +63,7 @@ func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, r
 			}
 			if src := from.bytes[localOffset : localOffset+size]; size != 8 || !to.data.PutWord(remoteOffset, (*[8]byte)(src)) {
 				if r := to.data.Put(remoteOffset, src, 0); !r.Finished() || to.data.Unsettled() {
-					q.wrote(r, from, to.data, rank)
+					q.wrote(rank, r, from.dataRegion, to.data)
 				}
 			}
 			q.mu.Unlock()
@@ -72,23 +74,15 @@ func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, r
 	return s.post(&batch{rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 }
 
-// peek is lookup on a session that may be nil. Only the local end of a transfer needs the queue's lock to stay put.
-func (s *session) peek(id SegmentID, rank int) *segment {
-	if s == nil {
-		return nil
-	}
-	return s.lookup(id, rank)
-}
-
 func (s *session) tryQueue(id QueueID) bool { return id < QueueMax && s.queues[id].mu.TryLock() }
 
 // allows reports whether size is from 1 to the limit.
 func (s *session) allows(size int) bool { return uint(size-1) < uint(s.config.TransferSizeMax) }
 
-// Read posts a copy of size bytes from a rank's segment to one of this rank's. The data is there after Wait.
+// Read (gaspi_read) posts a copy of size bytes from a rank's segment to one of this rank's. The data is there after Wait.
 func (p *Proc) Read(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int, queue QueueID) error {
 	s := p.live.Load()
-	if from := s.peek(remote, rank); from.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
+	if from := s.lookup(remote, rank); from.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
 		q, to := &s.queues[queue], s.own[local].Load()
 		if to.holds(localOffset, size) && q.take(1) {
 			if p.counting() {
@@ -96,7 +90,7 @@ func (p *Proc) Read(local SegmentID, localOffset, rank int, remote SegmentID, re
 				q.counts[CounterBytesRead] += uint64(size)
 			}
 			if dst := to.bytes[localOffset : localOffset+size]; size != 8 || !from.data.GetWord(remoteOffset, (*[8]byte)(dst)) {
-				q.track(from.data.Get(remoteOffset, dst, 0), to)
+				q.track(rank, from.data.Get(remoteOffset, dst, 0), to.dataRegion)
 			}
 			q.mu.Unlock()
 			return nil
@@ -106,19 +100,19 @@ func (p *Proc) Read(local SegmentID, localOffset, rank int, remote SegmentID, re
 	return s.post(&batch{reads: true, rank: rank, queue: queue}, []Transfer{{local, localOffset, remote, remoteOffset, size}})
 }
 
-// WriteNotify is Write and then Notify on the remote segment, in one slot.
+// WriteNotify (gaspi_write_notify) is Write and then Notify on the remote segment, in one slot.
 func (p *Proc) WriteNotify(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int,
 	id int, value uint32, queue QueueID,
 ) error {
 	s := p.live.Load()
-	if to := s.peek(remote, rank); to.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
+	if to := s.lookup(remote, rank); to.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
 		q, from := &s.queues[queue], s.own[local].Load()
 		if from.holds(localOffset, size) && value != 0 &&
 			uint(id) < uint(to.cells.Size()/cellSize) && q.take(1) {
 			src := from.bytes[localOffset : localOffset+size]
 			if to.card.Polled != 0 && to.data.PutSignal(remoteOffset, src, to.cells, uint32(id), value) {
-				q.wrote(engine.Request{}, nil, to.data, rank)
-			} else if q.wrote(to.data.Put(remoteOffset, src, engine.More), from, to.data, rank) {
+				q.wrote(rank, engine.Request{}, nil, to.data)
+			} else if q.wrote(rank, to.data.Put(remoteOffset, src, engine.More), from.dataRegion, to.data) {
 				q.notify(to, rank, id, value)
 			}
 			if p.counting() {
@@ -134,7 +128,7 @@ func (p *Proc) WriteNotify(local SegmentID, localOffset, rank int, remote Segmen
 		[]Transfer{{local, localOffset, remote, remoteOffset, size}})
 }
 
-// ReadNotify is Read, and sets a notification of the local segment to 1 once the data has landed.
+// ReadNotify (gaspi_read_notify) is Read, and sets a notification of the local segment to 1 once the data has landed.
 func (p *Proc) ReadNotify(local SegmentID, localOffset, rank int, remote SegmentID, remoteOffset, size int,
 	id int, queue QueueID,
 ) error {
@@ -142,31 +136,33 @@ func (p *Proc) ReadNotify(local SegmentID, localOffset, rank int, remote Segment
 		[]Transfer{{local, localOffset, remote, remoteOffset, size}})
 }
 
-// WriteList posts several writes to one rank: all of them or, if it returns an error, none. Each that is not empty
-// takes a slot, but a list longer than the queue fits an empty one.
+// WriteList (gaspi_write_list) posts several writes to one rank: all of them or, if it returns an error, none. Each that is
+// not empty takes a slot, but a list longer than the queue fits an empty one.
 func (p *Proc) WriteList(rank int, list []Transfer, queue QueueID) error {
 	return p.live.Load().post(&batch{isList: true, rank: rank, queue: queue}, list)
 }
 
-// ReadList is WriteList for reads.
+// ReadList (gaspi_read_list) is WriteList for reads.
 func (p *Proc) ReadList(rank int, list []Transfer, queue QueueID) error {
 	return p.live.Load().post(&batch{isList: true, reads: true, rank: rank, queue: queue}, list)
 }
 
-// WriteListNotify is WriteList and then Notify on one of the rank's segments, which needs no further slot.
+// WriteListNotify (gaspi_write_list_notify) is WriteList and then Notify on one of the rank's segments, which needs no
+// further slot.
 func (p *Proc) WriteListNotify(rank int, list []Transfer, notified SegmentID, id int, value uint32, queue QueueID) error {
 	return p.live.Load().post(
 		&batch{isList: true, rank: rank, queue: queue, notifies: true, notified: notified, id: id, value: value}, list)
 }
 
-// ReadListNotify is ReadList, and sets a notification of one of this rank's segments to 1 once all the data has landed.
+// ReadListNotify (gaspi_read_list_notify) is ReadList, and sets a notification of one of this rank's segments to 1 once all
+// the data has landed.
 func (p *Proc) ReadListNotify(rank int, list []Transfer, notified SegmentID, id int, queue QueueID) error {
 	return p.live.Load().post(
 		&batch{isList: true, reads: true, rank: rank, queue: queue, notifies: true, notified: notified, id: id, value: 1}, list)
 }
 
-// Notify posts a store of value, which is not 0, in a notification of a rank's segment. It never overtakes what was
-// posted earlier to that rank on the queue.
+// Notify (gaspi_notify) posts a store of value, which is not 0, in a notification of a rank's segment. It never overtakes
+// what was posted earlier to that rank on the queue.
 func (p *Proc) Notify(remote SegmentID, rank, id int, value uint32, queue QueueID) error {
 	return p.live.Load().post(&batch{rank: rank, queue: queue, notifies: true, notified: remote, id: id, value: value}, nil)
 }
@@ -261,10 +257,8 @@ func (s *session) checkBatch(q *queue, b *batch, list []Transfer) (bytes int, no
 	} else {
 		notified, err = s.find(b.notified, b.rank, ErrRemoteOffset)
 	}
-	switch {
+	switch err = cmp.Or(err, q.check(b.queue)); {
 	case err != nil:
-	case q.depth() == 0:
-		err = noQueue(b.queue)
 	case b.value == 0:
 		err = ErrNotificationValue
 	default:
@@ -293,7 +287,7 @@ func (s *session) startWrites(q *queue, b *batch, list []Transfer, notified *seg
 			mode = modeOf(list, i)
 		}
 		r := l.remote.data.Put(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], mode)
-		if !q.wrote(r, l.local, l.remote.data, b.rank) {
+		if !q.wrote(b.rank, r, l.local.dataRegion, l.remote.data) {
 			return
 		}
 	}
@@ -304,33 +298,25 @@ func (s *session) startWrites(q *queue, b *batch, list []Transfer, notified *seg
 
 func (q *queue) notify(seg *segment, rank, id int, value uint32) {
 	_, r := seg.cells.Atomic(engine.Swap32, id*cellSize, uint64(value), 0, engine.NoReply)
-	q.wrote(r, nil, seg.cells, rank)
+	q.wrote(rank, r, nil, seg.cells)
 }
 
 func (s *session) startReads(q *queue, b *batch, list []Transfer, notified *segment) {
-	first := len(q.flights)
+	q.reads = append(q.reads[:0], make([]engine.Request, len(list))...)
 	for i := range list {
-		t, l := &list[i], q.legs[i]
-		if t.Size == 0 {
-			continue
-		}
-		r := l.remote.data.Get(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], modeOf(list, i))
-		if !q.track(r, l.local) {
-			return
+		if t, l := &list[i], q.legs[i]; t.Size > 0 {
+			q.reads[i] = l.remote.data.Get(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], modeOf(list, i))
 		}
 	}
-	if !b.notifies {
-		return
+	switch {
+	case !b.notifies:
+	case slices.ContainsFunc(q.reads, func(r engine.Request) bool { return !r.Finished() }):
+		// The signal looks at the reads, so it goes before them, to be ended first.
+		q.track(b.rank, notified.cellRegion.SignalAfter(q.reads, b.id*cellSize, b.value), nil)
+	default:
+		q.notify(notified, s.rank, b.id, b.value)
 	}
-	if len(q.flights) == first {
-		_, r := notified.cells.Atomic(engine.Swap32, b.id*cellSize, uint64(b.value), 0, engine.NoReply)
-		q.track(r, nil)
-		return
+	for i, r := range q.reads {
+		q.track(b.rank, r, q.legs[i].local.dataRegion)
 	}
-	q.reads = q.reads[:0]
-	for _, f := range q.flights[first:] {
-		q.reads = append(q.reads, f.request)
-	}
-	// The signal looks at the reads, so it goes before them, to be ended first.
-	q.flights = slices.Insert(q.flights, first, flight{request: notified.cellRegion.SignalAfter(q.reads, b.id*cellSize, b.value)})
 }

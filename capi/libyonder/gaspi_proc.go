@@ -130,7 +130,8 @@ func gaspiJoin(timeout time.Duration) (*gaspi.Proc, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	p := gaspi.New(job, gaspi.Option(mirror.With(gaspiMirror{})), gaspi.WithOutput(gaspilog.Output()))
+	p := gaspi.New(job, gaspi.WithOutput(gaspilog.Output()))
+	mirror.Install(p, gaspiMirror{})
 	if p.Num() > math.MaxUint16 {
 		return nil, fmt.Errorf("the job has %d ranks, and gaspi_rank_t counts to %d", p.Num(), math.MaxUint16)
 	}

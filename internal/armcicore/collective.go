@@ -76,14 +76,6 @@ func (g *Group) Broadcast(ctx context.Context, data []byte, root int) error {
 	})
 }
 
-func share[T any](ctx context.Context, g *Group, mine T) ([]T, error) {
-	all, src := make([]T, len(g.members)), kernel.Bytes([]T{mine})
-	return all, g.team.Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: schedule.Allgather, Element: dtype.Opaque(len(src))},
-		Elem:      len(src), Dst: kernel.Bytes(all), Src: src,
-	})
-}
-
 // Allreduce combines the members' x, element by element, into every member's x.
 func Allreduce[T Real](ctx context.Context, g *Group, x []T, op string) error {
 	if err := g.usable("allreduce"); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sort"
 
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
@@ -29,7 +30,7 @@ func findDomains(ctx context.Context, world *Group) (Domains, error) {
 	for mine.high+1 < len(parts) && parts[mine.high+1].Mapped() != nil {
 		mine.high++
 	}
-	reaches, err := share(ctx, world, mine)
+	reaches, err := collective.Share(ctx, world.team, mine)
 	if err != nil {
 		return Domains{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
@@ -51,7 +52,7 @@ func (g *Group) Malloc(ctx context.Context, element dtype.Element, size int) (*A
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := share(ctx, g, layout.Address(w.Region().Bytes()))
+	addresses, err := collective.Share(ctx, g.team, layout.Address(w.Region().Bytes()))
 	if err != nil {
 		w.Free()
 		return nil, fmt.Errorf("malloc: %w", err)

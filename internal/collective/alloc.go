@@ -2,7 +2,6 @@ package collective
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -27,34 +26,86 @@ func (t *Team) Alloc(ctx context.Context, element dtype.Element, size int) (*eng
 	if err != nil {
 		return nil, fmt.Errorf("alloc: %w", err)
 	}
-	if err = t.checkMemory(ctx, element, size); errors.Is(err, fault.ErrNoMemory) {
-		t.group.Lane().AwaitReleases(ctx, releaseTime)
-		// Once every member is past that wait, each can see what the others have given back.
-		if _, err = share(ctx, t, engine.ForAlloc, element, true); err == nil {
-			err = t.checkMemory(ctx, element, size)
-		}
+	h := Handshake[engine.Handle]{Element: element, Size: size, Take: func() (engine.Handle, error) { return w.Allocate(ctx, size) }}
+	for !h.Done() && err == nil {
+		err = t.run(ctx, h.Next(ctx, t))
 	}
+	var handles []engine.Handle
 	if err == nil {
-		err = t.connect(ctx, w, element, size)
+		if handles, err = h.Result(); err == nil {
+			w.Connect(handles)
+			return w, nil
+		}
+		err = fmt.Errorf("alloc: %w", err)
 	}
-	if err != nil {
-		w.Free()
-		return nil, err
-	}
-	return w, nil
+	w.Free()
+	return nil, err
 }
 
-// checkMemory compares each machine's whole request with what it has, before any member has taken its share.
-func (t *Team) checkMemory(ctx context.Context, element dtype.Element, size int) error {
-	type need struct{ size, available int }
-	mine := need{size, math.MaxInt}
-	if size > memory.Unchecked {
-		mine.available = memory.Available()
+// A Handshake has the members of a team each take some memory, and learn the others' descriptors of it, or else all
+// fail. It is a series of collectives, which its user runs until Done, so that a call which times out can go on later.
+// Members first share their needs, so that each machine's whole request is checked before any takes its part.
+type Handshake[Descriptor any] struct {
+	Element dtype.Element // on which the members must agree
+	Size    int           // of the memory that Take asks of the machine
+	Take    func() (Descriptor, error)
+
+	rounds int
+	needs  []need
+	offers []offer[Descriptor]
+	err    error
+}
+
+type need struct{ size, available int }
+
+type offer[Descriptor any] struct {
+	descriptor Descriptor
+	failed     uint64 // a whole word, which leaves no padding
+}
+
+// Done reports whether the latest collective was the last.
+func (h *Handshake[D]) Done() bool { return h.offers != nil }
+
+// Next returns the collective to run, once the one before has succeeded.
+func (h *Handshake[D]) Next(ctx context.Context, t *Team) *Args {
+	const check, pause, recheck = 1, 2, 3
+	h.rounds++
+	if h.rounds == check || h.rounds == recheck {
+		mine := need{h.Size, math.MaxInt}
+		if h.Size > memory.Unchecked {
+			mine.available = memory.Available()
+		}
+		h.needs = make([]need, t.group.Size())
+		return allgatherOf(engine.ForAlloc, h.Element, h.needs, mine)
 	}
-	needs, err := share(ctx, t, engine.ForAlloc, element, mine)
-	if err != nil {
-		return err
+	if h.err = t.checkMemory(h.needs); h.err != nil && h.rounds == pause {
+		// Once every member is past this wait, each can see what the others have given back.
+		t.group.Lane().AwaitReleases(ctx, releaseTime)
+		return allgatherOf(engine.ForAlloc, h.Element, make([]bool, len(h.needs)), true)
 	}
+	var mine offer[D]
+	if h.err == nil {
+		if mine.descriptor, h.err = h.Take(); h.err != nil {
+			mine.failed = 1
+		}
+	}
+	h.offers = make([]offer[D], len(h.needs))
+	return allgatherOf(engine.ForAlloc, h.Element, h.offers, mine)
+}
+
+// Result returns every member's descriptor. If it fails, the caller frees what Take gave.
+func (h *Handshake[D]) Result() ([]D, error) {
+	all := make([]D, len(h.offers))
+	for rank, o := range h.offers {
+		if all[rank] = o.descriptor; o.failed != 0 && h.err == nil {
+			return nil, fault.New(fault.ErrNoMemory, "rank %d could not get its %s", rank, memory.Size(h.needs[rank].size))
+		}
+	}
+	return all, h.err
+}
+
+// checkMemory compares each machine's whole request with what it has.
+func (t *Team) checkMemory(needs []need) error {
 	e := t.group.Lane().Engine()
 	machines := map[int]need{}
 	for rank, n := range needs {
@@ -66,30 +117,9 @@ func (t *Team) checkMemory(ctx context.Context, element dtype.Element, size int)
 	}
 	for rank, worldRank := range t.group.Members() {
 		if sum := machines[e.Node(worldRank)]; sum.size > sum.available {
-			return fault.New(fault.ErrNoMemory, "alloc: the members on the machine of rank %d ask for %s in all, and %s are available",
+			return fault.New(fault.ErrNoMemory, "the members on the machine of rank %d ask for %s in all, and %s are available",
 				rank, memory.Size(sum.size), memory.Size(sum.available))
 		}
 	}
-	return nil
-}
-
-func (t *Team) connect(ctx context.Context, w *engine.Window, element dtype.Element, size int) error {
-	handle, allocErr := w.Allocate(ctx, size)
-	if allocErr != nil {
-		handle = engine.Handle{Size: uint64(size)} // no region has the key zero
-	}
-	handles, err := share(ctx, t, engine.ForAlloc, element, handle)
-	if err != nil {
-		return err
-	}
-	if allocErr != nil {
-		return fmt.Errorf("alloc: %w", allocErr)
-	}
-	for rank, h := range handles {
-		if h.Key == 0 {
-			return fault.New(fault.ErrNoMemory, "alloc: rank %d could not get its %s", rank, memory.Size(int(h.Size)))
-		}
-	}
-	w.Connect(handles)
 	return nil
 }

@@ -35,13 +35,19 @@ func (t *Team) Sync(ctx context.Context, w *engine.Window) error {
 	return cmp.Or(err, flushErr)
 }
 
-// share returns every member's value, for one of the library's own collectives.
-func share[T any](ctx context.Context, t *Team, purpose engine.Purpose, element dtype.Element, mine T) ([]T, error) {
-	all, src := make([]T, t.group.Size()), kernel.Bytes([]T{mine})
-	return all, t.run(ctx, &Args{
+// allgatherOf describes an allgather that fills all with every member's value, for one of the library's own purposes.
+func allgatherOf[T any](purpose engine.Purpose, element dtype.Element, all []T, mine T) *Args {
+	src := kernel.Bytes([]T{mine})
+	return &Args{
 		Signature: engine.Signature{Kind: schedule.Allgather, Purpose: purpose, Element: element},
 		Elem:      len(src), Dst: kernel.Bytes(all), Src: src,
-	})
+	}
+}
+
+// Share returns every member's value, which must have no pointers. It is how the faces exchange descriptors.
+func Share[T any](ctx context.Context, t *Team, mine T) ([]T, error) {
+	all := make([]T, t.group.Size())
+	return all, t.Run(ctx, allgatherOf(0, dtype.Opaque(dtype.SizeOf[T]()), all, mine))
 }
 
 // Split returns the group of the members that give the same color, ordered by key and then by rank. A negative
@@ -52,8 +58,8 @@ func (t *Team) Split(ctx context.Context, color, key int) (*engine.Group, error)
 	}
 	defer t.release()
 	type choice struct{ color, key int }
-	choices, err := share(ctx, t, engine.ForSplit, 0, choice{color, key})
-	if err != nil {
+	choices := make([]choice, t.group.Size())
+	if err := t.run(ctx, allgatherOf(engine.ForSplit, 0, choices, choice{color, key})); err != nil {
 		return nil, err
 	}
 	if t.splits++; color < 0 {

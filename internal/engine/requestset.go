@@ -37,20 +37,25 @@ type account struct {
 type setEntry struct {
 	op     *op
 	bundle *Bundle
+	local  *Region // whose memory it uses, if that is known
 	serial uint64
 }
 
 // NewRequestSet returns an empty set for requests on l.
 func (l *Lane) NewRequestSet() *RequestSet { return &RequestSet{lane: l, accounts: map[int]*account{}} }
 
-// Add takes over a request to a world rank that has not Finished. bundle may be nil, unless the request could not start.
-func (d *RequestSet) Add(rank int, r Request, bundle *Bundle) {
+// Idle reports whether a wait has nothing to wait for or to report.
+func (d *RequestSet) Idle() bool { return d.open.Load() == 0 }
+
+// Add takes over a request to a world rank that has not Finished, even one that could not start. bundle may be nil.
+func (d *RequestSet) Add(rank int, r Request, bundle *Bundle) { d.add(rank, r, bundle, nil) }
+
+// AddUsing is Add for a request whose local buffer lies in a region: see CancelUsers.
+func (d *RequestSet) AddUsing(rank int, r Request, local *Region) { d.add(rank, r, nil, local) }
+
+func (d *RequestSet) add(rank int, r Request, bundle *Bundle, local *Region) {
 	d.lane.lock()
 	defer d.lane.unlock()
-	if err := r.Err(); err != nil {
-		bundle.err = cmp.Or(bundle.err, err)
-		return
-	}
 	a := d.accounts[rank]
 	if a == nil {
 		a = &account{rank: rank}
@@ -60,12 +65,16 @@ func (d *RequestSet) Add(rank int, r Request, bundle *Bundle) {
 	if !a.active {
 		a.active, d.active = true, append(d.active, a)
 	}
+	if err := r.Err(); err != nil {
+		d.note(a, bundle, err)
+		return
+	}
 	if bundle != nil {
 		bundle.pending++
 	}
 	d.serial++
 	d.open.Add(1)
-	a.entries = append(a.entries, setEntry{r.op, bundle, d.serial})
+	a.entries = append(a.entries, setEntry{r.op, bundle, local, d.serial})
 }
 
 // reap ends the account's oldest requests, as far as they have completed.
@@ -84,23 +93,29 @@ func (d *RequestSet) reap(a *account) {
 }
 
 func (d *RequestSet) end(a *account, e *setEntry) {
-	err := d.lane.end(e.op, nil)
-	if b := e.bundle; b != nil {
-		b.pending, b.err = b.pending-1, cmp.Or(b.err, err)
+	if d.note(a, e.bundle, d.lane.end(e.op, nil)); e.bundle != nil {
+		e.bundle.pending--
+	}
+	*e = setEntry{serial: e.serial}
+	d.open.Add(-1)
+}
+
+// note keeps the first error of a bundle, or else of an account.
+func (d *RequestSet) note(a *account, b *Bundle, err error) {
+	if b != nil {
+		b.err = cmp.Or(b.err, err)
 	} else if err != nil && a.err == nil {
 		a.err = err
 		d.open.Add(1)
 	}
-	e.op, e.bundle = nil, nil
-	d.open.Add(-1)
 }
 
-// A setWait picks the requests of a bundle, or else those to a rank or AnyRank up to a serial number.
+// A setWait picks the requests of a bundle, or else those to a rank or AnyRank, within a range of serial numbers.
 type setWait struct {
-	set    *RequestSet
-	bundle *Bundle
-	rank   int
-	serial uint64
+	set         *RequestSet
+	bundle      *Bundle
+	rank        int
+	first, last uint64
 }
 
 func (w *setWait) concerns(a *account) bool { return w.rank == AnyRank || w.rank == a.rank }
@@ -111,7 +126,7 @@ func (w *setWait) Ready() bool {
 	for _, a := range d.active {
 		d.reap(a)
 		pending := a.first < len(a.entries)
-		if pending && w.concerns(a) && a.entries[a.first].serial <= w.serial {
+		if pending && w.concerns(a) && a.entries[a.first].serial <= w.last {
 			ready = false
 		}
 		if a.active = pending || a.err != nil; a.active {
@@ -136,7 +151,7 @@ func (w *setWait) String() string {
 }
 
 func (w *setWait) picks(a *account, e setEntry) bool {
-	return e.op != nil && w.concerns(a) && e.serial <= w.serial && (w.bundle == nil || w.bundle == e.bundle)
+	return e.op != nil && w.concerns(a) && w.first <= e.serial && e.serial <= w.last && (w.bundle == nil || w.bundle == e.bundle)
 }
 
 func (w *setWait) cancel(cause error) {
@@ -176,10 +191,10 @@ func (d *RequestSet) wait(ctx context.Context, timeout time.Duration, bundle *Bu
 		w = new(setWait)
 	}
 	defer give(&d.waits, w)
-	*w = setWait{d, bundle, rank, d.serial}
+	*w = setWait{d, bundle, rank, 0, d.serial}
 	over, err = l.watch(ctx, timeout, w, nil)
 	if !over {
-		if err == nil && timeout == 0 {
+		if err == nil && ctx.Err() == nil {
 			return false, nil
 		}
 		err = cmp.Or(err, ctx.Err())
@@ -203,16 +218,36 @@ func (d *RequestSet) Test(bundle *Bundle) (over bool, err error) {
 
 // WaitRank is Wait for every request so far to a world rank, or AnyRank. A bundle keeps its errors for Wait.
 func (d *RequestSet) WaitRank(ctx context.Context, rank int) error {
-	if d.open.Load() == 0 {
+	if d.Idle() {
 		return nil
 	}
 	_, err := d.wait(ctx, Forever, nil, rank)
 	return err
 }
 
+// Await is WaitRank for AnyRank, but leaves all as it is if the timeout passes first.
+func (d *RequestSet) Await(ctx context.Context, timeout time.Duration) (over bool, err error) {
+	return d.wait(ctx, timeout, nil, AnyRank)
+}
+
 // Cancel ends every request now.
 func (d *RequestSet) Cancel(cause error) {
 	d.lane.lock()
 	defer d.lane.unlock()
-	(&setWait{d, nil, AnyRank, d.serial}).cancel(cause)
+	(&setWait{d, nil, AnyRank, 0, d.serial}).cancel(cause)
+}
+
+// CancelUsers ends the first unfinished request that uses a region, and all later ones, which may be its signals.
+func (d *RequestSet) CancelUsers(local *Region, cause error) {
+	d.lane.lock()
+	defer d.lane.unlock()
+	w := setWait{d, nil, AnyRank, d.serial + 1, d.serial}
+	for _, a := range d.active {
+		for _, e := range a.entries[a.first:] {
+			if e.local == local && e.op.phase != done {
+				w.first = min(w.first, e.serial)
+			}
+		}
+	}
+	w.cancel(cause)
 }

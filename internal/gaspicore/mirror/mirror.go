@@ -1,17 +1,10 @@
 // Package mirror lets the C library keep its own copy of a gaspi.Proc's segment table, and share its queues' counts,
 // so that it can do same-machine operations without entering Go.
-//
-// Package gaspi defines its Option as this package's, so a mirror is passed by a conversion that users cannot write:
-// gaspi.New(job, gaspi.Option(mirror.With(m))).
 package mirror
 
-import (
-	"io"
+import "github.com/yonder-hpc/yonder/internal/engine"
 
-	"github.com/yonder-hpc/yonder/internal/engine"
-)
-
-// Queues is the most queues that a rank has.
+// Queues is gaspi.QueueMax.
 const Queues = 16
 
 // Slots counts one queue's requests. Its size is Posted plus Direct. Every access is atomic.
@@ -43,24 +36,5 @@ type Mirror interface {
 	Hide(id uint8, rank int)
 }
 
-// Settings is what options set.
-type Settings struct {
-	Mirror Mirror
-	Output io.Writer
-}
-
-// An Option changes Settings.
-type Option struct{ apply func(*Settings) }
-
-// With makes an option that installs m.
-func With(m Mirror) Option { return Option{func(s *Settings) { s.Mirror = m }} }
-
-// WithOutput makes an option that sends what is printed to w.
-func WithOutput(w io.Writer) Option { return Option{func(s *Settings) { s.Output = w }} }
-
-// Apply changes s.
-func (o Option) Apply(s *Settings) {
-	if o.apply != nil {
-		o.apply(s)
-	}
-}
+// Install gives a *gaspi.Proc its mirror, before Init. Package gaspi sets it, and so need not export a way to do that.
+var Install func(proc any, m Mirror)

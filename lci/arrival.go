@@ -49,7 +49,7 @@ func (s *stray) Complete(st engine.Status, _ error) {
 
 func (h *host) StateChanged() {
 	d := (*Device)(h)
-	d.troubled.Store(true)
+	d.degraded.Store(true)
 	for _, e := range d.engines() {
 		for rank := AnySource; rank < d.rt.size; rank++ {
 			e.failHopeless(d, rank)

@@ -2,7 +2,6 @@ package lci
 
 import (
 	"context"
-	"sync"
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
@@ -16,11 +15,13 @@ type Algorithm uint8
 
 // The algorithms. A collective that lacks the one named chooses as usual.
 const (
-	AlgorithmAuto   = Algorithm(schedule.Auto)
-	AlgorithmDirect = Algorithm(schedule.Direct)
-	AlgorithmTree   = Algorithm(schedule.Tree)
-	AlgorithmRing   = Algorithm(schedule.Ring)
+	AlgorithmAuto Algorithm = iota
+	AlgorithmDirect
+	AlgorithmTree
+	AlgorithmRing
 )
+
+var algorithms = [...]schedule.Algorithm{schedule.Auto, schedule.Direct, schedule.Tree, schedule.Ring}
 
 // CollectiveOptions are the optional arguments of a collective. Collectives span every rank, and ranks start those of
 // one device in one order. One that blocks makes progress, and if ctx ends first it breaks the device's collectives.
@@ -43,37 +44,38 @@ func barrierArgs() *collective.Args {
 	return &collective.Args{Signature: engine.Signature{Kind: schedule.Barrier}}
 }
 
-// Barrier completes once every rank has started it. It does not flush earlier operations.
+// Barrier (barrier) completes once every rank has started it. It does not flush earlier operations.
 func (rt *Runtime) Barrier(ctx context.Context, opt *CollectiveOptions) error {
 	return rt.collective(ctx, barrierArgs(), opt)
 }
 
-// Broadcast copies the root's data to every other rank's.
+// Broadcast (broadcast) copies the root's data to every other rank's.
 func Broadcast[T any](ctx context.Context, rt *Runtime, data []T, root int, opt *CollectiveOptions) error {
 	return typed(ctx, rt, schedule.Broadcast, nil, data, nil, root, opt)
 }
 
-// Reduce combines the ranks' send into the root's recv, which may be its send. The others' recv is not used.
+// Reduce (reduce) combines the ranks' send into the root's recv, which may be its send. The others' recv is not used.
 func Reduce[T any](ctx context.Context, rt *Runtime, send, recv []T, op Op[T], root int, opt *CollectiveOptions) error {
 	return typed(ctx, rt, schedule.Reduce, send, recv, op, root, opt)
 }
 
-// ReduceScatter combines the ranks' send, which has a block of len(recv) for each, and gives rank i block i.
+// ReduceScatter (reduce_scatter) combines the ranks' send, which has a block of len(recv) for each, and gives rank i
+// block i.
 func ReduceScatter[T any](ctx context.Context, rt *Runtime, send, recv []T, op Op[T], opt *CollectiveOptions) error {
 	return typed(ctx, rt, schedule.ReduceScatter, send, recv, op, 0, opt)
 }
 
-// Allreduce combines the ranks' send into every rank's recv, which may be its send.
+// Allreduce (allreduce) combines the ranks' send into every rank's recv, which may be its send.
 func Allreduce[T any](ctx context.Context, rt *Runtime, send, recv []T, op Op[T], opt *CollectiveOptions) error {
 	return typed(ctx, rt, schedule.Allreduce, send, recv, op, 0, opt)
 }
 
-// Allgather puts rank i's send in block i of every rank's recv.
+// Allgather (allgather) puts rank i's send in block i of every rank's recv.
 func Allgather[T any](ctx context.Context, rt *Runtime, send, recv []T, opt *CollectiveOptions) error {
 	return typed(ctx, rt, schedule.Allgather, send, recv, nil, 0, opt)
 }
 
-// Alltoall puts block j of rank i's send in block i of rank j's recv.
+// Alltoall (alltoall) puts block j of rank i's send in block i of rank j's recv.
 func Alltoall[T any](ctx context.Context, rt *Runtime, send, recv []T, opt *CollectiveOptions) error {
 	return typed(ctx, rt, schedule.Alltoall, send, recv, nil, 0, opt)
 }
@@ -99,23 +101,6 @@ func typed[T any](ctx context.Context, rt *Runtime, k schedule.Kind, send, recv 
 	return rt.collective(ctx, &args, opt)
 }
 
-// A gathering is a collective in flight.
-type gathering struct {
-	job         collective.Job
-	device      *Device
-	comp        Comp
-	userContext any
-	blocking    bool // the caller recycles it
-
-	mu            sync.Mutex
-	confirmations []engine.Request
-	confirm       bool
-	holds         int
-	err           error
-}
-
-var spareGatherings = sync.Pool{New: func() any { return new(gathering) }}
-
 func (rt *Runtime) collective(ctx context.Context, args *collective.Args, opt *CollectiveOptions) error {
 	o := given(opt)
 	d, err := rt.deviceFor(o.Device, o.Endpoint)
@@ -125,68 +110,19 @@ func (rt *Runtime) collective(ctx context.Context, args *collective.Args, opt *C
 	case o.Algorithm > AlgorithmRing || o.CompSemantic > SemanticNetwork:
 		return invalid("%v: there is no such algorithm or completion semantic", args.Signature.Kind)
 	}
-	args.Signature.Algorithm = schedule.Algorithm(o.Algorithm)
-	g := spareGatherings.Get().(*gathering)
-	if err := d.team.Start(&g.job, args); err != nil {
-		g.recycle()
+	args.Signature.Algorithm = algorithms[o.Algorithm]
+	op := d.newOperation()
+	op.job = spareJobs.Get().(*collective.Job)
+	if err := d.team.Start(op.job, args); err != nil {
+		op.recycle()
 		return err
 	}
-	d.outstanding.Add(1)
-	g.device, g.comp, g.userContext, g.blocking = d, o.Comp, o.UserContext, isNull(o.Comp)
-	g.confirm, g.holds = o.CompSemantic == SemanticNetwork, 1
-	if !g.blocking {
-		g.job.Then(g)
-		return nil
+	op.comp, op.status.Rank, op.status.UserContext = o.Comp, rt.RankMe(), o.UserContext
+	op.begin(false, o.CompSemantic == SemanticNetwork)
+	if op.job.Then(op.join.Hold()); isNull(o.Comp) {
+		_, err = op.await(ctx, args.Signature.Kind)
+	} else {
+		op.release()
 	}
-	w := newWaiter(d, args.Signature.Kind, false)
-	g.comp = w
-	g.job.Then(g)
-	_, err = w.result(ctx, g.interrupt)
-	g.recycle()
 	return err
-}
-
-func (g *gathering) recycle() {
-	g.device, g.comp, g.userContext, g.confirmations, g.err = nil, nil, nil, nil, nil
-	spareGatherings.Put(g)
-}
-
-// Complete ends the collective itself, or one of the confirmations that follow it.
-func (g *gathering) Complete(_ engine.Status, err error) {
-	d := g.device
-	var asked []engine.Request
-	g.mu.Lock()
-	if g.err == nil {
-		g.err = err
-	}
-	if g.confirm && err == nil {
-		for rank := range d.rt.size {
-			asked = append(asked, d.lane.Ping(rank))
-		}
-		g.confirm, g.confirmations = false, asked
-	}
-	g.holds += len(asked) - 1
-	last := g.holds == 0
-	g.mu.Unlock()
-	for _, r := range asked {
-		r.Then(g)
-	}
-	if !last {
-		return
-	}
-	comp, status := g.comp, Status{Rank: d.rt.RankMe(), UserContext: g.userContext, Err: g.err}
-	if !g.blocking {
-		g.recycle()
-	}
-	d.outstanding.Add(-1)
-	d.signal(comp, &status)
-}
-
-func (g *gathering) interrupt(cause error) {
-	_ = g.job.Cancel(cause) // its completer hears the same
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, r := range g.confirmations {
-		r.Interrupt(cause)
-	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
-// A Comp is a completion object. Signal is called once for each operation that names it, perhaps by several goroutines
-// at once, and outside the library's locks. Progress reports its error.
+// A Comp (comp_t) is a completion object. Signal (comp_signal) is called once for each operation that names it, perhaps by several
+// goroutines at once, and outside the library's locks. Progress reports its error.
 //
 // Users may define their own. One with a method Attr() CompAttr can ask for ZeroCopyAM.
 //
@@ -20,7 +20,7 @@ type Comp interface {
 	Signal(status Status) error
 }
 
-// NullRetry is a nil Comp that stands for NoPosted alone, so that the post may answer retry.
+// NullRetry (COMP_NULL_RETRY) is a nil Comp that stands for NoPosted alone, so that the post may answer retry.
 var NullRetry Comp = nullRetry{}
 
 type nullRetry struct{}
@@ -36,29 +36,22 @@ func isNull(c Comp) bool {
 // Progress reports it once, and offers the completion again until it is taken.
 var ErrFull = fault.New(fault.ErrInvalid, "the completion object is full")
 
-// comp is what the library's own completion objects share.
-type comp struct {
-	rt    *Runtime
-	attr  CompAttr
-	freed atomic.Bool
-}
-
 // Attr returns the attributes in force.
-func (c *comp) Attr() CompAttr { return c.attr }
+func (a *awaited) Attr() CompAttr { return a.attr }
 
-func (c *comp) init(rt *Runtime, attr *CompAttr) error {
-	c.rt, c.attr = rt, given(attr)
-	a, d := &c.attr, &rt.defaults.comp
-	a.ZeroCopyAM, a.CQType = a.ZeroCopyAM || d.ZeroCopyAM, cmp.Or(a.CQType, d.CQType)
+func (a *awaited) init(rt *Runtime, attr *CompAttr) error {
+	a.rt, a.attr = rt, given(attr)
+	at, d := &a.attr, &rt.defaults.comp
+	at.ZeroCopyAM, at.CQType = at.ZeroCopyAM || d.ZeroCopyAM, cmp.Or(at.CQType, d.CQType)
 	switch {
 	case rt.freed.Load():
 		return freed("runtime")
-	case a.CQType > CQArray:
-		return invalid("there is no queue of type %d", a.CQType)
+	case at.CQType > CQArray:
+		return invalid("there is no queue of type %d", at.CQType)
 	}
 	return cmp.Or(
-		settle("SyncThreshold", &a.SyncThreshold, d.SyncThreshold),
-		settle("CQDefaultLength", &a.CQDefaultLength, d.CQDefaultLength),
+		settle("SyncThreshold", &at.SyncThreshold, d.SyncThreshold),
+		settle("CQDefaultLength", &at.CQDefaultLength, d.CQDefaultLength),
 	)
 }
 
@@ -66,12 +59,12 @@ var errCompFreed = freed("completion object")
 
 // A Handler is a completion object that calls a function.
 type Handler struct {
-	comp
+	awaited
 	fn func(Status)
 }
 
-// AllocHandler makes a handler. fn runs inside Progress, a wait or a post, on several goroutines at once if several
-// make those calls. It may post, but should not wait for anything outside this package.
+// AllocHandler (alloc_handler) makes a handler. fn runs inside Progress, a wait or a post, on several goroutines at once
+// if several make those calls. It may post, but should not wait for anything outside this package.
 func (rt *Runtime) AllocHandler(fn func(Status), attr *CompAttr) (*Handler, error) {
 	if fn == nil {
 		return nil, invalid("a handler needs a function")
@@ -89,14 +82,6 @@ func (h *Handler) Signal(status Status) error {
 		return errCompFreed
 	}
 	h.fn(status)
-	return nil
-}
-
-// Free makes later signals fail.
-func (h *Handler) Free() error {
-	if h.freed.Swap(true) {
-		return errCompFreed
-	}
 	return nil
 }
 

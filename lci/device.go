@@ -11,14 +11,14 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
-// A NetContext holds the size limits of the devices made with it.
+// A NetContext (net_context_t) holds the size limits of the devices made with it.
 type NetContext struct {
 	rt    *Runtime
 	attr  NetContextAttr
 	freed atomic.Bool
 }
 
-// AllocNetContext makes a net context.
+// AllocNetContext (alloc_net_context) makes a net context.
 func (rt *Runtime) AllocNetContext(attr *NetContextAttr) (*NetContext, error) {
 	if rt.freed.Load() {
 		return nil, freed("runtime")
@@ -42,7 +42,7 @@ func (n *NetContext) Backend(rank int) string {
 	return n.rt.engine.TransportTo(rank)
 }
 
-// Free frees a net context that no device uses.
+// Free (free_net_context) frees a net context that no device uses.
 func (n *NetContext) Free() error {
 	for _, d := range listed(n.rt, &n.rt.devices) {
 		if d.attr.NetContext == n {
@@ -55,22 +55,22 @@ func (n *NetContext) Free() error {
 	return nil
 }
 
-// A Device is an independent path to the same device of every rank, with its own lock, rings and connections.
+// A Device (device_t) is an independent path to the same device of every rank, with its own lock, rings and connections.
 // A rank's k-th device, over all its runtimes, pairs with every other's k-th.
 type Device struct {
-	rt       *Runtime
-	attr     DeviceAttr
-	id       engine.ID
-	inbox    *engine.Inbox
-	lane     *engine.Lane
-	team     *collective.Team
-	pool     *PacketPool // never nil
-	endpoint *Endpoint
-	injector injector
-	freed    atomic.Bool
-	troubled atomic.Bool // some receives may be hopeless
-	net      netLayer
-	overflow overflow
+	rt        *Runtime
+	attr      DeviceAttr
+	id        engine.ID
+	inbox     *engine.Inbox
+	lane      *engine.Lane
+	team      *collective.Team
+	pool      *PacketPool // never nil
+	endpoint  *Endpoint
+	maxInline int // the longest message for sendsInline, or -1
+	freed     atomic.Bool
+	degraded  atomic.Bool // a rank has gone, so some receives may be hopeless
+	net       netLayer
+	overflow  overflow
 
 	endpoints   atomic.Uint64 // made so far
 	transfers   atomic.Int64  // puts and gets in flight
@@ -78,7 +78,7 @@ type Device struct {
 	freeing     sync.Mutex
 }
 
-// AllocDevice makes a device. Every rank must call it.
+// AllocDevice (alloc_device) makes a device. Every rank must call it.
 func (rt *Runtime) AllocDevice(ctx context.Context, attr *DeviceAttr) (*Device, error) {
 	d := &Device{rt: rt, attr: given(attr)}
 	err := d.configure()
@@ -94,7 +94,9 @@ func (rt *Runtime) AllocDevice(ctx context.Context, attr *DeviceAttr) (*Device, 
 	if !d.attr.NoDefaultEndpoint {
 		d.endpoint = d.newEndpoint(nil)
 	}
-	d.injector = d.newInjector()
+	if d.maxInline = -1; d.pool == rt.pool && d.endpoint != nil {
+		d.maxInline = min(d.pool.payload, d.attr.NetContext.attr.MaxMsgSize)
+	}
 	// This barrier delivers nothing, so that what the first ranks to leave it send waits for the caller's registering.
 	if err := d.team.Run(ctx, barrierArgs()); err != nil {
 		// Ranks for which the barrier succeeded would wait for ever on a lane that was simply closed.
@@ -104,7 +106,6 @@ func (rt *Runtime) AllocDevice(ctx context.Context, attr *DeviceAttr) (*Device, 
 		}()
 		return nil, fmt.Errorf("allocate a device: %w", err)
 	}
-	d.pool.attach(d)
 	enlist(rt, &rt.devices, d)
 	return d, nil
 }
@@ -131,8 +132,8 @@ func (d *Device) configure() error {
 	)
 }
 
-// Free makes progress until every rank has called it or failed, and has delivered the active messages sent before.
-// Operations that are still pending then complete with ErrClosed, and unmatched messages are dropped. If ctx ends
+// Free (free_device) makes progress until every rank has called it or failed, and has delivered the active messages sent
+// before. Operations that are still pending then complete with ErrClosed, and unmatched messages are dropped. If ctx ends
 // first the device stays, and the call may be repeated.
 func (d *Device) Free(ctx context.Context) error {
 	if d.freed.Load() || !d.freeing.TryLock() {
@@ -152,7 +153,6 @@ func (d *Device) Free(ctx context.Context) error {
 	for _, e := range d.engines() {
 		e.dropMessages(d)
 	}
-	d.pool.detach(d)
 	delist(d.rt, &d.rt.devices, d)
 	return err
 }
@@ -167,16 +167,16 @@ func (d *Device) engines() []*MatchingEngine {
 	return append(listed(d.rt, &d.rt.engines), &d.net.matching)
 }
 
-// Progress polls the device, and delivers up to 32 completions and messages. It reports whether anything happened,
-// where LCI answers done or retry. Its error is a message that could not be delivered, once; or, while there is nothing
-// else to do and until Runtime.AckFailed, a rank that has failed.
+// Progress (progress) polls the device, and delivers up to 32 completions and messages. It reports whether anything
+// happened, where LCI answers done or retry. Its error is a message that could not be delivered, once; or, while there is
+// nothing else to do and until Runtime.AckFailed, a rank that has failed.
 func (d *Device) Progress() (worked bool, err error) {
 	worked = d.overflow.retry()
 	more, err := d.inbox.Progress()
 	return worked || more, err
 }
 
-// TestDrained reports whether every post and collective on the device has completed here, receives aside.
+// TestDrained (test_drained) reports whether every post and collective on the device has completed here, receives aside.
 func (d *Device) TestDrained() bool { return d.outstanding.Load() == 0 }
 
 // Attr returns the attributes in force.
@@ -185,10 +185,10 @@ func (d *Device) Attr() DeviceAttr { return d.attr }
 // UID tells the device apart from the others of its job, and is the same on its counterparts.
 func (d *Device) UID() uint64 { return uint64(d.id) }
 
-// DefaultEndpoint returns the endpoint made with the device, or nil.
+// DefaultEndpoint (get_default_endpoint) returns the endpoint made with the device, or nil.
 func (d *Device) DefaultEndpoint() *Endpoint { return d.endpoint }
 
-// An Endpoint is a handle for sending on a device, with its own account of what it has in the backlog.
+// An Endpoint (endpoint_t) is a handle for sending on a device, with its own account of what it has in the backlog.
 type Endpoint struct {
 	device *Device
 	attr   EndpointAttr
@@ -203,7 +203,7 @@ func (d *Device) newEndpoint(attr *EndpointAttr) *Endpoint {
 	return &Endpoint{device: d, attr: given(attr), id: d.id.With(d.endpoints.Add(1)), backlog: map[int]int{}}
 }
 
-// AllocEndpoint makes an endpoint. It is a barrier on the device.
+// AllocEndpoint (alloc_endpoint) makes an endpoint. It is a barrier on the device.
 func (d *Device) AllocEndpoint(ctx context.Context, attr *EndpointAttr) (*Endpoint, error) {
 	if err := d.rt.Barrier(ctx, &CollectiveOptions{Device: d}); err != nil {
 		return nil, err
@@ -211,7 +211,7 @@ func (d *Device) AllocEndpoint(ctx context.Context, attr *EndpointAttr) (*Endpoi
 	return d.newEndpoint(attr), nil
 }
 
-// Free frees the endpoint, whose operations go on. It is a barrier on the device.
+// Free (free_endpoint) frees the endpoint, whose operations go on. It is a barrier on the device.
 func (ep *Endpoint) Free(ctx context.Context) error {
 	if ep.freed.Swap(true) {
 		return freed("endpoint")

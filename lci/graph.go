@@ -60,7 +60,7 @@ type edge struct {
 	fn EdgeFunc
 }
 
-// AllocGraph makes a graph that has only its start and its end.
+// AllocGraph (alloc_graph) makes a graph that has only its start and its end.
 func (rt *Runtime) AllocGraph(attr *GraphAttr) (*Graph, error) {
 	a := given(attr)
 	g := &Graph{then: a.Comp}
@@ -88,7 +88,7 @@ func (g *Graph) idle() error {
 	return nil
 }
 
-// AddNode adds a node. With a nil fn it finishes as soon as it is reached.
+// AddNode (graph_add_node) adds a node. With a nil fn it finishes as soon as it is reached.
 func (g *Graph) AddNode(fn NodeFunc, opt *NodeOptions) (*Node, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -100,7 +100,7 @@ func (g *Graph) AddNode(fn NodeFunc, opt *NodeOptions) (*Node, error) {
 	return n, nil
 }
 
-// AddEdge has dst wait for src. fn may be nil.
+// AddEdge (graph_add_edge) has dst wait for src. fn may be nil.
 func (g *Graph) AddEdge(src, dst *Node, fn EdgeFunc) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -117,7 +117,7 @@ func (g *Graph) AddEdge(src, dst *Node, fn EdgeFunc) error {
 	return nil
 }
 
-// Start runs the graph as far as it goes without waiting. A graph that has finished may be started again.
+// Start (graph_start) runs the graph as far as it goes without waiting. A graph that has finished may be started again.
 func (g *Graph) Start() error {
 	g.mu.Lock()
 	err := g.idle()
@@ -131,7 +131,7 @@ func (g *Graph) Start() error {
 	g.rearm()
 	g.checked, g.running, g.finished, g.failure, g.active = true, true, false, nil, 1
 	g.ready = append(g.ready, &g.start)
-	return g.drive()
+	return g.driveAndUnlock()
 }
 
 func (g *Graph) rearm() {
@@ -157,7 +157,7 @@ func (g *Graph) check() error {
 	return nil
 }
 
-// MarkComplete finishes a node that is under way, and runs what that lets run.
+// MarkComplete (graph_node_mark_complete) finishes a node that is under way, and runs what that lets run.
 func (n *Node) MarkComplete(status Status) error {
 	g := n.graph
 	g.mu.Lock()
@@ -166,7 +166,7 @@ func (n *Node) MarkComplete(status Status) error {
 		return invalid("the node is not under way")
 	}
 	n.finish(status)
-	return g.drive()
+	return g.driveAndUnlock()
 }
 
 // Signal is MarkComplete of the node that is the status's UserContext.
@@ -187,9 +187,9 @@ func (n *Node) finish(status Status) {
 	g.ready = append(g.ready, n)
 }
 
-// drive passes the edges of finished nodes, and releases the lock. One goroutine does so at a time and in a loop, so
+// driveAndUnlock passes the edges of finished nodes. One goroutine does so at a time and in a loop, so
 // that a graph's functions never run at once, and a long chain needs no stack.
-func (g *Graph) drive() error {
+func (g *Graph) driveAndUnlock() error {
 	if g.driving {
 		g.mu.Unlock()
 		return nil
@@ -210,7 +210,7 @@ func (g *Graph) drive() error {
 	}
 	g.running, g.finished = false, true
 	status := g.status()
-	g.dismiss(nil)
+	g.dismissAndUnlock(nil)
 	if isNull(g.then) {
 		return nil
 	}
@@ -253,7 +253,7 @@ func (g *Graph) status() Status {
 	return Status{UserContext: g.attr.UserContext, Err: g.failure}
 }
 
-// Test answers done if every node has finished since Start, or the graph has failed, and retry otherwise.
+// Test (graph_test) answers done if every node has finished since Start, or the graph has failed, and retry otherwise.
 func (g *Graph) Test() (Status, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -284,7 +284,7 @@ func (g *Graph) Free() error {
 		return err
 	}
 	g.freed.Store(true)
-	g.dismiss(errCompFreed)
+	g.dismissAndUnlock(errCompFreed)
 	for _, n := range g.nodes {
 		if n.options.Free != nil {
 			n.options.Free(n.options.Value)

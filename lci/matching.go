@@ -1,6 +1,7 @@
 package lci
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -33,33 +34,30 @@ func (p MatchingPolicy) key(rank int, tag uint64) (k match.Key) {
 	return k
 }
 
-// A MatchingEngine pairs sends with receives, whatever devices they use. It pairs with the engine that each other rank
-// made at the same place in its order of remote completions.
+// A MatchingEngine (matching_engine_t) pairs sends with receives, whatever devices they use. It pairs with the engine
+// that each other rank made at the same place in its order of remote completions.
 type MatchingEngine struct {
 	rt    *Runtime
 	attr  MatchingEngineAttr
 	first Rcomp // of one for each policy
 	freed atomic.Bool
-	// A queue's index may look at an entry that has left it, so a receive is reused only under the same lock.
-	spareReceives sync.Pool
+	// A queue's index may look at an entry that has left it, so one is reused only under the same lock.
+	spareReceives, spareMessages sync.Pool
 
 	mu       sync.Mutex // taken after a lane's lock, never before
 	receives [policies]match.Queue[receive]
 	messages [policies]match.Queue[unexpected]
-	spare    []*unexpected
 	inserted [2]match.Queue[insertion]
 }
 
-// An unexpected message is still the engine's, and its sender's credit stays spent, which bounds how many there are.
+// An unexpected message is still the lane's, and its sender's credit stays spent, which bounds how many there are.
 type unexpected struct {
 	entry   match.Entry[unexpected]
 	message *engine.Message
 	device  *Device
 }
 
-const spareLimit = 1024
-
-// AllocMatchingEngine makes a matching engine, which takes four numbers for remote completions.
+// AllocMatchingEngine (alloc_matching_engine) makes a matching engine, which takes four numbers for remote completions.
 func (rt *Runtime) AllocMatchingEngine(attr *MatchingEngineAttr) (*MatchingEngine, error) {
 	first, err := rt.ReserveRcomps(policies)
 	if err != nil {
@@ -75,7 +73,7 @@ func (rt *Runtime) AllocMatchingEngine(attr *MatchingEngineAttr) (*MatchingEngin
 	return e, nil
 }
 
-// Free frees the engine. Its receives complete with ErrClosed, and its messages are dropped.
+// Free (free_matching_engine) frees the engine. Its receives complete with ErrClosed, and its messages are dropped.
 func (e *MatchingEngine) Free() error {
 	if e.freed.Swap(true) {
 		return errEngineFreed
@@ -97,10 +95,7 @@ var errEngineFreed = freed("matching engine")
 func (e *MatchingEngine) Attr() MatchingEngineAttr { return e.attr }
 
 func (rt *Runtime) engineFor(e *MatchingEngine) (*MatchingEngine, error) {
-	if e == nil {
-		e = rt.matching
-	}
-	switch {
+	switch e = cmp.Or(e, rt.matching); {
 	case e == nil:
 		return nil, invalid("no matching engine was named, and the runtime has no default one")
 	case e.rt != rt:
@@ -128,10 +123,8 @@ func (e *MatchingEngine) arrive(d *Device, m *engine.Message, policy MatchingPol
 }
 
 func (e *MatchingEngine) keep(d *Device, m *engine.Message, policy MatchingPolicy, key match.Key) {
-	var u *unexpected
-	if last := len(e.spare) - 1; last >= 0 {
-		u, e.spare = e.spare[last], e.spare[:last]
-	} else {
+	u, ok := e.spareMessages.Get().(*unexpected)
+	if !ok {
 		u = new(unexpected)
 		u.entry.Init(u)
 	}
@@ -145,9 +138,8 @@ func (e *MatchingEngine) expect(r *receive) (m *engine.Message, err error) {
 	if u := e.messages[r.policy].FindMessage(r.entry.Key); u != nil {
 		e.messages[r.policy].Remove(&u.entry)
 		m, r.via = u.message, u.device
-		if u.message, u.device = nil, nil; len(e.spare) < spareLimit {
-			e.spare = append(e.spare, u)
-		}
+		u.message, u.device = nil, nil
+		e.spareMessages.Put(u)
 	} else if e.freed.Load() {
 		err = errEngineFreed
 	} else {
@@ -214,8 +206,8 @@ type insertion struct {
 	value any
 }
 
-// Insert removes and returns the oldest value of the other side with this key, or else stores value and returns nil.
-// Inserted values never meet posted sends and receives.
+// Insert (matching_engine_insert) removes and returns the oldest value of the other side with this key, or else stores
+// value and returns nil. Inserted values never meet posted sends and receives.
 func (e *MatchingEngine) Insert(key uint64, value any, side EntryType) (any, error) {
 	switch {
 	case value == nil || side > EntryRecv:

@@ -7,14 +7,14 @@ import (
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
-// An MR is memory that peers can reach through one device.
+// An MR (mr_t) is memory that peers can reach through one device.
 type MR struct {
 	device *Device
 	region *engine.Region
 	freed  atomic.Bool
 }
 
-// An RMR names an MR to other ranks. It is plain data, to be sent as it is, and is checked at every use. The zero
+// An RMR (rmr_t) names an MR to other ranks. It is plain data, to be sent as it is, and is checked at every use. The zero
 // RMR is none.
 type RMR struct {
 	device, rank, key, size uint64
@@ -23,8 +23,8 @@ type RMR struct {
 // Size returns the length of the memory.
 func (r RMR) Size() int { return int(r.size) }
 
-// RegisterMemory opens buffer to puts and gets on the device's counterparts. They are served whether or not this rank
-// makes progress.
+// RegisterMemory (register_memory) opens buffer to puts and gets on the device's counterparts. They are served whether or
+// not this rank makes progress.
 func (d *Device) RegisterMemory(buffer []byte) (*MR, error) {
 	region, err := d.lane.Adopt(buffer)
 	if err != nil {
@@ -33,7 +33,7 @@ func (d *Device) RegisterMemory(buffer []byte) (*MR, error) {
 	return &MR{device: d, region: region}, nil
 }
 
-// Deregister ends the registration. When it returns, no peer touches the memory any more.
+// Deregister (deregister_memory) ends the registration. When it returns, no peer touches the memory any more.
 func (mr *MR) Deregister() error {
 	if mr.freed.Swap(true) {
 		return freed("memory region")
@@ -45,7 +45,7 @@ func (mr *MR) Deregister() error {
 // Bytes returns the memory.
 func (mr *MR) Bytes() []byte { return mr.region.Bytes() }
 
-// RMR returns what a peer needs to reach the memory.
+// RMR (get_rmr) returns what a peer needs to reach the memory.
 func (mr *MR) RMR() RMR {
 	h := mr.region.Handle()
 	return RMR{device: mr.device.UID(), rank: uint64(mr.device.rt.RankMe()), key: h.Key, size: h.Size}

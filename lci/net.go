@@ -18,7 +18,7 @@ const (
 	NetRead
 )
 
-// A NetStatus is a completion of the network layer.
+// A NetStatus (net_status_t) is a completion of the network layer.
 type NetStatus struct {
 	Opcode      NetOpcode
 	Rank        int
@@ -69,8 +69,8 @@ func (c netComp) Signal(st Status) error {
 	return nil
 }
 
-// NetPollCQ makes progress, and takes up to polls completions of the network layer, from 1 to 32. It returns how many,
-// and copies them to statuses unless that is nil. Its error is that of Progress.
+// NetPollCQ (net_poll_cq) makes progress, and takes up to polls completions of the network layer, from 1 to 32. It
+// returns how many, and copies them to statuses unless that is nil. Its error is that of Progress.
 func (d *Device) NetPollCQ(polls int, statuses []NetStatus) (int, error) {
 	if polls < 1 || polls > maxPolls || statuses != nil && len(statuses) < polls {
 		return 0, invalid("cannot poll for %d completions: the most is %d, and they must fit in the statuses", polls, maxPolls)
@@ -91,7 +91,7 @@ func (d *Device) NetPollCQ(polls int, statuses []NetStatus) (int, error) {
 	return len(taken), nil
 }
 
-// NetPostRecv posts a buffer for the next raw send from any rank. It completes as NetRecv.
+// NetPostRecv (net_post_recv) posts a buffer for the next raw send from any rank. It completes as NetRecv.
 func (d *Device) NetPostRecv(buffer []byte, opt *NetOptions) (Code, error) {
 	if d.net.receives.Add(1) > int64(d.attr.NetMaxRecvs) {
 		d.net.receives.Add(-1)
@@ -123,12 +123,13 @@ func (d *Device) netPost(ep *Endpoint, p *post, opcode NetOpcode, opt *NetOption
 	return status.Code, err
 }
 
-// NetPostSends sends up to MaxInjectSize bytes to a raw receive. It is done or retry, and has no completion.
+// NetPostSends (net_post_sends) sends up to MaxInjectSize bytes to a raw receive. It is done or retry, and has no
+// completion.
 func (ep *Endpoint) NetPostSends(rank int, buffer []byte, imm uint32) (Code, error) {
 	return ep.device.netPost(ep, &post{errand: errand{kindNetSend, rank, uint64(imm)}, buffer: buffer}, 0, nil)
 }
 
-// NetPostSend sends to a raw receive, and completes as NetSend.
+// NetPostSend (net_post_send) sends to a raw receive, and completes as NetSend.
 func (ep *Endpoint) NetPostSend(rank int, buffer []byte, imm uint32, opt *NetOptions) (Code, error) {
 	return ep.device.netPost(ep, &post{errand: errand{kindNetSend, rank, uint64(imm)}, buffer: buffer}, NetSend, opt)
 }
@@ -143,27 +144,27 @@ func (p *post) withImmediate(imm uint32) *post {
 	return p
 }
 
-// NetPostPuts writes up to MaxInjectSize bytes. It is done or retry, and has no completion.
+// NetPostPuts (net_post_puts) writes up to MaxInjectSize bytes. It is done or retry, and has no completion.
 func (ep *Endpoint) NetPostPuts(rank int, buffer []byte, offset int, rmr RMR) (Code, error) {
 	return ep.device.netPost(ep, rawTransfer(kindPut, rank, buffer, offset, rmr), 0, nil)
 }
 
-// NetPostPutImms is NetPostPuts that raises NetRemoteWrite at the peer.
+// NetPostPutImms (net_post_putImms) is NetPostPuts that raises NetRemoteWrite at the peer.
 func (ep *Endpoint) NetPostPutImms(rank int, buffer []byte, offset int, rmr RMR, imm uint32) (Code, error) {
 	return ep.device.netPost(ep, rawTransfer(kindPut, rank, buffer, offset, rmr).withImmediate(imm), 0, nil)
 }
 
-// NetPostPut writes to the peer's memory, and completes as NetWrite once the data is there.
+// NetPostPut (net_post_put) writes to the peer's memory, and completes as NetWrite once the data is there.
 func (ep *Endpoint) NetPostPut(rank int, buffer []byte, offset int, rmr RMR, opt *NetOptions) (Code, error) {
 	return ep.device.netPost(ep, rawTransfer(kindPut, rank, buffer, offset, rmr), NetWrite, opt)
 }
 
-// NetPostPutImm is NetPostPut that raises NetRemoteWrite at the peer.
+// NetPostPutImm (net_post_putImm) is NetPostPut that raises NetRemoteWrite at the peer.
 func (ep *Endpoint) NetPostPutImm(rank int, buffer []byte, offset int, rmr RMR, imm uint32, opt *NetOptions) (Code, error) {
 	return ep.device.netPost(ep, rawTransfer(kindPut, rank, buffer, offset, rmr).withImmediate(imm), NetWrite, opt)
 }
 
-// NetPostGet reads the peer's memory, and completes as NetRead.
+// NetPostGet (net_post_get) reads the peer's memory, and completes as NetRead.
 func (ep *Endpoint) NetPostGet(rank int, buffer []byte, offset int, rmr RMR, opt *NetOptions) (Code, error) {
 	return ep.device.netPost(ep, rawTransfer(kindGet, rank, buffer, offset, rmr), NetRead, opt)
 }

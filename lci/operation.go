@@ -3,41 +3,52 @@ package lci
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
-// An operation is a post in flight: some of the engine's requests, and what to do when they have all completed.
+// An operation is a post or a collective in flight: some of the engine's requests, and what follows them.
 type operation struct {
-	errand
-	endpoint *Endpoint
-	comp     Comp // nil if the post was done already
-	status   Status
-	packet   *packet
-	short    []byte // the copy of an injected put
-	signal   header // yet to be sent
-	// confirm says that the peer's answer is yet to be asked for. blocking says that the poster recycles it.
-	confirm, backlog, blocking bool
-
-	mu       sync.Mutex
-	holds    int // its requests, and whoever is starting more
-	requests []engine.Request
+	join  engine.Join
+	short []byte // the copy of an injected put
+	task
 }
 
-var spareOperations = sync.Pool{New: func() any { return new(operation) }}
+// A task is what an operation forgets when it is recycled.
+type task struct {
+	errand
+	device   *Device
+	endpoint *Endpoint       // of a post
+	job      *collective.Job // of a collective
+	comp     Comp            // nil if the post was done already
+	status   Status
+	packet   *packet
+	signal   header // yet to be sent
+	// confirm says that the peers' answers are yet to be asked for. blocking says that the poster recycles it.
+	confirm, backlog, blocking bool
+}
 
-func newOperation(p *post) *operation {
+var (
+	spareOperations = sync.Pool{New: func() any { return new(operation) }}
+	spareJobs       = sync.Pool{New: func() any { return new(collective.Job) }} // which keep their plans
+)
+
+func (d *Device) newOperation() *operation {
 	o := spareOperations.Get().(*operation)
-	o.errand, o.endpoint = p.errand, p.endpoint
+	o.device = d
 	return o
 }
 
 func (o *operation) recycle() {
-	o.dropPacket()
-	clear(o.requests)
-	*o = operation{short: o.short, requests: o.requests[:0]}
+	if o.dropPacket(); o.job != nil {
+		spareJobs.Put(o.job)
+	}
+	o.join.Reset()
+	o.task = task{}
 	spareOperations.Put(o)
 }
 
@@ -48,72 +59,58 @@ func (o *operation) dropPacket() {
 	}
 }
 
-// begin gives the poster a hold, which it ends by release or await.
+// begin opens the join, with a part that the poster ends by release or await.
 func (o *operation) begin(backlog, confirm bool) {
-	o.holds, o.backlog, o.confirm = 1, backlog, confirm
+	o.backlog, o.confirm = backlog, confirm
+	o.join.Open(o)
 	o.account(1)
 }
 
 func (o *operation) account(change int) {
-	d := o.endpoint.device
 	if o.kind >= kindPut {
-		d.transfers.Add(int64(change))
+		o.device.transfers.Add(int64(change))
 	}
 	if o.backlog {
 		o.endpoint.backlogged(o.rank, change)
 	}
-	d.outstanding.Add(int64(change))
-}
-
-// track adds a request. The caller has a hold.
-func (o *operation) track(r engine.Request) {
-	if r.Finished() {
-		return
-	}
-	o.mu.Lock()
-	o.holds++
-	o.requests = append(o.requests, r)
-	o.mu.Unlock()
-	r.Then(o)
+	o.device.outstanding.Add(int64(change))
 }
 
 func (o *operation) sendSignal() {
 	if h := o.signal; h != 0 {
 		o.signal = 0
-		o.track(o.endpoint.device.inbox.Active.StartSend(o.rank, o.tag, uint64(h), nil, 0))
+		o.join.Add(o.device.inbox.Active.StartSend(o.rank, o.tag, uint64(h), nil, 0))
 	}
 }
 
-func (o *operation) release() { o.Complete(engine.Status{}, nil) }
+func (o *operation) release() { o.join.Complete(engine.Status{}, nil) }
 
-// Complete ends one hold. The last takes the next step, or ends the operation.
+// Complete takes the next step, or ends the operation.
 func (o *operation) Complete(_ engine.Status, err error) {
-	o.mu.Lock()
-	if err != nil && o.status.Err == nil {
-		o.status.Err = o.failure(cause(err))
+	if err != nil || o.signal == 0 && !o.confirm {
+		o.finish(err)
+		return
 	}
-	o.holds--
-	last := o.holds == 0
-	more := last && o.status.Err == nil && (o.signal != 0 || o.confirm)
-	if more {
-		o.holds = 1
-	}
-	o.mu.Unlock()
-	switch {
-	case more && o.signal != 0:
+	switch o.join.Open(o); {
+	case o.signal != 0:
 		o.sendSignal()
-		o.release()
-	case more:
+	case o.job == nil:
 		o.confirm = false
-		o.track(o.endpoint.device.lane.Ping(o.rank))
-		o.release()
-	case last:
-		o.finish()
+		o.join.Add(o.device.lane.Ping(o.rank))
+	default:
+		o.confirm = false
+		for rank := range o.device.rt.size {
+			o.join.Add(o.device.lane.Ping(rank))
+		}
 	}
+	o.release()
 }
 
-func (o *operation) finish() {
-	d, comp, status := o.endpoint.device, o.comp, o.status
+func (o *operation) finish(err error) {
+	d, comp, status := o.device, o.comp, o.status
+	if status.Err = err; err != nil && o.job == nil {
+		status.Err = o.failure(cause(err))
+	}
 	o.dropPacket()
 	o.account(-1)
 	if !o.blocking {
@@ -124,21 +121,18 @@ func (o *operation) finish() {
 	}
 }
 
-func (o *operation) await(ctx context.Context) (Status, error) {
-	w := newWaiter(o.endpoint.device, &o.errand, false)
+func (o *operation) await(ctx context.Context, what fmt.Stringer) (Status, error) {
+	w := newWaiter(o.device, what, false)
 	o.comp, o.blocking = w, true
 	o.release()
-	status, err := w.result(ctx, o.interrupt)
+	status, err := w.result(ctx, func(cause error) {
+		if o.job != nil {
+			_ = o.job.Cancel(cause) // its completer hears the same
+		}
+		o.join.Interrupt(cause)
+	})
 	o.recycle()
 	return status, err
-}
-
-func (o *operation) interrupt(cause error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, r := range o.requests {
-		r.Interrupt(cause)
-	}
 }
 
 // cause strips from one of the engine's errors its account of the operation, which is in other terms than the post's.

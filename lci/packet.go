@@ -15,20 +15,20 @@ const (
 	maxPacketSize  = 1 << 30
 )
 
-// A PacketPool is a bounded store of buffers. A packet holds a message of up to MaxBcopySize bytes that could not
-// leave at once, an active message for a ZeroCopyAM completion object, or whatever the user writes in it.
+// A PacketPool (packet_pool_t) is a bounded store of buffers. A packet holds a message of up to MaxBcopySize bytes that
+// could not leave at once, an active message for a ZeroCopyAM completion object, or whatever the user writes in it.
 type PacketPool struct {
 	rt      *Runtime
 	attr    PacketPoolAttr
 	payload int
 	freed   atomic.Bool
+	devices sync.Map // that it is registered with, besides those made with it
 	// These change under the lock, and spare most posts from taking it.
 	available, lent atomic.Int64
 
 	mu      sync.Mutex
 	free    []*packet
-	packets map[uint64]*packet  // by address
-	devices map[uint64]struct{} // by UID
+	packets map[uint64]*packet // by address
 }
 
 type packet struct {
@@ -37,7 +37,7 @@ type packet struct {
 	lent  bool // the user has it
 }
 
-// AllocPacketPool makes a packet pool.
+// AllocPacketPool (alloc_packet_pool) makes a packet pool.
 func (rt *Runtime) AllocPacketPool(attr *PacketPoolAttr) (*PacketPool, error) {
 	p, d := &PacketPool{rt: rt, attr: given(attr), packets: map[uint64]*packet{}}, &rt.defaults.runtime.PacketPool
 	a := &p.attr
@@ -54,7 +54,7 @@ func (rt *Runtime) AllocPacketPool(attr *PacketPoolAttr) (*PacketPool, error) {
 	return p, nil
 }
 
-// Free frees a pool that no device was made with. Packets that are out stay valid.
+// Free (free_packet_pool) frees a pool that no device was made with. Packets that are out stay valid.
 func (p *PacketPool) Free() error {
 	for _, d := range listed(p.rt, &p.rt.devices) {
 		if d.pool == p {
@@ -70,56 +70,43 @@ func (p *PacketPool) Free() error {
 // Attr returns the attributes in force.
 func (p *PacketPool) Attr() PacketPoolAttr { return p.attr }
 
-// MaxBcopySize returns the payload of a packet, which is the most that is sent before its receive is posted.
+// MaxBcopySize (get_max_bcopy_size) returns the payload of a packet, which is the most that is sent before its receive is
+// posted.
 func (p *PacketPool) MaxBcopySize() int { return p.payload }
 
 // Available returns how many packets are free.
 func (p *PacketPool) Available() int { return int(p.available.Load()) }
 
-// Register readies the pool for posts on a device, as the first of them would.
+// Register (register_packet_pool) readies the pool for posts on a device, as the first of them would.
 func (p *PacketPool) Register(d *Device) error {
 	if p.freed.Load() {
 		return freed("packet pool")
 	}
 	d, err := p.rt.deviceFor(d, nil)
 	if err == nil {
-		p.attach(d)
+		p.devices.Store(d.id, nil)
 	}
 	return err
 }
 
-// Deregister undoes Register, for a device that was made with another pool.
+// Deregister (deregister_packet_pool) undoes Register, for a device that was made with another pool.
 func (p *PacketPool) Deregister(d *Device) error {
-	switch d, err := p.rt.deviceFor(d, nil); {
+	d, err := p.rt.deviceFor(d, nil)
+	switch {
 	case err != nil:
 		return err
 	case d.pool == p:
 		return invalid("the device was made with this packet pool")
-	case !p.detach(d):
+	}
+	if _, was := p.devices.LoadAndDelete(d.id); !was {
 		return invalid("the packet pool is not registered with the device")
 	}
 	return nil
 }
 
-func (p *PacketPool) attach(d *Device) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.devices == nil {
-		p.devices = map[uint64]struct{}{}
-	}
-	p.devices[d.UID()] = struct{}{}
-}
-
-func (p *PacketPool) detach(d *Device) (was bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, was = p.devices[d.UID()]
-	delete(p.devices, d.UID())
-	return was
-}
-
-// GetUpacket returns the payload area of a packet, or nil if none is free. A send, active message or put that uses this
-// pool, and whose buffer starts there, takes the packet over unless it answers retry or is refused with an error.
+// GetUpacket (get_upacket) returns the payload area of a packet, or nil if none is free. A send, active message or put
+// that uses this pool, and whose buffer starts there, takes the packet over unless it answers retry or is refused with an
+// error.
 func (p *PacketPool) GetUpacket() []byte {
 	if pk := p.take(0, true); pk != nil {
 		return pk.bytes
@@ -127,7 +114,7 @@ func (p *PacketPool) GetUpacket() []byte {
 	return nil
 }
 
-// PutUpacket returns a packet, given any slice that starts where its payload area does.
+// PutUpacket (put_upacket) returns a packet, given any slice that starts where its payload area does.
 func (p *PacketPool) PutUpacket(upacket []byte) error {
 	pk := p.reclaim(upacket)
 	if pk == nil {

@@ -1,6 +1,8 @@
 package lci
 
 import (
+	"slices"
+
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 )
@@ -9,18 +11,11 @@ import (
 
 // joinParts copies a list of buffers into a message.
 func joinParts(parts [][]byte) []byte {
-	size := (1 + len(parts)) * wire.WordSize
+	lengths := wire.AppendWords(nil, uint64(len(parts)))
 	for _, part := range parts {
-		size += len(part)
+		lengths = wire.AppendWords(lengths, uint64(len(part)))
 	}
-	message := wire.AppendWords(make([]byte, 0, size), uint64(len(parts)))
-	for _, part := range parts {
-		message = wire.AppendWords(message, uint64(len(part)))
-	}
-	for _, part := range parts {
-		message = append(message, part...)
-	}
-	return message
+	return slices.Concat(append([][]byte{lengths}, parts...)...)
 }
 
 var errBadParts = fault.New(fault.ErrInvalid, "the lengths in a list of buffers do not add up to its size")

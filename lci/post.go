@@ -1,6 +1,7 @@
 package lci
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -8,11 +9,11 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
-// Wildcards for a receive. They override Options.MatchingPolicy, so they match only sends whose policy leaves the same
+// ANY_SOURCE and ANY_TAG, for a receive, override Options.MatchingPolicy, so they match only sends whose policy leaves the same
 // things out.
 const (
-	AnySource        = engine.AnyRank
-	AnyTag    uint64 = engine.AnyTag
+	AnySource        = -1
+	AnyTag    uint64 = 1<<64 - 1
 )
 
 // A Direction says which way a post's data goes.
@@ -58,13 +59,13 @@ type Options struct {
 
 	MatchingPolicy MatchingPolicy
 	CompSemantic   CompSemantic
-	// NoDone signals even an immediate result to the completion object, and answers posted.
+	// NoDone (!allow_done) signals even an immediate result to the completion object, and answers posted.
 	NoDone bool
-	// NoPosted makes progress until the operation is done, or until ctx ends and cancels it.
+	// NoPosted (!allow_posted) makes progress until the operation is done, or until ctx ends and cancels it.
 	NoPosted bool
-	// NoRetry puts an operation that cannot start yet in the backlog.
+	// NoRetry (!allow_retry) puts an operation that cannot start yet in the backlog.
 	NoRetry bool
-	// ForceZcopy sends from the caller's buffer, once the peer is ready for it, however short it is.
+	// ForceZcopy (force_zcopy) sends from the caller's buffer, once the peer is ready for it, however short it is.
 	ForceZcopy bool
 }
 
@@ -137,13 +138,13 @@ type post struct {
 
 var noOptions Options
 
-// PostSend sends a message that a receive will match.
+// PostSend (post_send) sends a message that a receive will match.
 //
 // Every post returns a retry status with an error that kept it from starting. It uses ctx only if it blocks.
 func (rt *Runtime) PostSend(ctx context.Context, rank int, buffer []byte, tag uint64, comp Comp, opt *Options) (status Status, err error) {
 	opt = orNone(opt)
 	if e := rt.matching; e != nil && opt.MatchingEngine == nil && opt.MatchingPolicy == MatchRankTag && !e.freed.Load() {
-		if d := rt.plainDevice(opt); d != nil && d.injector.takes(rank, len(buffer), tag, e.first) &&
+		if d := rt.plainDevice(opt); d.sendsInline(rank, len(buffer)) && tag != AnyTag &&
 			d.inbox.Matched.TrySend(rank, tag, uint64(newHeader(kindSend, e.first)), buffer) == engine.Clear {
 			status.Rank, status.Tag, status.UserContext, status.Size, status.data = rank, tag, opt.UserContext, len(buffer), buffer
 			return status, nil
@@ -153,14 +154,14 @@ func (rt *Runtime) PostSend(ctx context.Context, rank int, buffer []byte, tag ui
 	return status, err
 }
 
-// PostRecv receives a message. It never answers retry. A message that is too long fills the buffer, is consumed, and
-// fails the receive with ErrTruncated.
+// PostRecv (post_recv) receives a message. It never answers retry. A message that is too long fills the buffer, is
+// consumed, and fails the receive with ErrTruncated.
 func (rt *Runtime) PostRecv(ctx context.Context, rank int, buffer []byte, tag uint64, comp Comp, opt *Options) (status Status, err error) {
 	err = rt.post(ctx, &post{errand: errand{kindRecv, rank, tag}, buffer: buffer, comp: comp}, orNone(opt), &status)
 	return status, err
 }
 
-// PostAM sends an active message, of any size, to a completion object of the peer's.
+// PostAM (post_am) sends an active message, of any size, to a completion object of the peer's.
 func (rt *Runtime) PostAM(ctx context.Context, rank int, buffer []byte, comp Comp, remote Rcomp, opt *Options) (status Status, err error) {
 	d := rt.device
 	if opt == nil {
@@ -168,7 +169,7 @@ func (rt *Runtime) PostAM(ctx context.Context, rank int, buffer []byte, comp Com
 	} else {
 		d = rt.plainDevice(opt)
 	}
-	if d != nil && d.injector.takes(rank, len(buffer), opt.Tag, remote) &&
+	if d.sendsInline(rank, len(buffer)) && remote != 0 &&
 		d.inbox.Active.TrySend(rank, opt.Tag, uint64(newHeader(kindAM, remote)), buffer) == engine.Clear {
 		status.Rank, status.Tag, status.UserContext, status.Size, status.data = rank, opt.Tag, opt.UserContext, len(buffer), buffer
 		return status, nil
@@ -177,12 +178,14 @@ func (rt *Runtime) PostAM(ctx context.Context, rank int, buffer []byte, comp Com
 	return status, err
 }
 
-// PostPut writes buffer at disp bytes into the peer's memory. Options.RemoteComp is signalled once it is in place.
+// PostPut (post_put) writes buffer at disp bytes into the peer's memory. Options.RemoteComp is signalled once it is in
+// place.
 func (rt *Runtime) PostPut(ctx context.Context, rank int, buffer []byte, comp Comp, disp int, rmr RMR, opt *Options) (Status, error) {
 	return rt.transfer(ctx, kindPut, rank, buffer, comp, RBuffer{disp, rmr}, orNone(opt))
 }
 
-// PostGet fills buffer from disp bytes into the peer's memory. Options.RemoteComp is signalled once that has been read.
+// PostGet (post_get) fills buffer from disp bytes into the peer's memory. Options.RemoteComp is signalled once that has
+// been read.
 func (rt *Runtime) PostGet(ctx context.Context, rank int, buffer []byte, comp Comp, disp int, rmr RMR, opt *Options) (Status, error) {
 	return rt.transfer(ctx, kindGet, rank, buffer, comp, RBuffer{disp, rmr}, orNone(opt))
 }
@@ -193,8 +196,8 @@ func (rt *Runtime) transfer(ctx context.Context, k kind, rank int, buffer []byte
 	return status, err
 }
 
-// PostComm is a put or get if the options name remote memory, else an active message if they name a remote completion,
-// and else a send or receive.
+// PostComm (post_comm) is a put or get if the options name remote memory, else an active message if they name a remote
+// completion, and else a send or receive.
 func (rt *Runtime) PostComm(ctx context.Context, dir Direction, rank int, buffer []byte, comp Comp, opt *Options) (Status, error) {
 	opt = orNone(opt)
 	switch remote := opt.RMR != (RMR{}) || len(opt.RBuffers) > 0; {
@@ -214,12 +217,7 @@ func (rt *Runtime) PostComm(ctx context.Context, dir Direction, rank int, buffer
 	return rt.PostSend(ctx, rank, buffer, opt.Tag, comp, opt)
 }
 
-func orNone(opt *Options) *Options {
-	if opt == nil {
-		return &noOptions
-	}
-	return opt
-}
+func orNone(opt *Options) *Options { return cmp.Or(opt, &noOptions) }
 
 func (rt *Runtime) post(ctx context.Context, p *post, opt *Options, status *Status) (err error) {
 	switch err = p.resolve(rt, opt); {
@@ -244,9 +242,7 @@ func (p *post) resolve(rt *Runtime, opt *Options) (err error) {
 	if p.device, err = rt.deviceFor(opt.Device, opt.Endpoint); err != nil {
 		return err
 	}
-	if p.endpoint = opt.Endpoint; p.endpoint == nil {
-		p.endpoint = p.device.endpoint
-	}
+	p.endpoint = cmp.Or(opt.Endpoint, p.device.endpoint)
 	p.blocks, p.retry = opt.NoPosted || isNull(p.comp), !opt.NoRetry && p.comp != nil
 	switch {
 	case uint(p.rank) >= uint(rt.size) && (p.rank != AnySource || p.kind != kindRecv):
@@ -256,8 +252,10 @@ func (p *post) resolve(rt *Runtime, opt *Options) (err error) {
 	case opt.MatchingPolicy >= policies || opt.CompSemantic > SemanticNetwork:
 		return invalid("there is no such matching policy or completion semantic")
 	}
-	if err := p.resolvePool(rt, opt.PacketPool); err != nil {
-		return err
+	if p.pool = cmp.Or(opt.PacketPool, rt.pool, p.device.pool); p.pool != p.device.pool {
+		if err := p.pool.Register(p.device); err != nil {
+			return err
+		}
 	}
 	if opt.MR != nil || opt.Buffers != nil || len(p.buffer) > p.device.attr.NetContext.attr.MaxMsgSize {
 		if err := p.checkBuffers(opt); err != nil {
@@ -279,21 +277,6 @@ func (p *post) resolve(rt *Runtime, opt *Options) (err error) {
 		return p.checkTransfer(rt, opt)
 	}
 	return nil
-}
-
-func (p *post) resolvePool(rt *Runtime, named *PacketPool) error {
-	switch {
-	case named != nil:
-		p.pool = named
-	case rt.pool != nil:
-		p.pool = rt.pool
-	default:
-		p.pool = p.device.pool
-	}
-	if p.pool == p.device.pool {
-		return nil
-	}
-	return p.pool.Register(p.device)
 }
 
 func (p *post) addressEngine(rt *Runtime, opt *Options) error {

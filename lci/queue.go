@@ -13,11 +13,9 @@ type CQ struct {
 	ring         []Status // its length is a power of two
 	head, length int
 	stocked      atomic.Bool // length is not zero; read without the lock
-	// address is the header of the active messages for its latest number, or zero. It spares Wait the table.
-	address atomic.Uint64
 }
 
-// AllocCQ makes a completion queue.
+// AllocCQ (alloc_cq) makes a completion queue.
 func (rt *Runtime) AllocCQ(attr *CompAttr) (*CQ, error) {
 	q := &CQ{ring: make([]Status, 16)}
 	if err := q.init(rt, attr); err != nil {
@@ -59,7 +57,7 @@ func (q *CQ) grow() {
 	q.ring, q.head = ring, 0
 }
 
-// Pop takes the oldest status, or answers retry. It makes no progress.
+// Pop (cq_pop) takes the oldest status, or answers retry. It makes no progress.
 func (q *CQ) Pop() (status Status, err error) {
 	q.mu.Lock()
 	q.pop(&status)
@@ -92,7 +90,8 @@ func (q *CQ) Wait(ctx context.Context, opt *WaitOptions) (status Status, err err
 	if d != nil && !q.stocked.Load() && !q.freed.Load() && !d.overflow.used.Load() {
 		status.origin = fromInline
 		value, m, caught := d.inbox.TryWait(engine.Landing{Rank: &status.Rank, Size: &status.Size, Tag: &status.Tag, Short: &status.inline})
-		if value == q.address.Load() && value != 0 && m == nil && status.Size <= maxInline {
+		if t := d.rt.rcomps.find(Rcomp(value)); t != nil && value>>kindShift == uint64(kindAM) && m == nil &&
+			status.Size <= maxInline && t.comp == Comp(q) && !t.zeroCopy {
 			return status, nil
 		}
 		if caught {
@@ -106,7 +105,7 @@ func (q *CQ) Wait(ctx context.Context, opt *WaitOptions) (status Status, err err
 		q.pop(&status)
 		err = status.Err
 	case err == nil:
-		return q.stay(ctx, d, phrase("a completion queue"))
+		return q.unlockAndWait(ctx, d, phrase("a completion queue"))
 	default:
 		status.Code = Retry
 	}

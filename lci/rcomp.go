@@ -5,8 +5,9 @@ import (
 	"sync/atomic"
 )
 
-// An Rcomp names a completion object to other ranks. Zero is none. Numbers are given out in order and never reused, so
-// ranks that register alike get the same ones. A rank must have registered one before a message for it is delivered.
+// An Rcomp (rcomp_t) names a completion object to other ranks. Zero is none. Numbers are given out in order and never
+// reused, so ranks that register alike get the same ones. A rank must have registered one before a message for it is
+// delivered.
 type Rcomp uint32
 
 // MaxRcomp is the last number that a runtime gives out.
@@ -18,17 +19,6 @@ type target struct {
 	zeroCopy bool
 	matching *MatchingEngine
 	policy   MatchingPolicy
-}
-
-// inlineQueue returns the target's completion object, if that is a queue of the table's runtime which takes short
-// payloads inside their statuses.
-func (t *target) inlineQueue(table *rcompTable) *CQ {
-	if t != nil && !t.zeroCopy {
-		if q, ok := t.comp.(*CQ); ok && &q.rt.rcomps == table {
-			return q
-		}
-	}
-	return nil
 }
 
 type rcompTable struct {
@@ -65,16 +55,11 @@ func (t *rcompTable) replace(r Rcomp, with *target) error {
 		slots = grown
 		t.slots.Store(&grown)
 	}
-	address := uint64(newHeader(kindAM, r))
-	if q := slots[r].Swap(with).inlineQueue(t); q != nil {
-		q.address.CompareAndSwap(address, 0)
-	} else if q := with.inlineQueue(t); q != nil {
-		q.address.Store(address)
-	}
+	slots[r].Store(with)
 	return nil
 }
 
-// ReserveRcomps returns the first of n consecutive numbers, for RegisterRcompAt.
+// ReserveRcomps (reserve_rcomps) returns the first of n consecutive numbers, for RegisterRcompAt.
 func (rt *Runtime) ReserveRcomps(n int) (Rcomp, error) {
 	t := &rt.rcomps
 	t.mu.Lock()
@@ -91,7 +76,7 @@ func (rt *Runtime) ReserveRcomps(n int) (Rcomp, error) {
 
 var errNoComp = invalid("a remote completion needs a completion object")
 
-// RegisterRcomp gives c the next number.
+// RegisterRcomp (register_rcomp) gives c the next number.
 func (rt *Runtime) RegisterRcomp(c Comp) (Rcomp, error) {
 	if isNull(c) {
 		return 0, errNoComp
@@ -103,7 +88,7 @@ func (rt *Runtime) RegisterRcomp(c Comp) (Rcomp, error) {
 	return r, rt.RegisterRcompAt(r, c)
 }
 
-// RegisterRcompAt gives c a number that was reserved.
+// RegisterRcompAt (register_rcomp) gives c a number that was reserved.
 func (rt *Runtime) RegisterRcompAt(r Rcomp, c Comp) error {
 	if isNull(c) {
 		return errNoComp
@@ -115,7 +100,8 @@ func (rt *Runtime) RegisterRcompAt(r Rcomp, c Comp) error {
 	return rt.rcomps.replace(r, t)
 }
 
-// DeregisterRcomp clears a number. Messages that still come for it are dropped, and reported by Progress.
+// DeregisterRcomp (deregister_rcomp) clears a number. Messages that still come for it are dropped, and reported by
+// Progress.
 func (rt *Runtime) DeregisterRcomp(r Rcomp) error {
 	if t := rt.rcomps.find(r); t != nil && t.matching != nil {
 		return invalid("remote completion %d belongs to a matching engine", r)

@@ -89,7 +89,7 @@ func (p *post) receive(ctx context.Context, opt *Options, status *Status) (err e
 		m.Release()
 		r.recycle()
 		if w != nil {
-			w.recycle()
+			_, _ = w.finish()
 		}
 		return status.Err
 	case m != nil:
@@ -110,7 +110,7 @@ func (r *receive) seek() *engine.Message {
 	m, err := e.expect(r)
 	if err != nil {
 		r.fail(err)
-	} else if m == nil && d.troubled.Load() {
+	} else if m == nil && d.degraded.Load() {
 		e.failHopeless(d, source)
 	}
 	return m

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/lci"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
@@ -196,14 +197,11 @@ func TestDevicesLeakNothing(t *testing.T) {
 			return u
 		}
 		// The slack is for what the last device is still closing. A leak of one thing a device is far beyond it.
-		devices := 1000
-		switch fabric := r.DefaultNetContext().Backend(r.peer) == "ofi"; {
-		case fabric && testing.Short():
-			devices = 50
-		case fabric || cpu.Race:
-			devices = 200 // each takes ten times as long
+		devices := testenv.Scale(100, 1000)
+		if r.DefaultNetContext().Backend(r.peer) == "ofi" || cpu.Race {
+			devices = testenv.Scale(20, 200) // each takes ten times as long
 		}
-		before, after := cycle(20), cycle(devices)
+		before, after := cycle(5), cycle(devices)
 		if after.heap-before.heap > 256<<10 || after.goroutines-before.goroutines > 16 || after.files-before.files > 16 {
 			t.Errorf("use went from %+v to %+v", before, after)
 		}

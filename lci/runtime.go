@@ -13,7 +13,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/join/face"
 )
 
-// A Runtime is one instance of LCI, with its own default resources, remote completions and allocator.
+// A Runtime (runtime_t) is one instance of LCI, with its own default resources, remote completions and allocator.
 type Runtime struct {
 	engine    *engine.Engine
 	size      int
@@ -33,7 +33,8 @@ type Runtime struct {
 	engines []*MatchingEngine
 }
 
-// AllocRuntime makes a runtime. Unless it is to have no default device, every rank of the job must call it.
+// AllocRuntime (alloc_runtime) makes a runtime. Unless it is to have no default device, every rank of the job must call
+// it.
 func AllocRuntime(ctx context.Context, job *yonder.Job, attr *RuntimeAttr) (*Runtime, error) {
 	if job == nil {
 		return nil, invalid("a runtime needs a job")
@@ -86,7 +87,8 @@ func (rt *Runtime) configure() (err error) {
 	return err
 }
 
-// Free frees the runtime's remaining devices, the newest first, as Device.Free does, and then the rest of it.
+// Free (free_runtime) frees the runtime's remaining devices, the newest first, as Device.Free does, and then the rest of
+// it.
 func (rt *Runtime) Free(ctx context.Context) (err error) {
 	if rt.freed.Load() {
 		return freed("runtime")
@@ -118,28 +120,28 @@ func delist[T any](rt *Runtime, list *[]*T, item *T) {
 	*list = slices.DeleteFunc(*list, func(other *T) bool { return other == item })
 }
 
-// RankMe returns this rank's number in the job.
+// RankMe (get_rank_me) returns this rank's number in the job.
 func (rt *Runtime) RankMe() int { return rt.engine.Rank() }
 
-// RankN returns the number of ranks.
+// RankN (get_rank_n) returns the number of ranks.
 func (rt *Runtime) RankN() int { return rt.size }
 
 // Attr returns the attributes in force. Those of the default resources are for each of them to tell.
 func (rt *Runtime) Attr() RuntimeAttr { return rt.attr }
 
-// DefaultNetContext returns the net context made with the runtime.
+// DefaultNetContext (get_default_net_context) returns the net context made with the runtime.
 func (rt *Runtime) DefaultNetContext() *NetContext { return rt.net }
 
-// DefaultPacketPool returns the packet pool made with the runtime, or nil.
+// DefaultPacketPool (get_default_packet_pool) returns the packet pool made with the runtime, or nil.
 func (rt *Runtime) DefaultPacketPool() *PacketPool { return rt.pool }
 
-// DefaultDevice returns the device made with the runtime, or nil.
+// DefaultDevice (get_default_device) returns the device made with the runtime, or nil.
 func (rt *Runtime) DefaultDevice() *Device { return rt.device }
 
-// DefaultMatchingEngine returns the matching engine made with the runtime, or nil.
+// DefaultMatchingEngine (get_default_matching_engine) returns the matching engine made with the runtime, or nil.
 func (rt *Runtime) DefaultMatchingEngine() *MatchingEngine { return rt.matching }
 
-// DefaultEndpoint returns that of the default device, or nil.
+// DefaultEndpoint (get_default_endpoint) returns that of the default device, or nil.
 func (rt *Runtime) DefaultEndpoint() *Endpoint {
 	if rt.device == nil {
 		return nil
@@ -189,7 +191,7 @@ func (rt *Runtime) deviceFor(d *Device, ep *Endpoint) (*Device, error) {
 	return d, nil
 }
 
-// An Allocator provides the memory of active messages, to any number of goroutines at once.
+// An Allocator (allocator_base_t) provides the memory of active messages, to any number of goroutines at once.
 type Allocator interface {
 	// Allocate returns size bytes.
 	Allocate(size int) []byte
@@ -202,7 +204,7 @@ type heap struct{}
 func (heap) Allocate(size int) []byte { return make([]byte, size) }
 func (heap) Deallocate([]byte)        {}
 
-// SetAllocator replaces the allocator. Nil restores the default, which is Go's heap.
+// SetAllocator (set_allocator) replaces the allocator. Nil restores the default, which is Go's heap.
 func (rt *Runtime) SetAllocator(a Allocator) {
 	if a == nil {
 		a = heap{}
@@ -210,7 +212,7 @@ func (rt *Runtime) SetAllocator(a Allocator) {
 	rt.allocator.Store(&a)
 }
 
-// Allocator returns the allocator.
+// Allocator (get_allocator) returns the allocator.
 func (rt *Runtime) Allocator() Allocator { return *rt.allocator.Load() }
 
 var global struct {
@@ -218,7 +220,8 @@ var global struct {
 	runtime  atomic.Pointer[Runtime]
 }
 
-// GRuntimeInit makes the process's default runtime. Ranks that share a process, as under yondertest, use AllocRuntime.
+// GRuntimeInit (g_runtime_init) makes the process's default runtime. Ranks that share a process, as under yondertest, use
+// AllocRuntime.
 func GRuntimeInit(ctx context.Context, job *yonder.Job, attr *RuntimeAttr) (*Runtime, error) {
 	if !global.changing.TryLock() {
 		return nil, invalid("another goroutine is changing the global runtime")
@@ -232,10 +235,10 @@ func GRuntimeInit(ctx context.Context, job *yonder.Job, attr *RuntimeAttr) (*Run
 	return rt, err
 }
 
-// GRuntime returns the process's default runtime, or nil.
+// GRuntime (get_g_runtime) returns the process's default runtime, or nil.
 func GRuntime() *Runtime { return global.runtime.Load() }
 
-// GRuntimeFina frees the process's default runtime.
+// GRuntimeFina (g_runtime_fina) frees the process's default runtime.
 func GRuntimeFina(ctx context.Context) error {
 	global.changing.Lock()
 	defer global.changing.Unlock()

@@ -7,7 +7,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
-// A Code says how a call was answered.
+// A Code (errorcode_t) says how a call was answered.
 type Code uint8
 
 // The codes. Those with Backlog in their names concern the endpoint's backlog: see Options.NoRetry.
@@ -31,9 +31,7 @@ func (c Code) IsPosted() bool { return c == Posted || c == PostedBacklog }
 // IsRetry reports whether the call had no effect, and should be repeated after some progress.
 func (c Code) IsRetry() bool { return c >= Retry }
 
-var codeNames = [...]string{
-	"done", "done_backlog", "posted", "posted_backlog", "retry", "retry_nopacket", "retry_nomem", "retry_backlog",
-}
+var codeNames = [...]string{"done", "done_backlog", "posted", "posted_backlog", "retry", "retry_nopacket", "retry_nomem", "retry_backlog"}
 
 // String returns LCI's name for the code.
 func (c Code) String() string {
@@ -46,7 +44,7 @@ func (c Code) String() string {
 // maxInline is the longest active message that lies inside its status.
 const maxInline = 23
 
-// A Status is the answer to a post, or a completion. Its fields besides Code count only if it is done.
+// A Status (status_t) is the answer to a post, or a completion. Its fields besides Code count only if it is done.
 type Status struct {
 	Code   Code
 	origin origin

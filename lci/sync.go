@@ -11,7 +11,7 @@ type Sync struct {
 	statuses []Status
 }
 
-// AllocSync makes a synchronizer.
+// AllocSync (alloc_sync) makes a synchronizer.
 func (rt *Runtime) AllocSync(attr *CompAttr) (*Sync, error) {
 	s := new(Sync)
 	if err := s.init(rt, attr); err != nil {
@@ -30,7 +30,7 @@ func (s *Sync) Signal(status Status) (err error) {
 		err = ErrFull
 	default:
 		if s.statuses = append(s.statuses, status); s.ready() {
-			s.dismiss(nil)
+			s.dismissAndUnlock(nil)
 			return nil
 		}
 	}
@@ -40,8 +40,8 @@ func (s *Sync) Signal(status Status) (err error) {
 
 func (s *Sync) ready() bool { return len(s.statuses) == s.attr.SyncThreshold }
 
-// Test reports whether the synchronizer is ready. If so it copies the statuses to out, unless that is nil, in their
-// order of arrival, rearms, and returns the first error among them. It makes no progress.
+// Test (sync_test) reports whether the synchronizer is ready. If so it copies the statuses to out, unless that is nil, in
+// their order of arrival, rearms, and returns the first error among them. It makes no progress.
 func (s *Sync) Test(out []Status) (ready bool, err error) {
 	if err := s.fits(out); err != nil {
 		return false, err
@@ -54,7 +54,7 @@ func (s *Sync) Test(out []Status) (ready bool, err error) {
 	return s.collect(out)
 }
 
-// Wait makes progress until Test succeeds.
+// Wait (sync_wait) makes progress until Test succeeds.
 func (s *Sync) Wait(ctx context.Context, out []Status, opt *WaitOptions) error {
 	if err := s.fits(out); err != nil {
 		return err
@@ -95,7 +95,7 @@ type Counter struct {
 	failure error
 }
 
-// AllocCounter makes a counter at zero.
+// AllocCounter (alloc_counter) makes a counter at zero.
 func (rt *Runtime) AllocCounter(attr *CompAttr) (*Counter, error) {
 	c := new(Counter)
 	if err := c.init(rt, attr); err != nil {
@@ -119,25 +119,25 @@ func (c *Counter) Signal(status Status) error {
 		c.failure = status.Err
 	}
 	if c.count >= c.wanted {
-		c.dismiss(nil)
+		c.dismissAndUnlock(nil)
 	} else {
 		c.mu.Unlock()
 	}
 	return nil
 }
 
-// Get returns the count, and the first error among the signals since Set.
+// Get (counter_get) returns the count, and the first error among the signals since Set.
 func (c *Counter) Get() (int64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.count, c.failure
 }
 
-// Set replaces the count.
+// Set (counter_set) replaces the count.
 func (c *Counter) Set(count int64) {
 	c.mu.Lock()
 	c.count, c.failure = count, nil
-	c.dismiss(nil)
+	c.dismissAndUnlock(nil)
 }
 
 // Wait makes progress until the count is at least n, and returns the error that Get would.

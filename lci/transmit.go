@@ -2,7 +2,6 @@ package lci
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
@@ -28,31 +27,11 @@ func (p *post) protocol(opt *Options) protocol {
 	return zeroCopy
 }
 
-// An injector lets a valid message that may be injected, and has only the commonest options, skip the general path.
-// It keeps a device's limits side by side.
-type injector struct {
-	ranks uint // zero if the device takes no shortcut
-	size  int
-	tag   uint64
-	rcomp Rcomp
-	lent  *atomic.Int64 // of the pool, whose upackets a post must take over
-	shut  *atomic.Bool  // of the default endpoint
-}
-
-func (d *Device) newInjector() injector {
-	rt, limits := d.rt, &d.attr.NetContext.attr
-	if d.pool != rt.pool || d.endpoint == nil {
-		return injector{}
-	}
-	return injector{
-		ranks: uint(rt.size), size: min(limits.MaxInjectSize, limits.MaxMsgSize),
-		tag: rt.attr.MaxImmTag(), rcomp: rt.attr.MaxImmRcomp(), lent: &d.pool.lent, shut: &d.endpoint.freed,
-	}
-}
-
-func (j *injector) takes(rank, size int, tag uint64, r Rcomp) bool {
-	return uint(rank) < j.ranks && size <= j.size && tag <= j.tag && r != 0 && r <= j.rcomp &&
-		j.lent.Load() == 0 && !j.shut.Load()
+// sendsInline reports whether a message with only the commonest options is valid, and may skip the general path if it
+// can leave at once. One that might be a upacket may not, since the post must take that over.
+func (d *Device) sendsInline(rank, size int) bool {
+	return d != nil && uint(rank) < uint(d.rt.size) && size <= d.maxInline &&
+		d.pool.lent.Load() == 0 && d.pool.available.Load() > 0 && !d.endpoint.freed.Load()
 }
 
 // plainDevice returns the device of a post that has only the commonest options, and nil for any other.
@@ -69,11 +48,10 @@ func (rt *Runtime) plainDevice(opt *Options) *Device {
 	return opt.Device
 }
 
-func (rt *Runtime) fitsImmediate(tag uint64, r Rcomp) bool {
-	return tag>>uint8(rt.attr.ImmNBitsTag)|uint64(r)>>uint8(rt.attr.ImmNBitsRcomp) == 0
+func (p *post) fitsImmediate() bool {
+	a := &p.device.rt.attr
+	return p.net || p.tag>>uint8(a.ImmNBitsTag)|uint64(p.rcomp)>>uint8(a.ImmNBitsRcomp) == 0
 }
-
-func (p *post) fitsImmediate() bool { return p.net || p.device.rt.fitsImmediate(p.tag, p.rcomp) }
 
 func (p *post) space() *engine.Space {
 	if p.kind == kindSend || p.kind == kindNetSend {
@@ -203,7 +181,8 @@ func (p *post) launch(ctx context.Context, opt *Options, how protocol, upacket *
 		}
 	}
 	backlog := status.Code == DoneBacklog
-	o := newOperation(p)
+	o := p.device.newOperation()
+	o.errand, o.endpoint = p.errand, p.endpoint
 	p.describe(opt, &o.status)
 	data := p.buffer
 	// An operation that has a copy goes on by itself, and the post is done.
@@ -240,7 +219,7 @@ func (p *post) launch(ctx context.Context, opt *Options, how protocol, upacket *
 	}
 
 	o.begin(backlog, opt.CompSemantic == SemanticNetwork && p.kind != kindGet)
-	o.track(first)
+	o.join.Add(first)
 	p.startRest(o, opt)
 	code := Done
 	if backlog {
@@ -252,7 +231,7 @@ func (p *post) launch(ctx context.Context, opt *Options, how protocol, upacket *
 		status.Code = code
 		o.release()
 	case p.blocks:
-		*status, err = o.await(ctx)
+		*status, err = o.await(ctx, &o.errand)
 	default:
 		o.comp, status.Code = p.comp, code-Done+Posted
 		o.release()
@@ -298,7 +277,7 @@ func (p *post) startRest(o *operation, opt *Options) {
 		return
 	}
 	for i := 1; i < len(opt.Buffers); i++ {
-		o.track(p.move(opt.Buffers[i].Data, opt.RBuffers[i], 0))
+		o.join.Add(p.move(opt.Buffers[i].Data, opt.RBuffers[i], 0))
 	}
 	if o.signal = p.signal(); p.kind == kindPut {
 		o.sendSignal()

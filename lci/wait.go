@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/engine"
@@ -33,7 +34,7 @@ type waiter struct {
 	engine.InboxWaiter
 	device *Device // nil if it makes no progress
 	node   list.Node[waiter]
-	listed bool // in a waitingRoom, under its lock
+	listed bool // in a completion object, under its lock
 	status Status
 }
 
@@ -84,38 +85,38 @@ func (w *waiter) result(ctx context.Context, interrupt func(cause error)) (Statu
 	return w.finish()
 }
 
+// finish recycles the waiter, and returns its status.
 func (w *waiter) finish() (Status, error) {
 	status := w.status
-	w.recycle()
+	w.device, w.What, w.status = nil, nil, Status{}
+	spareWaiters.Put(w)
 	return status, status.Err
 }
 
-func (w *waiter) recycle() {
-	w.device, w.What, w.status = nil, nil, Status{}
-	spareWaiters.Put(w)
-}
-
-// A waitingRoom is the lock of a completion object, and the goroutines that wait on it.
-type waitingRoom struct {
+// awaited is what the library's own completion objects share.
+type awaited struct {
+	rt      *Runtime
+	attr    CompAttr
+	freed   atomic.Bool
 	mu      sync.Mutex
 	waiters list.List[waiter]
 }
 
-// stay releases the lock, and waits for whoever calls next to signal. An error is the status's, or the wait's own.
-func (r *waitingRoom) stay(ctx context.Context, d *Device, what fmt.Stringer) (Status, error) {
+// unlockAndWait waits for whoever calls next to signal. An error is the status's, or the wait's own.
+func (a *awaited) unlockAndWait(ctx context.Context, d *Device, what fmt.Stringer) (Status, error) {
 	w := newWaiter(d, what, true)
 	w.listed = true
-	r.waiters.Push(&w.node)
-	r.mu.Unlock()
+	a.waiters.Push(&w.node)
+	a.mu.Unlock()
 	if err := w.wait(ctx); err != nil {
-		r.mu.Lock()
+		a.mu.Lock()
 		listed := w.listed
 		if listed {
-			r.waiters.Remove(&w.node)
+			a.waiters.Remove(&w.node)
 		}
-		r.mu.Unlock()
+		a.mu.Unlock()
 		if listed {
-			w.recycle()
+			_, _ = w.finish()
 			return Status{Code: Retry}, fmt.Errorf("wait for %v: %w", what, err)
 		}
 		for !w.Rung() { // the signal is a few instructions away, and must not be lost
@@ -126,44 +127,38 @@ func (r *waitingRoom) stay(ctx context.Context, d *Device, what fmt.Stringer) (S
 }
 
 // next takes out the oldest waiter, if any. The caller holds the lock, and signals it afterwards.
-func (r *waitingRoom) next() *waiter {
-	w := r.waiters.Pop()
+func (a *awaited) next() *waiter {
+	w := a.waiters.Pop()
 	if w != nil {
 		w.listed = false
 	}
 	return w
 }
 
-// dismiss releases the lock, and ends every wait with err.
-func (r *waitingRoom) dismiss(err error) {
+// dismissAndUnlock ends every wait with err.
+func (a *awaited) dismissAndUnlock(err error) {
 	var leaving list.List[waiter]
-	for w := r.next(); w != nil; w = r.next() {
+	for w := a.next(); w != nil; w = a.next() {
 		leaving.Push(&w.node)
 	}
-	r.mu.Unlock()
+	a.mu.Unlock()
 	for w := leaving.Pop(); w != nil; w = leaving.Pop() {
 		_ = w.Signal(Status{Code: Retry, Err: err})
 	}
 }
 
-// awaited is a completion object that goroutines can wait on.
-type awaited struct {
-	comp
-	waitingRoom
-}
-
-// Free makes signals and waits fail, those under way too.
+// Free (free_comp) makes signals and waits fail, those under way too.
 func (a *awaited) Free() error {
 	a.mu.Lock()
 	again := a.freed.Swap(true)
-	a.dismiss(errCompFreed)
+	a.dismissAndUnlock(errCompFreed)
 	if again {
 		return errCompFreed
 	}
 	return nil
 }
 
-// until waits for ready, which runs under the lock. Whoever may have made it true calls dismiss.
+// until waits for ready, which runs under the lock. Whoever may have made it true dismisses the waiters.
 func (a *awaited) until(ctx context.Context, opt *WaitOptions, what fmt.Stringer, ready func() bool) error {
 	for {
 		d, err := a.rt.waitDevice(opt)
@@ -174,7 +169,7 @@ func (a *awaited) until(ctx context.Context, opt *WaitOptions, what fmt.Stringer
 		case ready():
 			err = nil
 		case err == nil:
-			if _, err := a.stay(ctx, d, what); err != nil {
+			if _, err := a.unlockAndWait(ctx, d, what); err != nil {
 				return err
 			}
 			continue

@@ -33,8 +33,8 @@ func (b Buffer[T]) At(n int) Buffer[T] {
 	return b
 }
 
-// RegisterBuffer lets other ranks put to data and get from it, and returns its descriptor. It is local. Registering
-// the same range again counts one more use, and gives the same descriptor. T must hold no pointers.
+// RegisterBuffer (photon_register_buffer) lets other ranks put to data and get from it, and returns its descriptor. It is
+// local. Registering the same range again counts one more use, and gives the same descriptor. T must hold no pointers.
 func RegisterBuffer[T any](p *Photon, data []T) (Buffer[T], error) {
 	if _, err := dtype.ElementOf[T]("register buffer"); err != nil {
 		return Buffer[T]{}, err
@@ -46,8 +46,8 @@ func RegisterBuffer[T any](p *Photon, data []T) (Buffer[T], error) {
 	return Buffer[T]{region: region, photon: p.name, rank: p.Rank(), length: len(data)}, nil
 }
 
-// UnregisterBuffer undoes one RegisterBuffer of exactly this range. After the last, the library does not touch data.
-// Probe the remote IDs of puts to it first: those found later come with an error.
+// UnregisterBuffer (photon_unregister_buffer) undoes one RegisterBuffer of exactly this range. After the last, the
+// library does not touch data. Probe the remote IDs of puts to it first: those found later come with an error.
 func UnregisterBuffer[T any](p *Photon, data []T) error {
 	if err := p.buffers.remove(extentOf(kernel.Bytes(data))); err != nil {
 		return fmt.Errorf("unregister buffer: %w", err)
@@ -55,7 +55,8 @@ func UnregisterBuffer[T any](p *Photon, data []T) error {
 	return nil
 }
 
-// GetBufferPrivate returns a descriptor of data alone, which must lie within a registered range.
+// GetBufferPrivate (photon_get_buffer_private) returns a descriptor of data alone, which must lie within a registered
+// range.
 func GetBufferPrivate[T any](p *Photon, data []T) (Buffer[T], error) {
 	if _, err := dtype.ElementOf[T]("get buffer private"); err != nil {
 		return Buffer[T]{}, err
@@ -99,9 +100,6 @@ func (r *registry) add(lane *engine.Lane, data []byte) (engine.Handle, error) {
 		region, err := lane.Adopt(data)
 		if err != nil {
 			return engine.Handle{}, err
-		}
-		if r.byExtent == nil {
-			r.byExtent, r.keys = map[extent]*registration{}, map[uint64]bool{}
 		}
 		entry = &registration{region: region}
 		r.byExtent[e], r.keys[region.Handle().Key] = entry, true

@@ -13,7 +13,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 )
 
-// A Coll is a type of collective.
+// A Coll (photon_coll) is a type of collective.
 type Coll int
 
 // Those that start with I return from the join at once; the others finish inside it. Each comment says what the join
@@ -84,7 +84,7 @@ const (
 	Xor       = yonder.Xor
 )
 
-// A Request is a collective that has been declared. It can be joined once, and holds nothing until then.
+// A Request (photon_rid) is a collective that has been declared. It can be joined once, and holds nothing until then.
 type Request struct {
 	comm   *Comm
 	coll   Coll
@@ -99,7 +99,8 @@ type Request struct {
 	err   error
 }
 
-// CollectiveInit declares a collective, whose completion will be the local ID unless flags has NoLCE. It is local.
+// CollectiveInit (photon_collective_init) declares a collective, whose completion will be the local ID unless flags has
+// NoLCE. It is local.
 func (c *Comm) CollectiveInit(coll Coll, local ID, flags Flags) (*Request, error) {
 	if c == nil {
 		return nil, invalid("init collective: the communicator is nil")
@@ -129,9 +130,9 @@ func (p *Photon) checkCollective(coll Coll, local ID, flags Flags) error {
 	return nil
 }
 
-// CollectiveJoin takes part in a collective, and ignores the arguments that its type does not need. Members pair their
-// collectives on a communicator by the order of joining, and any number may be open. out may be in itself in a
-// reduction. Neither needs registration.
+// CollectiveJoin (photon_collective_join) takes part in a collective, and ignores the arguments that its type does not
+// need. Members pair their collectives on a communicator by the order of joining, and any number may be open. out may be
+// in itself in a reduction. Neither needs registration.
 //
 // A blocking type has finished when the call returns, and its ID is then waiting to be probed. If ctx ends first, the
 // communicator's collectives are broken. Any other type does not use ctx, and uses in and out until its ID is probed.
@@ -190,7 +191,7 @@ func (r *Request) join(ctx context.Context, args *collective.Args) error {
 	}
 	if !r.coll.blocks() {
 		r.operation = o
-		r.job.Then((*background)(r))
+		r.job.Then((*joined)(r))
 		return nil
 	}
 	if err := r.wait(ctx); err != nil {
@@ -204,10 +205,8 @@ func (r *Request) join(ctx context.Context, args *collective.Args) error {
 // wait does not use Call.Await, since another member may need an ID from this rank's backlog before it joins.
 func (r *Request) wait(ctx context.Context) error {
 	c, job := r.comm, r.job
-	r.job = nil
-	defer c.ended()
-	job.Then((*foreground)(r))
-	if err := c.photon.await(ctx, &condition{c.photon, r.coll.String(), func() bool { return r.ended }}); err != nil {
+	job.Then((*joined)(r))
+	if err := c.photon.await(ctx, &condition{photon: c.photon, what: r.coll.String(), holds: func() bool { return r.ended }}); err != nil {
 		return job.Cancel(err) // the job is not reused, as its completer has yet to run
 	}
 	c.jobs.Put(job)
@@ -223,24 +222,19 @@ func (c *Comm) lastBarrier(ctx context.Context) error {
 	return (&Request{comm: c, coll: Barrier, job: job}).wait(ctx)
 }
 
-// A foreground is a request whose join is waiting for it.
-type foreground Request
+// A joined is a request whose collective is under way. It has an operation unless its join is waiting for it.
+type joined Request
 
-func (r *foreground) Complete(_ engine.Status, err error) {
-	p := r.comm.photon
-	p.mu.Lock()
-	r.ended, r.err = true, err
-	p.mu.Unlock()
-	p.wake()
-}
-
-// A background is a request whose join has returned.
-type background Request
-
-func (r *background) Complete(_ engine.Status, err error) {
-	job, o := r.job, r.operation
+func (r *joined) Complete(_ engine.Status, err error) {
+	c, job, o := r.comm, r.job, r.operation
 	r.job, r.operation = nil, nil
-	r.comm.jobs.Put(job)
-	r.comm.ended()
-	o.end(err)
+	if c.ended(); o != nil {
+		c.jobs.Put(job)
+		o.end(err)
+		return
+	}
+	c.photon.mu.Lock()
+	r.ended, r.err = true, err
+	c.photon.mu.Unlock()
+	c.photon.wake()
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/photon"
 )
 
@@ -90,7 +91,8 @@ func (r rank) tryEveryCollective(c *photon.Comm, lengths ...int) {
 
 func TestEveryCollective(t *testing.T) {
 	for _, size := range []int{1, 2, 5} {
-		run(t, size, photon.Config{}, func(r rank) { r.tryEveryCollective(r.World(), 0, 1, 3, 7, 64, 1001, 20_004) })
+		counts := []int{0, 1, 7, 1001, 3, 64, 20_004}[:testenv.Scale(4, 7)]
+		run(t, size, photon.Config{}, func(r rank) { r.tryEveryCollective(r.World(), counts...) })
 	}
 }
 

@@ -23,9 +23,9 @@ type Comm struct {
 
 var errFreed = fault.New(fault.ErrClosed, "the communicator has been freed")
 
-// CollectiveCommCreate makes a communicator of the given ranks of the job; a rank's position in the list is its rank
-// there. Only the members call it, all with the same list, and none waits for another. Communicators of one list are
-// paired by the order of their creation.
+// CollectiveCommCreate (photon_collective_comm_create) makes a communicator of the given ranks of the job; a rank's
+// position in the list is its rank there. Only the members call it, all with the same list, and none waits for another.
+// Communicators of one list are paired by the order of their creation.
 func (p *Photon) CollectiveCommCreate(active []int) (*Comm, error) {
 	c, err := p.newComm(p.lane.Engine().Next(p.name.WithRanks(active)), slices.Clone(active))
 	if err != nil {
@@ -34,7 +34,8 @@ func (p *Photon) CollectiveCommCreate(active []int) (*Comm, error) {
 	return c, nil
 }
 
-// CollectiveInitNewComm is CollectiveCommCreate and then CollectiveInit. If it fails, it has made neither.
+// CollectiveInitNewComm (photon_collective_init_new_comm) is CollectiveCommCreate and then CollectiveInit. If it fails,
+// it has made neither.
 func (p *Photon) CollectiveInitNewComm(active []int, coll Coll, local ID, flags Flags) (*Request, *Comm, error) {
 	if err := p.checkCollective(coll, local, flags); err != nil {
 		return nil, nil, err
@@ -52,6 +53,7 @@ func (p *Photon) newComm(id engine.ID, members []int) (*Comm, error) {
 		return nil, err
 	}
 	c := &Comm{photon: p, team: collective.NewTeam(g)}
+	c.jobs.New = func() any { return new(collective.Job) }
 	p.mu.Lock()
 	if err = p.closed; err == nil {
 		p.comms[c] = struct{}{}
@@ -100,10 +102,7 @@ func (c *Comm) releaseIfDone() {
 }
 
 func (c *Comm) start(args *collective.Args) (*collective.Job, error) {
-	job, _ := c.jobs.Get().(*collective.Job)
-	if job == nil {
-		job = new(collective.Job)
-	}
+	job := c.jobs.Get().(*collective.Job)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.freed {

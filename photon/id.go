@@ -5,8 +5,8 @@ import (
 	"strconv"
 )
 
-// An ID is a completion identifier: an integer or a string of bytes, which Photon hands back without looking at it.
-// IDs need not be unique, and can be compared with == and used as map keys. The zero ID is the integer 0.
+// An ID (photon_cid) is a completion identifier: an integer or a string of bytes, which Photon hands back without looking
+// at it. IDs need not be unique, and can be compared with == and used as map keys. The zero ID is the integer 0.
 type ID struct {
 	integer uint64
 	bytes   string
@@ -57,9 +57,9 @@ func receivedID(integer uint64, bytes []byte) ID {
 type Flags uint
 
 const (
-	// NoLCE asks for no local completion event. An operation that fails has one all the same.
+	// NoLCE (PHOTON_REQ_PWC_NO_LCE) asks for no local completion event. An operation that fails has one all the same.
 	NoLCE Flags = 2
-	// NoRCE asks for no remote completion event. Collectives have none anyway.
+	// NoRCE (PHOTON_REQ_PWC_NO_RCE) asks for no remote completion event. Collectives have none anyway.
 	NoRCE Flags = 4
 )
 

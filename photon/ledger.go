@@ -109,6 +109,7 @@ func (s *source) Complete(st engine.Status, err error) {
 
 func (s *source) end(err error) {
 	p := s.photon
+	p.receiving.Add(-1)
 	var who *fault.RankError
 	p.mu.Lock()
 	s.ended = err

@@ -1,8 +1,6 @@
 package photon
 
 import (
-	"cmp"
-
 	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
@@ -16,11 +14,9 @@ type operation struct {
 
 	rank   int
 	remote ID
-	buffer uint64 // the key of the region that a put wrote
-
-	// Under Photon.mu.
-	parts int // that have yet to end: the data's transfer and the remote ID's
-	err   error
+	buffer uint64      // the key of the region that a put wrote
+	join   engine.Join // of the data's transfer and the remote ID's
+	err    error
 }
 
 // begin counts an operation in, so that Finalize waits for it.
@@ -32,12 +28,10 @@ func (p *Photon) begin(local ID, flags Flags) (*operation, error) {
 	}
 	p.running++
 	p.mu.Unlock()
-	o, _ := p.spare.Get().(*operation)
-	if o == nil {
-		o = new(operation)
-	}
-	*o = operation{photon: p, local: local, flags: flags, parts: 1}
-	o.node.Value = o
+	o := p.spare.Get().(*operation)
+	o.local, o.flags, o.buffer, o.node.Value = local, flags, 0, o
+	o.join.Reset()
+	o.join.Open(o)
 	return o, nil
 }
 
@@ -47,18 +41,14 @@ func (o *operation) withdraw() {
 	o.end(nil)
 }
 
-// Complete ends one part.
-func (o *operation) Complete(_ engine.Status, err error) { o.end(err) }
+// end ends the part that the operation began with.
+func (o *operation) end(err error) { o.join.Complete(engine.Status{}, err) }
 
-// end ends one part, and with the last the operation.
-func (o *operation) end(err error) {
+// Complete ends the operation.
+func (o *operation) Complete(_ engine.Status, err error) {
 	p := o.photon
 	p.mu.Lock()
-	o.err = cmp.Or(o.err, err)
-	if o.parts--; o.parts > 0 {
-		p.mu.Unlock()
-		return
-	}
+	o.err = err
 	p.running--
 	shown := p.closed == nil && (o.flags&NoLCE == 0 || o.err != nil)
 	if shown {

@@ -16,9 +16,9 @@ import (
 
 // Config holds a rank's limits. A zero field, or -1, picks the default.
 type Config struct {
-	// MaxIDSize is the most bytes in an ID that this rank posts: 8 by default, and at most 4096.
+	// MaxIDSize (max_cid_size) is the most bytes in an ID that this rank posts: 8 by default, and at most 4096.
 	MaxIDSize int
-	// LedgerEntries is how many remote IDs for one rank may be on their way while that rank has no room for them,
+	// LedgerEntries (ledger_entries) is how many remote IDs for one rank may be on their way while that rank has no room for them,
 	// 64 by default. Further ones stay at this rank, whose probes send them.
 	LedgerEntries int
 }
@@ -52,8 +52,9 @@ type Photon struct {
 	sources    []source // by rank
 	buffers    registry
 	spare      sync.Pool // of *operation
-	spareWaits sync.Pool // of *completionWait
+	spareWaits sync.Pool // of *condition
 	watchers   atomic.Int32
+	receiving  atomic.Int32 // sources whose receive the engine has, which keeps the Photon from being collected
 
 	// The engine takes mu, to evaluate conditions, while it holds its own lock. So nobody calls it while holding mu.
 	mu        sync.Mutex
@@ -72,8 +73,8 @@ var errFinalized = fault.New(fault.ErrClosed, "photon has been finalized")
 
 func invalid(format string, args ...any) error { return fault.New(fault.ErrInvalid, format, args...) }
 
-// Init starts Photon on a job. Every rank calls it, and none waits for another. A job may have several, which ranks
-// pair by the order of their calls.
+// Init (photon_init) starts Photon on a job. Every rank calls it, and none waits for another. A job may have several,
+// which ranks pair by the order of their calls.
 func Init(job *yonder.Job, config Config) (*Photon, error) {
 	if job == nil {
 		return nil, invalid("init: the job is nil")
@@ -89,8 +90,11 @@ func Init(job *yonder.Job, config Config) (*Photon, error) {
 		lane:    e.World().Lane(),
 		ledgers: make([]ledger, e.Size()),
 		sources: make([]source, e.Size()),
+		buffers: registry{byExtent: map[extent]*registration{}, keys: map[uint64]bool{}},
 		comms:   map[*Comm]struct{}{},
 	}
+	p.spare.New = func() any { return &operation{photon: p} }
+	p.spareWaits.New = func() any { return &condition{photon: p} }
 	if p.world, err = p.newComm(p.name, e.World().Members()); err != nil {
 		return nil, fmt.Errorf("init: %w", err)
 	}
@@ -98,6 +102,7 @@ func Init(job *yonder.Job, config Config) (*Photon, error) {
 	for rank := range p.sources {
 		s := &p.sources[rank]
 		s.photon, s.rank, s.node.Value = p, rank, s
+		p.receiving.Add(1)
 		s.receive()
 	}
 	return p, nil
@@ -109,10 +114,10 @@ func (p *Photon) Rank() int { return p.world.Rank() }
 // Size returns the number of ranks in the job.
 func (p *Photon) Size() int { return p.world.Size() }
 
-// World returns the communicator of all ranks.
+// World (PHOTON_COMM_WORLD) returns the communicator of all ranks.
 func (p *Photon) World() *Comm { return p.world }
 
-// Initialized reports whether Finalize has yet to be called. It is false for a nil Photon.
+// Initialized (photon_initialized) reports whether Finalize has yet to be called. It is false for a nil Photon.
 func (p *Photon) Initialized() bool {
 	if p == nil {
 		return false
@@ -122,14 +127,14 @@ func (p *Photon) Initialized() bool {
 	return p.closed == nil
 }
 
-// Finalize waits for this rank's operations and then for every other rank's Finalize, serving its buffers meanwhile.
-// It discards the IDs that were not probed, and reports a put of this rank's that found its buffer unregistered.
-// Whatever it returns, the buffers are then unregistered and the communicators freed. The job stays open.
+// Finalize (photon_finalize) waits for this rank's operations and then for every other rank's Finalize, serving its
+// buffers meanwhile. It discards the IDs that were not probed, and reports a put of this rank's that found its buffer
+// unregistered. Whatever it returns, the buffers are then unregistered and the communicators freed. The job stays open.
 func (p *Photon) Finalize(ctx context.Context) error {
 	if err := p.shut(); err != nil {
 		return fmt.Errorf("finalize: %w", err)
 	}
-	err := p.await(ctx, &condition{p, "photon's operations, to finalize", func() bool { return p.running == 0 }})
+	err := p.await(ctx, &condition{photon: p, what: "photon's operations, to finalize", holds: func() bool { return p.running == 0 }})
 	for rank := range p.ledgers {
 		if p.ledgers[rank].written.Load() {
 			err = cmp.Or(err, p.lane.Flush(rank).Finish(ctx))
@@ -146,7 +151,7 @@ func (p *Photon) Finalize(ctx context.Context) error {
 	for c := range comms {
 		c.team.Group().Free()
 	}
-	for p.lane.Progress() && p.receiving() {
+	for p.lane.Progress() && p.receiving.Load() > 0 {
 	}
 	if err != nil {
 		return fmt.Errorf("finalize: %w", err)
@@ -174,16 +179,4 @@ func (p *Photon) shut() error {
 	}
 	p.wake()
 	return nil
-}
-
-// receiving reports whether the engine still has a receive of ours, which would keep p from being collected.
-func (p *Photon) receiving() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for i := range p.sources {
-		if p.sources[i].ended == nil {
-			return true
-		}
-	}
-	return false
 }

@@ -6,18 +6,18 @@ import (
 	"slices"
 )
 
-// AnySource lets a probe return the remote IDs of every rank.
+// AnySource (PHOTON_ANY_SOURCE) lets a probe return the remote IDs of every rank.
 const AnySource = -1
 
 // A Kind is a set of completion events.
 type Kind uint
 
 const (
-	// ProbeEVQ is local IDs: those of this rank's puts, gets and collectives.
+	// ProbeEVQ (PHOTON_PROBE_EVQ) is local IDs: those of this rank's puts, gets and collectives.
 	ProbeEVQ Kind = 1
-	// ProbeLedger is remote IDs: those of puts and gets that were aimed at this rank.
+	// ProbeLedger (PHOTON_PROBE_LEDGER) is remote IDs: those of puts and gets that were aimed at this rank.
 	ProbeLedger Kind = 2
-	// ProbeAny is both. A probe returns local IDs first.
+	// ProbeAny (PHOTON_PROBE_ANY) is both. A probe returns local IDs first.
 	ProbeAny Kind = 0xffff
 )
 
@@ -30,8 +30,8 @@ type Completion struct {
 	Kind Kind
 }
 
-// ProbeCompletion makes progress, and returns at most one completion of the given kind without waiting. source is a
-// rank or AnySource, and selects among remote IDs only.
+// ProbeCompletion (photon_probe_completion) makes progress, and returns at most one completion of the given kind without
+// waiting. source is a rank or AnySource, and selects among remote IDs only.
 //
 // An operation that has failed comes as its completion together with an error. An error with no completion means
 // that waiting is pointless. For remote IDs that is a *yonder.RankError once nothing is left to deliver and source
@@ -52,15 +52,10 @@ func (p *Photon) WaitCompletion(ctx context.Context, source int, kind Kind) (Com
 	if found || err != nil {
 		return c, err
 	}
-	w, _ := p.spareWaits.Get().(*completionWait)
-	if w == nil {
-		w = new(completionWait)
-	}
-	*w = completionWait{p, source, kind}
+	w := p.spareWaits.Get().(*condition)
+	w.source, w.kind = source, kind
 	for c.Kind == 0 && err == nil {
-		err = p.watch(ctx, w)
-		p.lane.Progress()
-		if err == nil {
+		if err = p.await(ctx, w); err == nil {
 			c, err = p.take(source, kind)
 		}
 	}

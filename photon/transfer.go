@@ -8,9 +8,9 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
-// PutWithCompletion starts to copy src to the start of dst, a buffer of rank's, and never waits. This rank gets the
-// local ID once src may be reused and the remote ID has left. The target gets the remote ID once the data is in place.
-// src needs no registration.
+// PutWithCompletion (photon_put_with_completion) starts to copy src to the start of dst, a buffer of rank's, and never
+// waits. This rank gets the local ID once src may be reused and the remote ID has left. The target gets the remote ID
+// once the data is in place. src needs no registration.
 //
 // An empty src sends just the ID, and with NoRCE does nothing at all. If the call fails, there is no completion.
 func PutWithCompletion[T any](p *Photon, rank int, src []T, dst Buffer[T], local, remote ID, flags Flags) error {
@@ -22,9 +22,9 @@ func PutWithCompletion[T any](p *Photon, rank int, src []T, dst Buffer[T], local
 	return o.put(dst.region, offset, data)
 }
 
-// GetWithCompletion starts to fill dst from the start of src, a buffer of rank's, and never waits. This rank gets the
-// local ID once the data has arrived. The probe that finds it has arrived sends the remote ID, which tells the target
-// that it may change src. dst needs no registration. If the call fails, there is no completion.
+// GetWithCompletion (photon_get_with_completion) starts to fill dst from the start of src, a buffer of rank's, and never
+// waits. This rank gets the local ID once the data has arrived. The probe that finds it has arrived sends the remote ID,
+// which tells the target that it may change src. dst needs no registration. If the call fails, there is no completion.
 func GetWithCompletion[T any](p *Photon, rank int, dst []T, src Buffer[T], local, remote ID, flags Flags) error {
 	data := kernel.Bytes(dst)
 	o, offset, err := src.begin(p, rank, len(dst), len(data), local, remote, flags)
@@ -75,18 +75,14 @@ func (o *operation) put(region engine.Handle, offset int, data []byte) error {
 	}
 	target := p.lane.Refer(o.rank, region)
 	r := target.Put(offset, data, mode)
-	switch {
-	case r.Err() != nil || len(data) == 0 && !signals:
+	if r.Err() != nil || len(data) == 0 && !signals {
 		o.withdraw()
 		return r.Err()
-	case !signals:
-		r.Then(o)
-	case r.Finished():
+	}
+	if o.join.Add(r); signals {
 		o.signal()
-	default:
-		o.parts++ // no other goroutine has o yet
-		o.signal()
-		r.Then(o)
+	} else {
+		o.end(nil)
 	}
 	return nil
 }

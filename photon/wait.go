@@ -7,20 +7,6 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
-// watch waits until c holds. Completers run only in Lane.Progress, so c must also hold when that has work.
-func (p *Photon) watch(ctx context.Context, c engine.Condition) error {
-	if err := ctx.Err(); err != nil {
-		return err // or other goroutines' steady work would hide it
-	}
-	p.watchers.Add(1)
-	held, err := p.lane.Watch(ctx, engine.Forever, c, nil)
-	p.watchers.Add(-1)
-	if !held && err == nil {
-		return ctx.Err()
-	}
-	return err
-}
-
 // wake follows every change that a condition may be waiting for. A watcher counts itself in before it looks, under
 // mu, so either it sees the change or this sees it.
 func (p *Photon) wake() {
@@ -29,29 +15,36 @@ func (p *Photon) wake() {
 	}
 }
 
-type completionWait struct {
+// A condition is what a goroutine waits for: holds, which runs under Photon.mu, or else the answer to a probe.
+type condition struct {
 	photon *Photon
+	what   string
+	holds  func() bool
 	source int
 	kind   Kind
 }
 
-func (w *completionWait) Ready() bool {
-	p := w.photon
-	if p.lane.HasWork() {
-		return true
+// Ready also holds when there are completers to run, since only Lane.Progress does that.
+func (c *condition) Ready() bool { return c.photon.lane.HasWork() || c.met() }
+
+func (c *condition) met() bool {
+	c.photon.mu.Lock()
+	defer c.photon.mu.Unlock()
+	if c.holds != nil {
+		return c.holds()
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	o, s, err := p.find(w.source, w.kind)
+	o, s, err := c.photon.find(c.source, c.kind)
 	return o != nil || s != nil || err != nil
 }
 
-func (w *completionWait) String() string {
+func (c *condition) String() string {
 	from := "any rank"
-	if w.source != AnySource {
-		from = fmt.Sprintf("rank %d", w.source)
+	if c.source != AnySource {
+		from = fmt.Sprintf("rank %d", c.source)
 	}
-	switch w.kind {
+	switch c.kind {
+	case 0:
+		return c.what
 	case ProbeEVQ:
 		return "a local photon ID"
 	case ProbeLedger:
@@ -60,29 +53,18 @@ func (w *completionWait) String() string {
 	return "a local photon ID, or a remote one from " + from
 }
 
-// A condition is any other wait. holds runs under Photon.mu.
-type condition struct {
-	photon *Photon
-	what   string
-	holds  func() bool
-}
-
-func (c *condition) Ready() bool    { return c.photon.lane.HasWork() || c.met() }
-func (c *condition) String() string { return c.what }
-
-func (c *condition) met() bool {
-	c.photon.mu.Lock()
-	defer c.photon.mu.Unlock()
-	return c.holds()
-}
-
 // await runs completers, and so sends the ledgers' backlogs, until c is met.
 func (p *Photon) await(ctx context.Context, c *condition) error {
 	for !c.met() {
-		if err := p.watch(ctx, c); err != nil {
+		if err := ctx.Err(); err != nil {
 			return err
 		}
-		p.lane.Progress()
+		p.watchers.Add(1)
+		_, err := p.lane.Watch(ctx, engine.Forever, c, nil)
+		p.watchers.Add(-1)
+		if p.lane.Progress(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -111,13 +111,13 @@ func (in *Inbox) Progress() (worked bool, err error) {
 		if len(in.errs) > 0 || !in.hasWork() {
 			break
 		}
-		if worked = true; !in.deliver() {
+		if worked = true; !in.deliverAndUnlock() {
 			return true, nil
 		}
 		l.lock()
 	}
 	if len(in.errs) > 0 || !worked && l.slowPath {
-		err = in.complaint()
+		err = in.nextError()
 	}
 	l.unlock()
 	return worked, err
@@ -126,12 +126,11 @@ func (in *Inbox) Progress() (worked bool, err error) {
 // Deliver makes one delivery, if one is due. It neither polls nor takes an error that was reported.
 func (in *Inbox) Deliver() (worked bool) {
 	in.lane.lock()
-	if worked = in.hasWork(); worked {
-		in.deliver()
-	} else {
-		in.lane.unlock()
+	if !in.hasWork() {
+		return in.unlock()
 	}
-	return worked
+	in.deliverAndUnlock()
+	return true
 }
 
 // Report keeps an error that belongs to no operation for the next Progress, or Wait for anyone.
@@ -146,7 +145,7 @@ func (in *Inbox) Report(err error) {
 	l.checkWatches()
 }
 
-func (in *Inbox) complaint() error {
+func (in *Inbox) nextError() error {
 	if len(in.errs) == 0 {
 		return in.obstacle(AnyRank)
 	}
@@ -176,47 +175,48 @@ func (in *Inbox) obstacle(rank int) error {
 
 func (in *Inbox) hasWork() bool {
 	l := in.lane
-	return in.Active.nextForHost() != nil || in.Matched.nextForHost() != nil || !l.finished.Empty() ||
-		l.slowPath && (in.events != l.eventsApplied || in.closed != (l.closed != nil))
+	return in.Active.nextForHost() != nil || in.Matched.nextForHost() != nil || !l.finished.Empty() || in.stateChanged()
 }
 
-// deliver does one piece of the work that there is, releasing the lock on the way. It reports whether more was left.
-func (in *Inbox) deliver() (more bool) {
+func (in *Inbox) stateChanged() bool {
+	l := in.lane
+	return l.slowPath && (in.events != l.eventsApplied || in.closed != (l.closed != nil))
+}
+
+// deliverAndUnlock does one piece of the work that there is. It reports whether more was left.
+func (in *Inbox) deliverAndUnlock() (more bool) {
 	l := in.lane
 	if o := l.finished.Pop(); o != nil {
 		var st Status
 		c := o.completer
 		err := l.end(o, &st)
-		more = in.leave()
+		more = in.unlock()
 		c.Complete(st, err)
 		return more
 	}
 	active, matched := in.Active.nextForHost(), in.Matched.nextForHost()
 	switch in.turn = !in.turn; {
 	case active != nil && (matched == nil || in.turn):
-		return in.activate(l.hold(active))
+		var a Arrival
+		var short Short
+		in.unwrap(l.hold(active), &a, &short)
+		more = in.unlock()
+		in.host.Activate(a, short)
+		return more
 	case matched != nil:
-		return in.match(l.hold(matched))
+		return in.matchAndUnlock(l.hold(matched))
 	}
 	in.events, in.closed = l.eventsApplied, l.closed != nil
 	in.rouseAll()
-	more = in.leave()
+	more = in.unlock()
 	in.host.StateChanged()
 	return more
 }
 
-func (in *Inbox) leave() (more bool) {
+// unlock reports whether work is left.
+func (in *Inbox) unlock() (more bool) {
 	more = in.hasWork()
 	in.lane.unlock()
-	return more
-}
-
-func (in *Inbox) activate(m *Message) (more bool) {
-	var a Arrival
-	var short Short
-	in.unwrap(m, &a, &short)
-	more = in.leave()
-	in.host.Activate(a, short)
 	return more
 }
 
@@ -227,7 +227,7 @@ func (in *Inbox) unwrap(m *Message, a *Arrival, short *Short) {
 		copy(into, m.into)
 		in.lane.release(m)
 		a.Message = nil
-	} else if m.size == 0 { // announced for want of credit, and there is nothing to fetch
+	} else if m.size == 0 { // a rendezvous for want of credit, and there is nothing to fetch
 		delete(m.from.inbound, m.id)
 		in.lane.sendUrgent(m.from, transport.Header{Meta: wire.FIN, A: m.id})
 		if ob := in.lane.observer; ob != nil {
@@ -238,20 +238,20 @@ func (in *Inbox) unwrap(m *Message, a *Arrival, short *Short) {
 	}
 }
 
-func (in *Inbox) match(m *Message) (more bool) {
+func (in *Inbox) matchAndUnlock(m *Message) (more bool) {
 	into, t := in.host.Match(m)
 	switch {
 	case t == nil:
-		return in.leave()
+		return in.unlock()
 	case !m.buffered || m.size > len(into):
-		more = in.leave()
+		more = in.unlock()
 		t.Take(m)
 		return more
 	}
 	st := m.Envelope()
 	st.Data = into[:copy(into, m.into)]
 	in.lane.release(m)
-	more = in.leave()
+	more = in.unlock()
 	t.Complete(st, nil)
 	return more
 }

@@ -3,7 +3,7 @@ package engine
 import "context"
 
 // Retire waits until every rank has called it or failed, and has had what it sent until then taken in, after which the
-// inbox may be closed. Meanwhile another goroutine must attend the inbox. It gives up if a rank leaves the job instead,
+// inbox may be closed. Meanwhile another goroutine must make progress on the inbox. It gives up if a rank leaves the job instead,
 // and may be repeated.
 func (in *Inbox) Retire(ctx context.Context) error {
 	if err := in.drain(ctx); err != nil {

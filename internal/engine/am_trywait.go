@@ -22,7 +22,10 @@ type Landing struct {
 func (in *Inbox) TryWait(at Landing) (value uint64, m *Message, caught bool) {
 	l, s := in.lane, in.Active
 	l.lock()
-	if l.slowPath || in.led || l.polling || !l.finished.Empty() || in.Matched.unexpected.Len() > 0 || len(in.errs) > 0 {
+	// The inbox's group is the whole job, and never healthy again after a death. Once the host has heard of it, the
+	// other ranks' messages are taken as before.
+	if !in.group.healthy() && (in.stateChanged() || l.closed != nil || l.observer != nil) ||
+		in.led || l.polling || !l.finished.Empty() || in.Matched.unexpected.Len() > 0 || len(in.errs) > 0 {
 		l.unlock()
 		return 0, nil, false
 	}

@@ -30,88 +30,88 @@ const (
 	waiterRung
 )
 
-// Reset readies a for one Ring. With a nil inbox it is for Sleep, and otherwise for Wait.
-func (a *InboxWaiter) Reset(in *Inbox) {
-	if a.wake == nil {
-		a.wake, a.node.Value = make(chan struct{}, 1), a
+// Reset readies the waiter for one Ring. With a nil inbox it is for Sleep, and otherwise for Wait.
+func (w *InboxWaiter) Reset(in *Inbox) {
+	if w.wake == nil {
+		w.wake, w.node.Value = make(chan struct{}, 1), w
 	}
-	a.inbox = in
-	a.state.Store(waiterAwake)
+	w.inbox = in
+	w.state.Store(waiterAwake)
 }
 
 // Rung reports whether Ring has been called.
-func (a *InboxWaiter) Rung() bool { return a.state.Load() == waiterRung }
+func (w *InboxWaiter) Rung() bool { return w.state.Load() == waiterRung }
 
 // Ring ends the wait, from any goroutine that holds no lane's lock. The waiter may be reused from then on.
-func (a *InboxWaiter) Ring() {
-	in := a.inbox
-	switch a.state.Swap(waiterRung) {
+func (w *InboxWaiter) Ring() {
+	in := w.inbox
+	switch w.state.Swap(waiterRung) {
 	case waiterLeading:
 		in.lane.Recheck()
 	case waiterParked:
-		a.rouse(in)
+		w.rouse(in)
 	}
 }
 
-func (a *InboxWaiter) rouse(in *Inbox) {
+func (w *InboxWaiter) rouse(in *Inbox) {
 	if in != nil {
 		in.roused.Add(1)
 	}
-	a.wake <- struct{}{}
+	w.wake <- struct{}{}
 }
 
 // Sleep waits to be rung without making progress.
-func (a *InboxWaiter) Sleep(ctx context.Context) error {
-	if a.state.CompareAndSwap(waiterAwake, waiterParked) && !a.park(ctx) {
+func (w *InboxWaiter) Sleep(ctx context.Context) error {
+	if w.state.CompareAndSwap(waiterAwake, waiterParked) && !w.park(ctx) {
 		return ctx.Err()
 	}
 	return nil
 }
 
 // park reports whether the waiter was roused, rather than cancelled.
-func (a *InboxWaiter) park(ctx context.Context) bool {
+func (w *InboxWaiter) park(ctx context.Context) bool {
 	if cancelled := ctx.Done(); cancelled != nil {
 		select {
-		case <-a.wake:
+		case <-w.wake:
 			return true
 		case <-cancelled:
-			if a.state.CompareAndSwap(waiterParked, waiterAwake) {
+			if w.state.CompareAndSwap(waiterParked, waiterAwake) {
 				return false
 			}
 		}
 	}
-	<-a.wake
+	<-w.wake
 	return true
 }
 
 // Wait makes progress and deliveries until the waiter is rung, ctx ends or the lane closes.
-func (a *InboxWaiter) Wait(ctx context.Context) (err error) {
-	in := a.inbox
+func (w *InboxWaiter) Wait(ctx context.Context) (err error) {
+	in := w.inbox
 	l := in.lane
 	l.lock()
-	for deliveries := 0; err == nil && !a.Rung(); {
+	for deliveries := 0; err == nil && !w.Rung(); {
 		switch {
 		case in.hasWork() && (deliveries < callsPerProgress || ctx.Err() == nil):
 			// Whoever comes while the lock is free finds nobody watching, and so relies on nobody.
 			alone := in.followers.Empty()
-			if in.deliver(); alone && a.Rung() {
+			if in.deliverAndUnlock(); alone && w.Rung() {
 				return nil
 			}
 			deliveries++
 			l.lock()
 		case l.closed != nil:
 			err = l.closed
-		case a.Anyone && (len(in.errs) > 0 || l.slowPath && in.obstacle(AnyRank) != nil):
-			err = in.complaint()
+		case w.Anyone && (len(in.errs) > 0 || l.slowPath && in.obstacle(AnyRank) != nil):
+			err = in.nextError()
 		case ctx.Err() != nil:
 			err = ctx.Err()
 		case in.led || in.roused.Load() > 0:
-			a.follow(ctx)
-		case a.state.CompareAndSwap(waiterAwake, waiterLeading):
+			w.follow(ctx)
+		case w.state.CompareAndSwap(waiterAwake, waiterLeading):
 			in.led = true
-			_, _ = l.watch(ctx, Forever, (*leader)(a), nil) // the next round finds out why it ended
+			_, _ = l.watch(ctx, Forever, (*leader)(w), nil) // the next round finds out why it ended
 			in.led = false
-			a.state.CompareAndSwap(waiterLeading, waiterAwake)
+			w.state.CompareAndSwap(waiterLeading, waiterAwake)
 		}
 	}
 	if first := in.followers.Front(); first != nil && !in.led && in.roused.Load() == 0 {
@@ -121,31 +121,31 @@ func (a *InboxWaiter) Wait(ctx context.Context) (err error) {
 	return err
 }
 
-func (a *InboxWaiter) follow(ctx context.Context) {
-	if !a.state.CompareAndSwap(waiterAwake, waiterParked) {
+func (w *InboxWaiter) follow(ctx context.Context) {
+	if !w.state.CompareAndSwap(waiterAwake, waiterParked) {
 		return
 	}
-	in := a.inbox
-	in.followers.Push(&a.node)
+	in := w.inbox
+	in.followers.Push(&w.node)
 	in.lane.unlock()
-	roused := a.park(ctx)
+	roused := w.park(ctx)
 	in.lane.lock()
-	in.followers.Remove(&a.node)
+	in.followers.Remove(&w.node)
 	if roused {
 		in.roused.Add(-1)
 	}
 }
 
 // nudge has a parked waiter look around, unless it is about to anyway.
-func (a *InboxWaiter) nudge() {
-	if a.state.CompareAndSwap(waiterParked, waiterAwake) {
-		a.rouse(a.inbox)
+func (w *InboxWaiter) nudge() {
+	if w.state.CompareAndSwap(waiterParked, waiterAwake) {
+		w.rouse(w.inbox)
 	}
 }
 
 func (in *Inbox) rouseAll() {
-	for a := range in.followers.All {
-		a.nudge()
+	for w := range in.followers.All {
+		w.nudge()
 	}
 }
 

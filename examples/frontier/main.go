@@ -1,7 +1,7 @@
-// Bfs searches a random graph breadth first. Each rank owns some of the vertices, and its goroutines all at once send
+// Frontier searches a random graph breadth first, with LCI. Each rank owns some vertices, and its goroutines all send
 // the edges that leave the frontier to their owners, as active messages. It checks every depth against a plain search.
 //
-//	yonder run -n 4 ./examples/bfs -vertices 1000000 -degree 8 -goroutines 16
+//	yonder run -n 4 ./examples/frontier -vertices 1000000 -degree 8 -goroutines 16
 package main
 
 import (

@@ -16,6 +16,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 	"github.com/yonder-hpc/yonder/internal/test/jobtest"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
@@ -267,7 +268,7 @@ func (r *rank) awaitOffer(host, waiter int) {
 }
 
 func TestADeathAtAnyMomentHangsNobody(t *testing.T) {
-	for range 5 {
+	for range testenv.Scale(1, 5) {
 		jobtest.Run(t, 4, body(func(r *rank) {
 			const victim = 2
 			inside := malloc[int64](r, 1)

@@ -40,7 +40,7 @@ func (r *armciRacer) median(call string) float64 {
 func BenchmarkARMCIRace(b *testing.B) {
 	var ours, theirs []*armciRacer
 	for _, mpi := range mpis {
-		archive, in := staticLibrary(b, "armci-"+mpi), installed(b, mpi)
+		archive, in := library(b, "libarmci-"+mpi+".a"), installed(b, mpi)
 		racer := func(name, program string, env ...string) *armciRacer {
 			return &armciRacer{name + "/" + mpi, env, in.launcher(b, 2, "--bind-to", "core", program), map[string][]float64{}}
 		}

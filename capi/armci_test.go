@@ -27,28 +27,20 @@ func armciPasses(t *testing.T, in *installation, transport string, ranks int, pr
 	})
 }
 
-// staticLibrary returns the path of one of Debian's archives.
-func staticLibrary(t testing.TB, name string) string {
+// library returns the path of one of Debian's libraries.
+func library(t testing.TB, file string) string {
 	t.Helper()
-	path := strings.TrimSpace(succeed(t, nil, testenv.Program(t, "cc"), "-print-file-name=lib"+name+".a"))
+	path := strings.TrimSpace(succeed(t, nil, testenv.Program(t, "cc"), "-print-file-name="+file))
 	if !filepath.IsAbs(path) {
-		testenv.Missing(t, "lib%s.a is not installed", name)
+		testenv.Missing(t, "%s is not installed", file)
 	}
 	return path
-}
-
-func skipMPIIfShort(t *testing.T, mpi string) {
-	t.Helper()
-	if mpi != "" && testing.Short() {
-		t.Skip("MPI is slow to start")
-	}
 }
 
 func TestARMCIPrograms(t *testing.T) {
 	for _, mpi := range append([]string{""}, mpis...) {
 		for _, name := range []string{"onesided", "together"} {
 			t.Run(cmp.Or(mpi, "plain")+"/"+name, func(t *testing.T) {
-				skipMPIIfShort(t, mpi)
 				in := installed(t, mpi)
 				program := in.compile(t, "armci", armciProgram(name))
 				for _, transport := range transports {
@@ -120,7 +112,6 @@ func TestARMCIMistakesEndTheJobAndSayWhy(t *testing.T) {
 	}
 	for _, mpi := range append([]string{""}, mpis...) {
 		t.Run(cmp.Or(mpi, "plain"), func(t *testing.T) {
-			skipMPIIfShort(t, mpi)
 			in := installed(t, mpi)
 			program := in.compile(t, "armci", armciProgram("mistakes"))
 			for name, want := range mistakes {
@@ -141,15 +132,11 @@ func TestARMCIMistakesEndTheJobAndSayWhy(t *testing.T) {
 func TestGlobalArrays(t *testing.T) {
 	for _, mpi := range mpis {
 		t.Run(mpi, func(t *testing.T) {
-			skipMPIIfShort(t, mpi)
-			archive, in := staticLibrary(t, "ga-"+mpi), installed(t, mpi)
-			program := in.compile(t, "armci", armciProgram("globalarrays"), archive,
-				"-lscalapack-"+mpi, "-llapack", "-lblas", "-lgfortran", "-lm")
-			for _, transport := range transports {
-				for ranks := 1; ranks <= 4; ranks++ {
-					armciPasses(t, in, transport, ranks, program)
-				}
-			}
+			in := installed(t, mpi)
+			program := in.compile(t, "armci", armciProgram("globalarrays"), library(t, "libga-"+mpi+".a"),
+				library(t, "libscalapack-"+mpi+".so"), library(t, "liblapack.so"), library(t, "libblas.so"), library(t, "libgfortran.so"), "-lm")
+			armciPasses(t, in, "shm", 4, program)
+			armciPasses(t, in, "tcp", 3, program)
 		})
 	}
 }

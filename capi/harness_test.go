@@ -48,7 +48,8 @@ var (
 	transports = []string{"shm", "tcp"}
 )
 
-// installed returns the installation for one of mpis, or for "". The first test to ask makes it.
+// installed returns the installation for one of mpis, or for "". The first test to ask makes it. Only long runs
+// use MPI, so a plain one installs once.
 func installed(t testing.TB, mpi string) *installation {
 	t.Helper()
 	if cpu.Race {
@@ -59,6 +60,9 @@ func installed(t testing.TB, mpi string) *installation {
 	}
 	mpicc := ""
 	if mpi != "" {
+		if _, isTest := t.(*testing.T); isTest {
+			testenv.Long(t)
+		}
 		mpicc = testenv.Program(t, "mpicc."+mpi)
 	}
 	installing.Lock()

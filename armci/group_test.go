@@ -167,3 +167,10 @@ func TestMessages(t *testing.T) {
 		fails(armci.Send(r.cancelled(), r.Runtime, 0, into, 0), context.Canceled, "")
 	})
 }
+
+func TestSelectsThatDisagreeAreSpeltOut(t *testing.T) {
+	jobtest.Run(t, 2, body(func(r *rank) {
+		_, err := armci.Select(r.ctx, r.World(), []int64{1}, []armci.Op{armci.Min, armci.Max}[r.me], true)
+		fails(err, yonder.ErrMismatch, "select by int64, max")
+	}))
+}

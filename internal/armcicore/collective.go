@@ -145,9 +145,9 @@ func Select[K Real](ctx context.Context, g *Group, record []byte, op string, con
 	if bids[0].member = -1; contribute {
 		bids[0].member = int64(g.rank)
 	}
-	purpose := engine.Purpose(0)
+	purpose := engine.ForSelectMin
 	if o.op == kernel.Max {
-		purpose = engine.ForDifference
+		purpose = engine.ForSelectMax
 	}
 	bytes := kernel.Bytes(bids)
 	err = g.team.Run(ctx, &collective.Args{

@@ -37,9 +37,6 @@ type Part struct {
 	rt *Runtime
 }
 
-// Runtime returns the runtime that the part belongs to.
-func (p *Part) Runtime() *Runtime { return p.rt }
-
 // Malloc is collective, and makes an allocation in which this member has size zeroed bytes, aligned to 64.
 func (g *Group) Malloc(ctx context.Context, element dtype.Element, size int) (*Allocation, error) {
 	if err := g.usable("malloc"); err != nil {

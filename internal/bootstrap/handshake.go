@@ -11,6 +11,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
 
@@ -33,7 +34,7 @@ type hello struct {
 	Nonce         [nonceSize]byte
 }
 
-var errWrongSecret = errors.New("rank 0 has another YONDER_SECRET")
+var errWrongSecret = fault.New(fault.ErrInvalid, "rank 0 has another YONDER_SECRET")
 
 // introduce is the member's side.
 func introduce(conn net.Conn, key []byte, h hello, patience time.Duration) error {
@@ -72,9 +73,6 @@ func introduce(conn net.Conn, key []byte, h hello, patience time.Duration) error
 func challenge(conn net.Conn, key []byte) (h hello, err error) {
 	challenge := append([]byte(banner), newNonce()...)
 	answer := make([]byte, binary.Size(h)+sha256.Size)
-	if err := conn.SetDeadline(time.Now().Add(handshakeTime)); err != nil {
-		return h, err
-	}
 	if _, err := conn.Write(challenge); err != nil {
 		return h, err
 	}
@@ -90,5 +88,5 @@ func challenge(conn net.Conn, key []byte) (h hello, err error) {
 		return h, err
 	}
 	_, err = binary.Decode(message, binary.LittleEndian, &h)
-	return h, errors.Join(err, conn.SetDeadline(time.Time{}))
+	return h, err
 }

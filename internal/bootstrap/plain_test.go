@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/yonder-hpc/yonder/internal/base/gate"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -23,7 +25,7 @@ const patient = time.Minute
 func freeRoot(t *testing.T) string {
 	t.Helper()
 	for port := 20000 + int(time.Now().UnixMicro()%10000); port < 32000; port++ {
-		if l, err := listen(t.Context(), fmt.Sprintf("127.0.0.1:%d", port)); err == nil && l.Close() == nil {
+		if l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprintf("127.0.0.1:%d", port)); err == nil && l.Close() == nil {
 			return l.Addr().String()
 		}
 	}
@@ -165,7 +167,7 @@ func TestPlainIgnoresStrangers(t *testing.T) {
 	}
 
 	oldest := dial(t, root)
-	for range maxUnproven + 10 {
+	for range gate.Seats + 10 {
 		dial(t, root)
 	}
 	if err := oldest.SetDeadline(time.Now().Add(handshakeTime / 2)); err != nil {

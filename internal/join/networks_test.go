@@ -2,11 +2,13 @@ package join_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
@@ -53,4 +55,58 @@ func TestANamedFabricNeverFallsBack(t *testing.T) {
 		})
 	}
 	ranks.Wait()
+}
+
+// joinAll joins a rank for each of the settings, and closes those that succeed.
+func joinAll(t *testing.T, all ...join.Settings) []error {
+	errs := make([]error, len(all))
+	var ranks sync.WaitGroup
+	for rank, session := range bootstrap.InProcess(len(all)) {
+		ranks.Go(func() {
+			job, err := join.Over(t.Context(), session, all[rank], new(join.Process))
+			if errs[rank] = err; err == nil {
+				errs[rank] = job.Close(t.Context())
+			}
+		})
+	}
+	ranks.Wait()
+	return errs
+}
+
+func TestBadOptionsAreRefusedByName(t *testing.T) {
+	for name, option := range map[string]yonder.Option{
+		`YONDER_NETWORK_TIMEOUT is "30ns"`: yonder.WithNetworkTimeout(30),
+		`YONDER_NETWORK_TIMEOUT is "-1s"`:  yonder.WithNetworkTimeout(-time.Second),
+		`YONDER_INTERFACE is "10.1/16"`:    yonder.WithInterface("10.1/16"),
+		`YONDER_TRANSPORT is "pigeon"`:     yonder.WithTransport("pigeon"),
+	} {
+		if _, err := yonder.Init(t.Context(), option); !errors.Is(err, yonder.ErrInvalid) || !strings.Contains(err.Error(), name) {
+			t.Errorf("got %v, want ErrInvalid and %s", err, name)
+		}
+	}
+}
+
+func TestOptionsOverrideVariables(t *testing.T) {
+	t.Setenv("YONDER_INTERFACE", "10.1/16")
+	t.Setenv("YONDER_NETWORK_TIMEOUT", "never")
+	yondertest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error { return world.Barrier(ctx) },
+		yonder.WithTransport("tcp"), yonder.WithInterface("127.0.0.0/8"), yonder.WithNetworkTimeout(time.Minute))
+}
+
+func TestErrorsFromInitHaveAKind(t *testing.T) {
+	for pairs, kind := range map[string]error{
+		"YONDER_START_TIMEOUT=x": yonder.ErrInvalid, "YONDER_TRANPORT=tcp": yonder.ErrInvalid, "SLURM_STEP_NUM_TASKS=4": yonder.ErrInvalid,
+	} {
+		t.Run(pairs, func(t *testing.T) {
+			name, value, _ := strings.Cut(pairs, "=")
+			t.Setenv(name, value)
+			if _, err := yonder.Init(t.Context()); !errors.Is(err, kind) {
+				t.Errorf("got %v, want %v", err, kind)
+			}
+		})
+	}
+	errs := joinAll(t, join.Settings{Transport: "ofi", Provider: "absent"}, join.Settings{Transport: "tcp"})
+	if !errors.Is(errs[0], yonder.ErrInvalid) || !errors.Is(errs[1], yonder.ErrInvalid) {
+		t.Errorf("ranks that differ in their transport got %v", errs)
+	}
 }

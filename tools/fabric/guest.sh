@@ -19,9 +19,9 @@ run_tests() { ./tests -test.v -test.timeout=50m "$@"; }
 
 part() {
 	case $1 in
-	conformance) run_tests -test.run='^Test(Conformance|Signals)' -test.skip=/ThousandLanes ;;
+	conformance) run_tests -test.run='^Test(Conformance|Signals)' ;;
 	# That opens 2000 endpoints, each of which would clear and register 34 MB, to send 8 bytes.
-	lanes) FI_OFI_RXM_BUFFER_SIZE=256 run_tests -test.run='^TestConformance/(NameAndLimits|ThousandLanes)' ;;
+	lanes) YONDER_TEST_LANES=1 FI_OFI_RXM_BUFFER_SIZE=256 run_tests -test.run='^TestConformance/(NameAndLimits|ThousandLanes)' ;;
 	rdma) run_tests -test.run='^TestRDMA' ;;
 	ft) ./yonder run -n 4 --transport ofi ./ft -class S ;;
 	*) echo "there is no part $1" && false ;;

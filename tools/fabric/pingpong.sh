@@ -13,8 +13,8 @@ fi
 ip link set lo up
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-bin=${BIN:-$work} # where the two programs are, if they are built already
-if [[ $bin == "$work" ]]; then go build -o "$work/" ./cmd/yonder ./internal/transport/ofi/pingpong; fi
+bin=${BIN:-$work} # where yonder is, if it is built already
+if [[ $bin == "$work" ]]; then go build -o "$work/" ./cmd/yonder; fi
 
 port=20000
 theirs() { # bytes, iterations
@@ -29,8 +29,9 @@ theirs() { # bytes, iterations
 	wait $!
 }
 
-ours() { # bytes, iterations
-	YONDER_PROVIDER=$provider "$bin/yonder" run -n 2 --bind core --transport ofi "$bin/pingpong" -size "$1" -iterations "$2"
+ours() { # row
+	YONDER_PROVIDER=$provider "$bin/yonder" bench --transport ofi --json "pingpong/$1" |
+		awk -F '[:,]' '$1 ~ /"value"/ { print $2 / 1000 }'
 }
 
 median() { sort -g "$1" | awk '{ v[NR] = $1 } END { print v[int((NR + 1) / 2)] }'; }
@@ -38,7 +39,7 @@ median() { sort -g "$1" | awk '{ v[NR] = $1 } END { print v[int((NR + 1) / 2)] }
 compare() { # row, bytes, iterations
 	for ((round = 0; round < rounds; round++)); do
 		theirs "$2" "$3" >>"$work/$1.theirs"
-		ours "$2" "$3" >>"$work/$1.ours"
+		ours "$1" >>"$work/$1.ours"
 	done
 	awk -v row="$1" -v a="$(median "$work/$1.theirs")" -v b="$(median "$work/$1.ours")" \
 		'BEGIN { printf "%-6s %14.2f %11.2f %6.2f\n", row, a, b, b / a }'

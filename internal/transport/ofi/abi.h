@@ -37,7 +37,7 @@
 #define ABI_EAVAIL 259
 #define ABI_ADDR_UNSPEC (~0ULL)
 
-struct abi_fi_tx_attr { uint64_t caps, mode, op_flags, msg_order, comp_order; size_t inject_size, size, iov_limit, rma_iov_limit; };
+struct abi_fi_tx_attr { uint64_t caps, mode, op_flags, msg_order, comp_order; size_t inject_size; };
 struct abi_fi_ep_attr { int type; uint32_t protocol, protocol_version; size_t max_msg_size; };
 struct abi_fi_domain_attr {
 	void *domain;

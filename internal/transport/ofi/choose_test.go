@@ -32,10 +32,9 @@ func TestChoose(t *testing.T) {
 		{6, "", true, ethernet, "mlx5_0"},
 		{6, "tcp", false, ethernet, "eth0"},
 		{6, "udp;ofi_rxd", false, loopback, "udp-lo"},
-		{6, "shm", false, loopback, "shm"},
+		{6, "shm", false, loopback, "use the transport shm"},
 		{4, "", false, loopback, "lo"},
 		{4, "", true, ethernet, "ofi: no provider fits"},
-		{6, "shm", false, ethernet, "ofi: no provider shm fits"},
 		{6, "efa", false, ethernet, "offers [shm udp;ofi_rxd tcp;ofi_rxm verbs;ofi_rxm]"},
 	} {
 		cfg := Config{Provider: c.provider, HardwareOnly: c.hardwareOnly}

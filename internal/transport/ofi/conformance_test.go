@@ -9,38 +9,43 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/internal/transport"
+	"github.com/yonder-hpc/yonder/internal/transport/ofi"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 	"github.com/yonder-hpc/yonder/internal/transport/transporttest"
 )
 
+// A provider takes some 10 ms to open each endpoint.
+func start(t *testing.T, n int) []transport.Transport {
+	if strings.HasSuffix(t.Name(), "ThousandLanes") && os.Getenv("YONDER_TEST_LANES") == "" {
+		t.Skip("it opens 2000 endpoints: set YONDER_TEST_LANES=1")
+	}
+	return ofitest.Start(t, n, 0)
+}
+
 func TestConformance(t *testing.T) {
 	ofitest.Provider(t)
+	transporttest.Run(t, start)
+}
+
+func TestWithoutAWaitDescriptor(t *testing.T) {
+	testenv.Long(t)
+	ofitest.Provider(t)
 	transporttest.Run(t, func(t *testing.T, n int) []transport.Transport {
-		if testing.Short() && strings.HasSuffix(t.Name(), "ThousandLanes") {
-			t.Skip("a provider takes some 10 ms to open each endpoint")
+		ranks := start(t, n)
+		for _, rank := range ranks {
+			ofi.FramesOnly(rank)
 		}
-		return ofitest.Start(t, n, 0)
+		return ranks
 	})
 }
 
-func TestOtherFabrics(t *testing.T) {
-	if testing.Short() {
-		t.Skip("the same code runs in TestConformance")
+func TestLibfabric2(t *testing.T) {
+	testenv.Long(t)
+	library := os.Getenv("YONDER_TEST_LIBFABRIC2")
+	if library == "" {
+		testenv.Missing(t, "YONDER_TEST_LIBFABRIC2 does not give the path of a libfabric 2")
 	}
-	ofitest.Provider(t)
-	second := os.Getenv("YONDER_TEST_LIBFABRIC2")
-	for _, c := range []struct{ name, library, provider, tests string }{
-		{"shm", "libfabric.so.1", "shm", "Conformance|Signals"},
-		{"libfabric2", second, "tcp", "Conformance|RDMA"},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			if c.library == "" {
-				testenv.Missing(t, "YONDER_TEST_LIBFABRIC2 does not give the path of a libfabric 2")
-			}
-			t.Parallel()
-			if output, err := runAgain(t, c.tests, "YONDER_LIBFABRIC="+c.library, "YONDER_PROVIDER="+c.provider); err != nil {
-				t.Fatalf("%v\n%s", err, output)
-			}
-		})
+	if output, err := runAgain(t, "Conformance|RDMA", "YONDER_LIBFABRIC="+library, "YONDER_PROVIDER=tcp"); err != nil {
+		t.Fatalf("%v\n%s", err, output)
 	}
 }

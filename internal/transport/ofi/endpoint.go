@@ -42,7 +42,6 @@ type endpoint struct {
 	buffers, free []*buffer
 	slabs         [][]byte
 	registrations map[*registration]struct{}
-	sibling       *sibling // for the shm provider
 }
 
 // A buffer is registered memory, with the context of the one operation that may be using it.
@@ -61,12 +60,9 @@ type registration struct {
 
 func openEndpoint(o *offer, peers int) (*endpoint, error) {
 	e := &endpoint{offer: o, c: allocate[C.endpoint](1), registrations: map[*registration]struct{}{}}
-	if status := C.ofi_open(o.library.c, o.info, C.size_t(peers), e.c); status != 0 {
+	if status := C.ofi_open(o.library.c, o.info, C.size_t(peers), C.bool(!o.framesOnly), e.c); status != 0 {
 		err := o.library.failure(C.GoString(e.c.step), status)
-		return nil, errors.Join(fmt.Errorf("ofi: opening %s on %s: %w", o.provider, o.domain, err), e.destroy())
-	}
-	if o.oneMachine() {
-		e.joinSiblings()
+		return nil, errors.Join(fmt.Errorf("ofi: opening %s on %s: %w", o.provider, o.domain, err), e.close())
 	}
 	return e, nil
 }
@@ -86,14 +82,7 @@ func (e *endpoint) listen() error {
 }
 
 // close discards what is in flight. The provider touches no memory afterwards.
-func (e *endpoint) close() error {
-	if e.sibling != nil {
-		return e.sibling.leave()
-	}
-	return e.destroy()
-}
-
-func (e *endpoint) destroy() (err error) {
+func (e *endpoint) close() (err error) {
 	release := func(object unsafe.Pointer) {
 		if status := C.ofi_close(object); status != 0 {
 			err = errors.Join(err, e.library.failure("ofi: fi_close", status))
@@ -131,9 +120,6 @@ func (e *endpoint) resolve(name []byte) (uint64, error) {
 	var padded [maxName + 1]byte // The provider decides how much to read.
 	var address C.uint64_t
 	copy(padded[:maxName], name)
-	if e.sibling != nil && !e.sibling.keepOpen(name) {
-		return 0, errors.New("the peer's endpoint has closed")
-	}
 	if status := C.ofi_resolve(e.c, unsafe.Pointer(&padded), &address); status != 0 {
 		return 0, e.library.failure("fi_av_insert", status)
 	}
@@ -247,13 +233,10 @@ func (e *endpoint) move(b *buffer, write bool, local []byte, r *registration, to
 	if r != nil {
 		descriptor = r.descriptor()
 	}
-	first := 0
 	if write {
 		writing = 1
-	} else if len(local) > bufferSize {
-		first = e.readShift
 	}
-	return e.posted("RDMA", C.ofi_transfer(e.c, b.slot, writing, C.uintptr_t(addressOf(local)), C.size_t(len(local)), C.size_t(first),
+	return e.posted("RDMA", C.ofi_transfer(e.c, b.slot, writing, C.uintptr_t(addressOf(local)), C.size_t(len(local)),
 		C.uintptr_t(uintptr(descriptor)), C.uint64_t(to), C.uint64_t(remote), C.uint64_t(key)))
 }
 

@@ -16,6 +16,13 @@ func SendRaw(p transport.Port, peer int, records []byte) {
 	l.enlist()
 }
 
+// FramesOnly makes a rank that has opened no port do without RDMA and a wait descriptor.
+func FramesOnly(t transport.Transport) {
+	o := *t.(*Transport).offer
+	o.framesOnly = true
+	t.(*Transport).offer = &o
+}
+
 // Stop makes a rank as silent on TCP as a stopped process, until resume is called.
 func Stop(t transport.Transport) (resume func()) {
 	mu := &t.(*Transport).mu

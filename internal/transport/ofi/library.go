@@ -35,9 +35,9 @@ type offer struct {
 	ip               netip.Addr // invalid unless its addresses are IP's
 
 	injectSize, maxTransfer int
-	readShift               int // where in its data a long read starts
 	keyMask                 uint64
 	registersLocal          bool // local buffers must be registered too
+	framesOnly              bool // neither RDMA nor a wait descriptor is to be used
 	virtualAddresses        bool // RDMA names memory by its address, not by its offset
 }
 
@@ -94,11 +94,6 @@ func (l *library) describe(info *C.struct_abi_fi_info) *offer {
 		registersLocal:   domain.mr_mode&C.ABI_MR_LOCAL != 0,
 		virtualAddresses: domain.mr_mode&C.ABI_MR_VIRT_ADDR != 0,
 	}
-	// The provider puts 16 bytes before the data. From a page's start, the kernel would then copy to just above the
-	// same offset in another page, which some processors do several times slower.
-	if o.overSockets() && min(info.tx_attr.iov_limit, info.tx_attr.rma_iov_limit) > 1 {
-		o.readShift = 2048 + 16
-	}
 	if info.addr_format >= C.ABI_SOCKADDR && info.addr_format <= C.ABI_SOCKADDR_IN6 && info.src_addr != nil {
 		switch (*syscall.RawSockaddr)(info.src_addr).Family {
 		case syscall.AF_INET:
@@ -152,12 +147,15 @@ func (o *offer) oneMachine() bool { return o.core() == "shm" || o.core() == "sm2
 
 // choose picks a device if there is one, and otherwise sockets on one of the given addresses.
 func choose(offers []*offer, cfg Config, addresses []netip.Addr) (*offer, error) {
+	if (&offer{provider: cfg.Provider}).oneMachine() {
+		return nil, fmt.Errorf("ofi: the provider %s is not supported: use the transport shm", cfg.Provider)
+	}
 	var fallback *offer
 	for _, o := range offers {
 		named := cfg.Provider == o.provider || cfg.Provider == o.core()
 		switch {
-		case !named && (cfg.Provider != "" || o.oneMachine()), o.maxTransfer < bufferSize:
-		case cfg.HardwareOnly && (o.overSockets() || o.oneMachine()), o.oneMachine() && !cfg.Loopback:
+		case !named && cfg.Provider != "", o.oneMachine(), o.maxTransfer < bufferSize:
+		case cfg.HardwareOnly && o.overSockets():
 		case o.overSockets():
 			if slices.Contains(addresses, o.ip) && (fallback == nil || o.core() == "tcp" && fallback.core() != "tcp") {
 				fallback = o

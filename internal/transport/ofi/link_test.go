@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
@@ -75,6 +76,7 @@ func pollFor(t *testing.T, d time.Duration, ends ...*tally) {
 
 // To the sender, that is a fabric that loses everything while TCP works.
 func TestPacketsWithoutTheTokenAreIgnored(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	a, b := connected(t, time.Second)
 	ofi.ForgetToken(a.Port, 1)
@@ -87,6 +89,7 @@ func TestPacketsWithoutTheTokenAreIgnored(t *testing.T) {
 
 // A provider that cannot open a socket says nothing of it, and just delivers nothing.
 func TestSilenceWithoutDescriptorsNamesThem(t *testing.T) {
+	testenv.Long(t)
 	a, b := connected(t, time.Second)
 	ofi.ForgetToken(a.Port, 1)
 	var limit syscall.Rlimit
@@ -101,6 +104,7 @@ func TestSilenceWithoutDescriptorsNamesThem(t *testing.T) {
 }
 
 func TestAStoppedPeerIsNotLost(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	a, b := connected(t, time.Second)
 	resume := ofi.Stop(b.rank)

@@ -7,16 +7,22 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/yonder-hpc/yonder/internal/transport"
+	"github.com/yonder-hpc/yonder/internal/transport/alarm"
 )
+
+// lookAgain is how long a port sleeps when no descriptor will tell it of what it waits for.
+const lookAgain = time.Millisecond
 
 // A port is one rank's end of a lane.
 type port struct {
 	t     *Transport
 	id    transport.LaneID
 	sink  transport.Sink
-	alarm *alarm
+	alarm *alarm.Alarm
+	retry *time.Timer
 
 	notes    []note // under Transport.mu, as is checkDue
 	checkDue bool
@@ -25,7 +31,6 @@ type port struct {
 
 	// The rest is the owner's.
 	packets *endpoint // nil once closed
-	muffler muffler
 	links   map[int]*link
 	byToken map[uint64]*link
 	latest  *link   // the last that a packet came from
@@ -42,13 +47,14 @@ type port struct {
 
 func newPort(t *Transport, id transport.LaneID, sink transport.Sink) (p *port, err error) {
 	p = &port{t: t, id: id, sink: sink, links: map[int]*link{}, byToken: map[uint64]*link{}}
-	if p.alarm, err = newAlarm(p.wake); err != nil {
+	if p.alarm, err = alarm.New(func(int) { p.wake() }); err != nil {
 		return nil, fmt.Errorf("ofi: %w", err)
 	}
+	p.retry = time.AfterFunc(lookAgain, p.wake)
 	if p.packets, err = openEndpoint(t.offer, t.cfg.Size); err != nil {
-		return nil, errors.Join(err, p.alarm.close())
+		p.alarm.Close()
+		return nil, err
 	}
-	p.muffler = newMuffler(p.packets)
 	if err = p.packets.listen(); err != nil {
 		return nil, errors.Join(fmt.Errorf("ofi: %w", err), p.release())
 	}
@@ -60,8 +66,7 @@ func (p *port) Link(peer int) transport.Link {
 	if l == nil {
 		l = p.meet(peer)
 	}
-	// Such a provider's peer copies at its own pace, which closing an endpoint does not stop.
-	if p.t.offer.oneMachine() {
+	if p.t.offer.framesOnly {
 		return l
 	}
 	return mover{l}
@@ -205,7 +210,6 @@ func (p *port) Arm() bool {
 			retry = true
 		}
 	}
-	p.muffler.set(false)
 	descriptors := make([]int, 0, 2)
 	for _, e := range [...]*endpoint{p.packets, p.rdma} {
 		if e != nil {
@@ -223,18 +227,15 @@ func (p *port) Arm() bool {
 		return false
 	}
 	for _, fd := range descriptors {
-		p.alarm.watch(fd)
+		retry = fd < 0 || p.alarm.Set(fd, true) != nil || retry
 	}
 	if retry {
-		p.alarm.soon()
+		p.retry.Reset(lookAgain)
 	}
 	return true
 }
 
-func (p *port) Disarm() {
-	p.armed.Store(false)
-	p.muffler.set(true)
-}
+func (p *port) Disarm() { p.armed.Store(false) }
 
 func (p *port) wake() {
 	if p.armed.Load() && p.armed.CompareAndSwap(true, false) {
@@ -280,8 +281,9 @@ func (p *port) Close() error {
 
 func (p *port) release() error {
 	p.armed.Store(false)
-	p.muffler.watches = nil
-	err := errors.Join(p.alarm.close(), p.closeRDMA(), p.packets.close())
+	p.retry.Stop()
+	p.alarm.Close()
+	err := errors.Join(p.closeRDMA(), p.packets.close())
 	p.packets = nil
 	return err
 }

@@ -1,4 +1,6 @@
 // What Go calls. Functions that can fail return a negated libfabric error number.
+#include <stdbool.h>
+
 #include "abi.h"
 
 enum { BATCH = 32, RECEIVES = 64, BUFFER_SIZE = 16384, NAME_SIZE = 256, NO_SLOT = -1 };
@@ -39,12 +41,12 @@ typedef struct {
 
 char *ofi_load(library *, const char *path);
 const char *ofi_error(library *, int code);
-int ofi_open(library *, struct abi_fi_info *, size_t peers, endpoint *);
+int ofi_open(library *, struct abi_fi_info *, size_t peers, bool sleeps, endpoint *);
 int ofi_close(void *object);
 int ofi_resolve(endpoint *, void *name, uint64_t *address);
 int ofi_register(endpoint *, uintptr_t start, size_t length, uint64_t access, uint64_t key, struct abi_fid_mr **);
 int ofi_inject(endpoint *, slot *, size_t length, uint64_t to);
 int ofi_send(endpoint *, slot *, size_t length, uint64_t to);
-int ofi_transfer(endpoint *, slot *, int write, uintptr_t local, size_t length, size_t first, uintptr_t descriptor, uint64_t to, uint64_t remote, uint64_t key);
+int ofi_transfer(endpoint *, slot *, int write, uintptr_t local, size_t length, uintptr_t descriptor, uint64_t to, uint64_t remote, uint64_t key);
 int ofi_poll(endpoint *);
 int ofi_may_sleep(endpoint *);

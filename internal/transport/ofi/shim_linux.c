@@ -68,9 +68,9 @@ const char *ofi_error(library *l, int code) { return l->strerror(code); }
 int ofi_close(void *object) { return object ? ((struct abi_fid *)object)->ops->close(object) : 0; }
 
 // Not every provider has a descriptor to sleep on.
-static int open_queue(endpoint *e) {
+static int open_queue(endpoint *e, bool sleeps) {
 	struct abi_fi_cq_attr attr = {.format = ABI_CQ_FORMAT_MSG, .wait_obj = ABI_WAIT_FD};
-	if (!e->domain->ops->cq_open(e->domain, &attr, &e->cq, NULL)) {
+	if (sleeps && !e->domain->ops->cq_open(e->domain, &attr, &e->cq, NULL)) {
 		if (e->cq->fid.ops->control(e->cq, ABI_GETWAIT, &e->wait_fd)) e->wait_fd = -1;
 		return 0;
 	}
@@ -83,7 +83,7 @@ static int open_queue(endpoint *e) {
 #define MAKE(name, result, call) if (e->step = name, (status = (call))) return result = NULL, status
 #define TRY(name, call) if (e->step = name, (status = (call))) return status
 
-static int open_endpoint(library *l, struct abi_fi_info *info, size_t peers, endpoint *e) {
+static int open_endpoint(library *l, struct abi_fi_info *info, size_t peers, bool sleeps, endpoint *e) {
 	int status;
 	struct abi_fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = peers};
 	e->wait_fd = -1;
@@ -92,7 +92,7 @@ static int open_endpoint(library *l, struct abi_fi_info *info, size_t peers, end
 	MAKE("fi_fabric", e->fabric, l->fabric(info->fabric_attr, &e->fabric, NULL));
 	MAKE("fi_domain", e->domain, e->fabric->ops->domain(e->fabric, info, &e->domain, NULL));
 	MAKE("fi_av_open", e->av, e->domain->ops->av_open(e->domain, &addresses, &e->av, NULL));
-	MAKE("fi_cq_open", e->cq, open_queue(e));
+	MAKE("fi_cq_open", e->cq, open_queue(e, sleeps));
 	MAKE("fi_endpoint", e->ep, e->domain->ops->endpoint(e->domain, info, &e->ep, NULL));
 	TRY("fi_ep_bind", e->ep->fid.ops->bind(e->ep, e->av, 0));
 	TRY("fi_ep_bind", e->ep->fid.ops->bind(e->ep, e->cq, ABI_TRANSMIT | ABI_RECV));
@@ -102,12 +102,12 @@ static int open_endpoint(library *l, struct abi_fi_info *info, size_t peers, end
 }
 
 // The caller closes whatever was opened, even after a failure.
-int ofi_open(library *l, struct abi_fi_info *offer, size_t peers, endpoint *e) {
+int ofi_open(library *l, struct abi_fi_info *offer, size_t peers, bool sleeps, endpoint *e) {
 	handlers saved;
 	save_handlers(&saved);
 	e->step = "fi_dupinfo";
 	struct abi_fi_info *info = l->dupinfo(offer);
-	int status = info ? open_endpoint(l, info, peers, e) : -ENOMEM;
+	int status = info ? open_endpoint(l, info, peers, sleeps, e) : -ENOMEM;
 	l->freeinfo(info);
 	restore_handlers(&saved);
 	return status;
@@ -132,13 +132,11 @@ int ofi_send(endpoint *e, slot *s, size_t length, uint64_t to) {
 	return e->ep->msg->send(e->ep, s->data, length, s->descriptor, to, s);
 }
 
-// The bytes before first go last.
-int ofi_transfer(endpoint *e, slot *s, int write, uintptr_t local, size_t length, size_t first, uintptr_t descriptor, uint64_t to, uint64_t remote, uint64_t key) {
-	struct iovec here[] = {{(void *)(local + first), length - first}, {(void *)local, first}};
-	struct abi_fi_rma_iov there[] = {{remote + first, length - first, key}, {remote, first, key}};
-	void *descriptors[] = {(void *)descriptor, (void *)descriptor};
-	size_t parts = first ? 2 : 1;
-	struct abi_fi_msg_rma m = {here, descriptors, parts, to, there, parts, s, 0};
+int ofi_transfer(endpoint *e, slot *s, int write, uintptr_t local, size_t length, uintptr_t descriptor, uint64_t to, uint64_t remote, uint64_t key) {
+	struct iovec here = {(void *)local, length};
+	struct abi_fi_rma_iov there = {remote, length, key};
+	void *descriptors[] = {(void *)descriptor};
+	struct abi_fi_msg_rma m = {&here, descriptors, 1, to, &there, 1, s, 0};
 	if (write) return e->ep->rma->writemsg(e->ep, &m, ABI_COMPLETION | ABI_DELIVERY_COMPLETE);
 	return e->ep->rma->readmsg(e->ep, &m, ABI_COMPLETION);
 }

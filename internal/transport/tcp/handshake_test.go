@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/gate"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
@@ -119,13 +120,13 @@ func TestCrowdOfStrangers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ranks := startJob(t, 2, Config{Timeout: time.Hour})
 			before := descriptors(t)
-			const crowd = 3 * maxCallers
+			const crowd = 3 * gate.Seats
 			for range crowd {
 				_, err := callRank(t, ranks[0]).Write(message)
 				must(t, err)
 			}
 			pass(t, open(t, ranks[1], 1), open(t, ranks[0], 1), 0)
-			if held := descriptors(t) - before - crowd; held > maxCallers+10 {
+			if held := descriptors(t) - before - crowd; held > gate.Seats+10 {
 				t.Errorf("%d strangers hold %d descriptors", crowd, held)
 			}
 		})

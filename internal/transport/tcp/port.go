@@ -324,7 +324,7 @@ func (p *port) Arm() bool {
 	}
 	// Either this sees the news, or the goroutine that brings it sees the flag.
 	p.armed.Store(true)
-	if p.hasNews.Load() || p.poller.setAlarm(true) != nil {
+	if p.hasNews.Load() || p.t.alarm.Set(p.poller.fd, true) != nil {
 		p.wake() // Clearing the flag in silence could rob an earlier Arm.
 		return false
 	}
@@ -343,7 +343,7 @@ func (p *port) Disarm() {
 	p.armed.Store(false)
 	if p.alarmSet {
 		p.alarmSet = false
-		_ = p.poller.setAlarm(false) // At worst the alarm rings for nobody.
+		_ = p.t.alarm.Set(p.poller.fd, false) // At worst the alarm rings for nobody.
 	}
 }
 

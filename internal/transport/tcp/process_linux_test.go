@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
@@ -183,6 +184,7 @@ func eachState(t *testing.T, start func(*testing.T) (a, b *process), test func(t
 }
 
 func TestStoppedPeerIsAlive(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	eachState(t, twoProcesses, func(t *testing.T, a, b *process, carryOn func()) {
 		must(t, b.Signal(syscall.SIGSTOP))

@@ -11,12 +11,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"sync"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/gate"
 	"github.com/yonder-hpc/yonder/internal/transport"
+	"github.com/yonder-hpc/yonder/internal/transport/alarm"
 )
 
 const defaultTimeout = 30 * time.Second
@@ -40,8 +41,8 @@ type Config struct {
 type Transport struct {
 	cfg   Config
 	own   []netip.AddrPort
-	gate  *gate
-	alarm *alarm
+	gate  *gate.Gate
+	alarm *alarm.Alarm
 
 	ctx        context.Context // ends at Close
 	cancel     context.CancelFunc
@@ -76,45 +77,37 @@ func Listen(cfg Config) (*Transport, error) {
 		pollers: map[int]*port{},
 		retired: map[transport.LaneID]struct{}{},
 	}
-	listener, err := t.listen()
-	if err != nil {
+	var err error
+	if t.alarm, err = alarm.New(t.ring); err != nil {
 		return nil, fmt.Errorf("tcp: %w", err)
 	}
-	if t.alarm, err = newAlarm(); err != nil {
-		return nil, errors.Join(fmt.Errorf("tcp: %w", err), listener.Close())
-	}
-	t.gate = newGate(listener)
+	t.gate = gate.New(cfg.Timeout, t.greet)
 	t.ctx, t.cancel = context.WithCancel(context.Background())
-	t.background.Go(t.accept)
+	if err := t.listen(); err != nil {
+		return nil, errors.Join(fmt.Errorf("tcp: %w", err), t.Close())
+	}
 	t.background.Go(t.watchHosts)
-	t.background.Go(func() { t.alarm.run(t.ring) })
 	return t, nil
 }
 
-func (t *Transport) listen() (*net.TCPListener, error) {
+func (t *Transport) listen() error {
 	all, err := localAddresses()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	chosen, err := choose(all, t.cfg)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	address := ":0"
 	if len(chosen) == 1 {
 		address = netip.AddrPortFrom(chosen[0], 0).String()
 	}
-	config := net.ListenConfig{KeepAliveConfig: t.keepAlive()}
-	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	number := listener.Addr().(*net.TCPAddr).AddrPort().Port()
+	got, err := t.gate.Listen(address, t.keepAlive())
 	for _, ip := range chosen {
-		t.own = append(t.own, netip.AddrPortFrom(ip, number))
+		t.own = append(t.own, netip.AddrPortFrom(ip, got.Port()))
 	}
-	return listener.(*net.TCPListener), nil
+	return err
 }
 
 // Name is the transport's name in YONDER_TRANSPORT.
@@ -200,9 +193,8 @@ func (t *Transport) Close() error {
 	}
 	t.mu.Unlock()
 	t.cancel()
-	err := t.gate.listener.Close()
-	t.alarm.stop()
+	t.gate.Close()
+	t.alarm.Close()
 	t.background.Wait()
-	t.gate.spendSpare()
-	return err
+	return nil
 }

@@ -32,26 +32,38 @@ func (op Op) String() string {
 	return kernel.Op(op).String()
 }
 
+// describe fills a in place, since a literal would be built aside and copied, which stalls.
+func describe[T any](a *collective.Args, kind schedule.Kind, root int, dst, src []T) (err error) {
+	s := &a.Signature
+	if s.Element = dtype.Known((*T)(nil)); s.Element == 0 {
+		s.Element, err = dtype.ElementOf[T](kind.String())
+	}
+	s.Kind, s.Root, a.Elem, a.Dst, a.Src = kind, root, dtype.SizeOf[T](), kernel.Bytes(dst), kernel.Bytes(src)
+	return err
+}
+
+func (op Op) valid() bool { return op >= Sum && op <= Xor }
+
+func (op Op) refusal(kind schedule.Kind) error {
+	return invalid("%v: there is no operator %d", kind, int(op))
+}
+
 func move[T any](ctx context.Context, g *Group, kind schedule.Kind, root int, dst, src []T) error {
-	element, err := dtype.ElementOf[T](kind.String())
-	if err != nil {
+	var a collective.Args
+	if err := describe(&a, kind, root, dst, src); err != nil {
 		return err
 	}
-	return g.team().Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: kind, Element: element, Root: root},
-		Elem:      dtype.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
-	})
+	return g.team().Run(ctx, &a)
 }
 
 func reduce[T Number](ctx context.Context, g *Group, kind schedule.Kind, root int, dst, src []T, op Op) error {
-	if op < Sum || op > Xor {
-		return invalid("%v: there is no operator %d", kind, int(op))
+	if !op.valid() {
+		return op.refusal(kind)
 	}
-	element, _ := dtype.ElementOf[T]("") // every Number passes
-	return g.team().Run(ctx, &collective.Args{
-		Signature: engine.Signature{Kind: kind, Op: kernel.Op(op), Element: element, Root: root},
-		Elem:      dtype.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
-	})
+	var a collective.Args
+	_ = describe(&a, kind, root, dst, src) // every Number passes
+	a.Signature.Op = kernel.Op(op)
+	return g.team().Run(ctx, &a)
 }
 
 // Broadcast copies the root's data to every other member's.
@@ -71,6 +83,19 @@ func Allreduce[T Number](ctx context.Context, g *Group, dst, src []T, op Op) err
 	return reduce(ctx, g, schedule.Allreduce, 0, dst, src, op)
 }
 
+// AllreduceOne is Allreduce of one number. It does not allocate.
+func AllreduceOne[T Number](ctx context.Context, g *Group, v T, op Op) (T, error) {
+	if !op.valid() {
+		return 0, op.refusal(schedule.Allreduce)
+	}
+	element, _ := dtype.ElementOf[T]("") // every Number passes
+	result, err := g.team().ReduceOne(ctx, kernel.Op(op), element, dtype.SizeOf[T](), kernel.ScalarOf(v))
+	if err != nil {
+		return 0, err
+	}
+	return kernel.Slice[T](result.Bytes())[0], nil
+}
+
 // ReduceScatter combines the members' src, which has a block of len(dst) for each, and gives member r block r.
 func ReduceScatter[T Number](ctx context.Context, g *Group, dst, src []T, op Op) error {
 	return reduce(ctx, g, schedule.ReduceScatter, 0, dst, src, op)
@@ -79,6 +104,19 @@ func ReduceScatter[T Number](ctx context.Context, g *Group, dst, src []T, op Op)
 // Scan gives member r the combination of the src of members 0 to r. dst may be src.
 func Scan[T Number](ctx context.Context, g *Group, dst, src []T, op Op) error {
 	return reduce(ctx, g, schedule.Scan, 0, dst, src, op)
+}
+
+// Exscan gives member r the combination of the src of members 0 to r-1, and member 0 the identity of op: for Min, the
+// greatest value or infinity. dst may be src.
+func Exscan[T Number](ctx context.Context, g *Group, dst, src []T, op Op) error {
+	err := reduce(ctx, g, schedule.Exscan, 0, dst, src, op)
+	if err == nil && g.Rank() == 0 {
+		identity := kernel.Identity(dtype.NumberOf[T](), kernel.Op(op))
+		for i := range dst {
+			dst[i] = kernel.Slice[T](identity.Bytes())[0]
+		}
+	}
+	return err
 }
 
 // Gather puts member r's src in block r of the root's dst. The others' dst is not used.
@@ -128,26 +166,4 @@ func AllreduceFunc[T any](ctx context.Context, g *Group, dst, src []T, combine f
 			combine(out, right)
 		},
 	})
-}
-
-// Exchange sends src[r] to rank r and sets dst[r] to what r sent, in dst[r]'s own memory if its capacity suffices.
-// Lengths may all differ, and the parts of src may overlap.
-func Exchange[T any](ctx context.Context, g *Group, dst, src [][]T) error {
-	element, err := dtype.ElementOf[T]("exchange")
-	if err != nil {
-		return err
-	}
-	if len(dst) != g.Size() || len(src) != g.Size() {
-		return invalid("exchange: dst has %d parts and src %d, and both need one for each of %d ranks", len(dst), len(src), g.Size())
-	}
-	return g.team().Exchange(ctx, element,
-		func(r int) []byte { return kernel.Bytes(src[r]) },
-		func(r int) []byte { return kernel.Bytes(dst[r][:cap(dst[r])]) },
-		func(r int, data []byte) {
-			if n := len(data) / dtype.SizeOf[T](); n <= cap(dst[r]) {
-				dst[r] = dst[r][:n]
-			} else {
-				dst[r] = kernel.Slice[T](data)
-			}
-		})
 }

@@ -54,7 +54,8 @@ func (g *Group) Node(rank int) int {
 	return g.core().Lane().Engine().Node(rank)
 }
 
-// Barrier returns once every member has called it. It does not flush puts: see Array.Sync.
+// Barrier returns once every member has called it. The puts and accumulates that members made to each other before
+// their calls are then visible.
 func (g *Group) Barrier(ctx context.Context) error { return g.team().Barrier(ctx) }
 
 // Split is collective, and returns the group of the members that give the same color, ordered by key and then by

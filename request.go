@@ -49,6 +49,22 @@ func (r Request) Done() <-chan struct{} { return r.core.Done() }
 
 // WaitAll ends every request, and returns the first error among them.
 func WaitAll(ctx context.Context, requests ...Request) error {
-	// A Request is its core and nothing more.
-	return engine.WaitAll(ctx, unsafe.Slice((*engine.Sized)(unsafe.Pointer(unsafe.SliceData(requests))), len(requests)))
+	return engine.WaitAll(ctx, cores(requests))
+}
+
+// WaitAny ends one request that is ready, marks its entry, and returns its index and what its Wait would. It skips marked
+// entries, as WaitAll does, so it can be called on one slice until none is left. The others stay open, as all do if ctx
+// ends first. The index is -1 then, and also, with a nil error, when none is left.
+func WaitAny(ctx context.Context, requests ...Request) (int, Status, error) {
+	i, r, err := engine.TakeAny(ctx, cores(requests))
+	if i < 0 {
+		return i, Status{}, err
+	}
+	st, err := Request{r}.Wait(ctx)
+	return i, st, err
+}
+
+// cores relies on a Request being its core and nothing more.
+func cores(requests []Request) []engine.Sized {
+	return unsafe.Slice((*engine.Sized)(unsafe.Pointer(unsafe.SliceData(requests))), len(requests))
 }

@@ -17,12 +17,19 @@ func invalid(a *Args, format string, args ...any) error {
 	return fault.New(fault.ErrInvalid, "%v: %s", a.Signature.Kind, fmt.Sprintf(format, args...))
 }
 
+func (t *Team) checkRoot(a *Args) error {
+	if root, size := a.Signature.Root, t.group.Size(); root < 0 || root >= size {
+		return invalid(a, "root %d is not among the group's ranks, 0 to %d", root, size-1)
+	}
+	return nil
+}
+
 // check completes a with its count and kernel, drops the buffers that this member does not use, and returns what to plan.
 func (t *Team) check(a *Args) (spec schedule.Spec, err error) {
 	sig := &a.Signature
 	size, rank := t.group.Size(), t.group.Rank()
-	if sig.Root < 0 || sig.Root >= size {
-		return spec, invalid(a, "root %d is not among the group's ranks, 0 to %d", sig.Root, size-1)
+	if err := t.checkRoot(a); err != nil {
+		return spec, err
 	}
 	block, dstBlocks, srcBlocks, reduces := len(a.Src), 1, 1, false
 	switch sig.Kind {
@@ -30,7 +37,7 @@ func (t *Team) check(a *Args) (spec schedule.Spec, err error) {
 		a.Elem, block, dstBlocks, srcBlocks = 1, 0, 0, 0
 	case schedule.Broadcast:
 		block, srcBlocks = len(a.Dst), 0
-	case schedule.Allreduce, schedule.Scan:
+	case schedule.Allreduce, schedule.Scan, schedule.Exscan:
 		reduces = true
 	case schedule.Reduce:
 		if reduces = true; rank != sig.Root {

@@ -10,13 +10,16 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
-	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
-// Barrier returns once every member has called it.
+// Barrier returns once every member has called it. Unless the team is private, their earlier writes to each other on
+// the group's lane have then landed.
 func (t *Team) Barrier(ctx context.Context) error {
 	if !t.acquire() {
 		return fmt.Errorf("barrier: %w", errConcurrent)
+	}
+	if !t.private {
+		t.barrier.After = t.group.FlushWrites()
 	}
 	err := t.group.Run(ctx, &t.barrier.Call)
 	t.release()
@@ -33,6 +36,21 @@ func (t *Team) Sync(ctx context.Context, w *engine.Window) error {
 	flushErr := w.Flush(ctx)
 	err := t.run(ctx, &Args{Signature: engine.Signature{Kind: schedule.Barrier, Purpose: engine.ForSync}})
 	return cmp.Or(err, flushErr)
+}
+
+// ReduceOne is an allreduce of one element of size bytes, in the team's own memory.
+func (t *Team) ReduceOne(ctx context.Context, op kernel.Op, element dtype.Element, size int, v kernel.Scalar) (kernel.Scalar, error) {
+	if !t.acquire() {
+		return v, fmt.Errorf("allreduce: %w", errConcurrent)
+	}
+	t.one[0] = v
+	err := t.run(ctx, &Args{
+		Signature: engine.Signature{Kind: schedule.Allreduce, Op: op, Element: element},
+		Elem:      size, Dst: t.one[1].Bytes()[:size], Src: t.one[0].Bytes()[:size],
+	})
+	v = t.one[1]
+	t.release()
+	return v, err
 }
 
 // allgatherOf describes an allgather that fills all with every member's value, for one of the library's own purposes.
@@ -76,50 +94,4 @@ func (t *Team) Split(ctx context.Context, color, key int) (*engine.Group, error)
 		members[i] = t.group.Members()[rank]
 	}
 	return t.group.Lane().NewGroup(t.group.ID().With(t.splits).With(uint64(color)), members)
-}
-
-// Exchange sends part(r) to each member r, and passes what r sent to keep. That lands in the capacity of room(r) if
-// it fits there.
-func (t *Team) Exchange(ctx context.Context, element dtype.Element, part, room func(rank int) []byte,
-	keep func(rank int, data []byte),
-) error {
-	if !t.acquire() {
-		return fmt.Errorf("exchange: %w", errConcurrent)
-	}
-	defer t.release()
-	size := t.group.Size()
-	spec := schedule.Spec{Kind: schedule.Exchange, Elem: 1}
-	j := t.jobFor(spec)
-	j.prepare(t, spec, &Args{Signature: engine.Signature{Kind: schedule.Exchange, Element: element}})
-	t.parts = slices.Grow(t.parts[:0], schedule.Parts+2*size)[:schedule.Parts+2*size]
-	defer clear(t.parts)
-	sources, rooms := t.parts[schedule.Parts:][:size], t.parts[schedule.Parts+size:]
-	for rank := range size {
-		sources[rank], rooms[rank] = part(rank), room(rank)
-	}
-	protect(sources, rooms)
-	j.Buffers = t.parts
-	if err := t.group.Run(ctx, &j.Call); err != nil {
-		return err
-	}
-	for rank, data := range rooms {
-		keep(rank, data)
-	}
-	return nil
-}
-
-// protect copies the sources that a received part could overwrite before they have been sent.
-func protect(sources, rooms [][]byte) {
-	low, high := ^uint64(0), uint64(0)
-	for _, r := range rooms {
-		if cap(r) > 0 {
-			low, high = min(low, layout.Address(r)), max(high, layout.Address(r)+uint64(cap(r)))
-		}
-	}
-	for i, s := range sources {
-		if start := layout.Address(s); start < high && start+uint64(len(s)) > low &&
-			slices.ContainsFunc(rooms, func(r []byte) bool { return overlap(r[:cap(r)], s) }) {
-			sources[i] = clone(s)
-		}
-	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
-	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // A Team runs a group's collectives.
@@ -27,7 +26,9 @@ type Team struct {
 	barrier Job    // planned once, since it has no arguments
 	evict   int
 	splits  uint64
-	parts   [][]byte
+	parts   parts
+	one     [2]kernel.Scalar
+	spare   jobPool // for started calls, which any goroutine may make
 }
 
 // Args describes one collective.
@@ -52,9 +53,7 @@ func NewTeam(g *engine.Group) *Team {
 		spread = spread && nodes[i] == nodes[0]
 	}
 	t := &Team{group: g, layout: schedule.NewLayout(g.Rank(), nodes), spread: spread}
-	barrier := Args{Signature: engine.Signature{Kind: schedule.Barrier}}
-	spec, _ := t.check(&barrier) // it has nothing that could be wrong
-	t.barrier.prepare(t, spec, &barrier)
+	_ = t.barrier.load(t, &Args{Signature: engine.Signature{Kind: schedule.Barrier}}) // it has nothing that could be wrong
 	return t
 }
 
@@ -67,17 +66,6 @@ func NewPrivateTeam(g *engine.Group) *Team {
 
 // Group returns the team's group.
 func (t *Team) Group() *engine.Group { return t.group }
-
-// A Job is a collective's plan and buffers, with the call that runs it. It may be reused once that has ended, which
-// costs no planning if the arguments are alike.
-type Job struct {
-	engine.Call
-	form    form // zero unless the job can be repeated as it stands
-	spec    schedule.Spec
-	team    *Team
-	plan    schedule.Plan
-	buffers [schedule.Parts][]byte
-}
 
 var errConcurrent = fault.New(fault.ErrInvalid,
 	"another goroutine is in a collective on this group; give each goroutine a group of its own")
@@ -100,72 +88,27 @@ func (t *Team) Run(ctx context.Context, a *Args) error {
 }
 
 func (t *Team) run(ctx context.Context, a *Args) error {
-	j := t.repeated(a)
-	if j != nil {
-		j.buffers[schedule.Src], j.buffers[schedule.Dst] = a.Src, a.Dst
-	} else {
-		asked := a.form()
-		spec, err := t.check(a)
-		if err != nil {
-			return err
-		}
-		j = t.jobFor(spec)
-		if j.prepare(t, spec, a); a.Signature.Op != engine.UserOp && asked.sharing != overlapping && j.plan.Scratch <= keptScratch {
-			j.form = asked
+	sharing := a.sharing()
+	for i := range t.jobs {
+		if j := &t.jobs[i]; j.suits(a, sharing) {
+			j.bind(a)
+			return t.runJob(ctx, j)
 		}
 	}
+	j := t.evictJob()
+	if err := j.load(t, a); err != nil {
+		return err
+	}
+	return t.runJob(ctx, j)
+}
+
+func (t *Team) runJob(ctx context.Context, j *Job) error {
 	err := t.group.Run(ctx, &j.Call)
-	j.forget()
+	j.unbind()
 	return err
 }
 
-// A form is all that checking and planning look at, so that a call like an earlier one needs neither.
-type form struct {
-	signature      engine.Signature
-	elem, dst, src int
-	sharing        sharing
-}
-
-type sharing uint8
-
-const (
-	apart sharing = iota + 1
-	identical
-	overlapping
-)
-
-func (a *Args) sharing() sharing {
-	switch {
-	case !overlap(a.Dst, a.Src):
-		return apart
-	case &a.Dst[0] == &a.Src[0] && len(a.Dst) == len(a.Src) && a.Signature.Op != 0 &&
-		a.Signature.Kind != schedule.ReduceScatter:
-		return identical
-	}
-	return overlapping
-}
-
-func (a *Args) form() form { return form{a.Signature, a.Elem, len(a.Dst), len(a.Src), a.sharing()} }
-
-func (t *Team) repeated(a *Args) *Job {
-	sharing, s := a.sharing(), &a.Signature
-	for i := range t.jobs {
-		j := &t.jobs[i]
-		if f, was := &j.form, &j.form.signature; was.Kind == s.Kind && f.dst == len(a.Dst) && f.src == len(a.Src) &&
-			f.sharing == sharing && f.elem == a.Elem && was.Op == s.Op && was.Element == s.Element && was.Root == s.Root &&
-			was.Purpose == s.Purpose && was.Algorithm == s.Algorithm {
-			return j
-		}
-	}
-	return nil
-}
-
-func (t *Team) jobFor(spec schedule.Spec) *Job {
-	for i := range t.jobs {
-		if t.jobs[i].spec == spec && t.jobs[i].form == (form{}) {
-			return &t.jobs[i]
-		}
-	}
+func (t *Team) evictJob() *Job {
 	t.evict = (t.evict + 1) % len(t.jobs)
 	return &t.jobs[t.evict]
 }
@@ -173,50 +116,30 @@ func (t *Team) jobFor(spec schedule.Spec) *Job {
 // Start begins a collective in j, which the caller ends with j.Await, j.Cancel or j.Then. Any number may be open,
 // but members must start them in one order. If it fails, nothing was started.
 func (t *Team) Start(j *Job, a *Args) error {
-	spec, err := t.check(a)
-	if err != nil {
+	if j.team == t && j.suits(a, a.sharing()) {
+		j.bind(a)
+	} else if err := j.load(t, a); err != nil {
 		return err
 	}
-	j.prepare(t, spec, a)
 	t.group.Start(&j.Call)
 	return nil
 }
 
-func (j *Job) prepare(t *Team, spec schedule.Spec, a *Args) {
-	if j.form = (form{}); j.spec != spec || j.team != t {
-		j.spec, j.team, j.Plan = spec, t, &j.plan
-		t.layout.Build(&j.plan, spec)
-		if cap(j.buffers[schedule.Scratch]) < j.plan.Scratch {
-			j.buffers[schedule.Scratch] = nil
-		}
+// Begin is Start in a job of the team's own, with a request for it. The operator must not be a user's.
+func (t *Team) Begin(a *Args) engine.Request {
+	j, suits := t.spare.take(a)
+	if suits {
+		j.bind(a)
+	} else if err := j.load(t, a); err != nil {
+		t.spare.give(j)
+		return engine.Failed(err)
 	}
-	if j.buffers[schedule.Scratch] == nil && j.plan.Scratch > 0 {
-		j.buffers[schedule.Scratch] = kernel.Bytes(make([]uint64, j.plan.Scratch/8+1))
+	if a.Signature.Kind == schedule.Barrier {
+		j.After = t.group.FlushWrites()
 	}
-	j.buffers[schedule.Src], j.buffers[schedule.Dst] = a.Src, a.Dst
-	if !spec.InPlace && overlap(a.Dst, a.Src) {
-		j.buffers[schedule.Src] = clone(a.Src)
+	r := t.group.Begin(&j.Call)
+	if r.Finished() {
+		j.Ended()
 	}
-	j.Signature, j.Buffers, j.Reduce = a.Signature, j.buffers[:], a.User
-}
-
-// keptScratch is the most scratch memory that a team holds on to for each of its latest calls.
-const keptScratch = 16 << 20
-
-func (j *Job) forget() {
-	j.buffers[schedule.Src], j.buffers[schedule.Dst] = nil, nil
-	if j.plan.Scratch > keptScratch {
-		j.buffers[schedule.Scratch] = nil
-	}
-}
-
-func overlap(a, b []byte) bool {
-	x, y := layout.Address(a), layout.Address(b)
-	return len(a) > 0 && len(b) > 0 && x < y+uint64(len(b)) && y < x+uint64(len(a))
-}
-
-func clone(b []byte) []byte {
-	c := kernel.Bytes(make([]uint64, len(b)/8+1))[:len(b)]
-	copy(c, b)
-	return c
+	return r
 }

@@ -40,6 +40,9 @@ func (l *Lane) abort(o *op, err error) {
 		if !l.detach(o) {
 			return
 		}
+	case calling:
+		o.call.cancel(err)
+		return
 	case watching:
 		l.watches.Remove(&o.node)
 	}

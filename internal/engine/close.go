@@ -68,9 +68,7 @@ func (l *Lane) shut(cause error) {
 		life.closed.Store(true)
 	}
 	for _, g := range inOrder(l.groups) {
-		for c := range g.calls.All {
-			c.cancel(cause)
-		}
+		g.endCalls(cause)
 	}
 	for _, s := range inOrder(l.spaces) {
 		s.free(cause)
@@ -96,8 +94,11 @@ func (l *Lane) shut(cause error) {
 func (e *Engine) part(ctx context.Context) error {
 	l := e.world.lane
 	parted := &until{"close, for the other ranks", func() bool {
-		return e.parting.opened || e.world.gone == e.Size()-1 && e.HasLeft(e.Rank())
+		return e.parting.opened || e.world.gone == e.Size()-1 && e.HasLeft(e.Rank()) && l.heardOfFailure()
 	}}
+	l.lock()
+	e.parting.tally.add(e.tally)
+	l.unlock()
 	wait := func(timeout time.Duration) bool {
 		l.lock()
 		defer l.unlock()
@@ -126,7 +127,7 @@ func (e *Engine) part(ctx context.Context) error {
 	_, _ = l.watch(ctx, linger, &until{"close", func() bool {
 		return !l.hasEvents.Load() && !l.broadcast.holding && len(l.backlogged) == 0 && l.flushPorts()
 	}}, nil)
-	return nil
+	return e.unreportedMismatch()
 }
 
 // Drain waits until every rank that this lane has sent anything to has taken it in, or has failed. Announced

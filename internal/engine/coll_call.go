@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,8 +16,24 @@ import (
 
 // collLane is a lane's state for collectives.
 type collLane struct {
-	runnable list.List[Call]
-	calls    int // open in any group
+	runnable       list.List[Call]
+	calls          int // open in any group
+	nextStallCheck time.Duration
+}
+
+// collGroup is a group's.
+type collGroup struct {
+	calls      list.List[Call]
+	nextCall   uint64
+	broken     error
+	brokenFrom uint64
+	callHistory
+}
+
+// An Owner is told when the engine has finished with a call, whose result it then holds apart from the exported fields.
+// That is under the lane's lock, and not at all for a call that Run or Begin finishes at once.
+type Owner interface {
+	Ended()
 }
 
 // A Call is one member's part in a collective. The caller fills the exported fields, and leaves them alone from Start
@@ -30,6 +47,9 @@ type Call struct {
 	// Reduce is a kernel unless Signature.Op is UserOp, in which case it runs only inside Run, Await and
 	// Lane.Progress, and outside the lock.
 	Reduce kernel.Reducer
+	// After is requests on the group's lane that must succeed before the first step. The call ends them.
+	After []Request
+	Owner Owner
 
 	open, ready list.Node[Call]
 	group       *Group
@@ -38,6 +58,7 @@ type Call struct {
 	state       callState
 	queued      bool // in lane.runnable
 	blocked     bool // until its messages are done
+	gated       bool // until the requests in After are
 	next        int  // the step to take
 	copied      int  // of that step's bytes
 	pending     []Request
@@ -67,7 +88,7 @@ func (g *Group) Run(ctx context.Context, c *Call) error {
 	first, cancelled := 0, error(nil)
 	if Ended(ctx) {
 		cancelled = ctx.Err()
-	} else if first = g.runInline(c); first == finishedInline {
+	} else if first = g.runInline(c, l.peekSpins()); first == finishedInline {
 		l.unlock()
 		return nil
 	}
@@ -83,11 +104,31 @@ func (g *Group) Start(c *Call) {
 	l := g.lane
 	l.lock()
 	g.start(c, 0, nil)
-	if l.armed && l.calls > 0 {
-		l.armed = false // nobody may ever wait for the call, so the background goroutine must watch for a stall
-		l.kick()
+	l.watchCalls()
+	l.unlock()
+}
+
+// Begin is Start for a call with no user's operator. Cancelling the request cancels the call.
+func (g *Group) Begin(c *Call) (r Request) {
+	l := g.lane
+	l.lock()
+	if first := g.runInline(c, 0); first != finishedInline {
+		c.group = g
+		o := c.newSignal()
+		o.phase, r = calling, o.request()
+		g.start(c, first, nil)
+		l.watchCalls()
 	}
 	l.unlock()
+	return r
+}
+
+// watchCalls wakes the background goroutine, since nobody may ever wait for a call that has been started.
+func (l *Lane) watchCalls() {
+	if l.armed && l.calls > 0 {
+		l.armed = false
+		l.kick()
+	}
 }
 
 // Await makes progress until the call ends, ctx ends or the timeout passes. It reports whether the call has ended,
@@ -159,22 +200,26 @@ func (g *Group) start(c *Call, first int, cancelled error) {
 	c.open.Value, c.ready.Value = c, c
 	c.group, c.number, c.label = g, g.nextCall, c.Signature.label()
 	c.next, c.copied, c.stalledAt, c.err = first, 0, -1, nil
-	if l.slowPath || g.freed {
-		if c.err = c.obstacle(); c.err != nil {
+	for _, r := range c.After {
+		c.follow(r)
+	}
+	if c.After = nil; l.slowPath || g.freed {
+		if err := c.obstacle(); err != nil {
+			c.err = err
+			c.finish()
 			return
 		}
 		if l.observer != nil {
 			l.observer.beginCall(c)
 		}
 	}
-	g.history[c.number%uint64(len(g.history))] = c.label
-	g.nextCall++
+	g.record(c.label, c)
 	g.calls.Push(&c.open)
 	l.calls++
 	c.state = callRunning
 	if len(g.collectives.probes) > 0 {
 		g.answerProbes(c.number)
-		c.err = c.obstacle()
+		c.err = cmp.Or(c.obstacle(), c.err)
 	}
 	if cancelled != nil {
 		c.cancel(cancelled)
@@ -280,24 +325,37 @@ func (c *Call) end() {
 	if c.err != nil {
 		c.abandon()
 	}
-	c.pending = c.pending[:0]
 	if c.queued {
 		c.queued = false
 		l.runnable.Remove(&c.ready)
 	}
 	g.calls.Remove(&c.open)
+	g.closeRecord(c.number)
 	l.calls--
-	c.raise()
+	c.finish()
 }
 
-// abandon ends the messages of a call that has failed, and makes sure that no member waits for it.
-func (c *Call) abandon() {
-	g := c.group
-	for _, r := range c.pending {
-		if r.op.gen == r.gen {
-			g.lane.abort(r.op, c.err)
+// finish ends what a failed call has pending, and hands back any call.
+func (c *Call) finish() {
+	if c.err != nil {
+		c.group.reported = true
+		for _, r := range c.pending {
+			if r.op.gen == r.gen {
+				c.group.lane.abort(r.op, c.err)
+			}
+		}
+		if o := c.signal; o != nil && o.phase == calling {
+			o.err = c.result()
 		}
 	}
+	c.pending = c.pending[:0]
+	c.raise()
+	c.Owner.Ended()
+}
+
+// abandon makes sure that no member waits for a call that has failed.
+func (c *Call) abandon() {
+	g := c.group
 	n := event{kind: eventCancelled, call: c.number, labels: [2]label{c.label}}
 	var who *fault.RankError
 	switch {
@@ -311,4 +369,17 @@ func (c *Call) abandon() {
 
 func (c *Call) describe() string {
 	return fmt.Sprintf("%v (collective %d of a group of %d)", c.label, c.number+1, c.group.Size())
+}
+
+// FlushWrites starts a flush to each member that one of this rank's writes may not have reached, for Call.After.
+func (g *Group) FlushWrites() (flushes []Request) {
+	l := g.lane
+	for _, rank := range g.members {
+		if l.gates[rank].Load()&^gateFailed != 0 {
+			if r := l.Flush(rank); !r.Finished() {
+				flushes = append(flushes, r)
+			}
+		}
+	}
+	return flushes
 }

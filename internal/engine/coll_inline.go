@@ -9,9 +9,9 @@ import (
 
 // runInline takes a call's steps for as long as each can be finished at once, and returns how many it took. The lock is
 // held throughout and nothing is polled, so a call that gets to its end this way need never have been open.
-func (g *Group) runInline(c *Call) (taken int) {
+func (g *Group) runInline(c *Call, spins int) (taken int) {
 	l, s := g.lane, g.collectives
-	if !l.canPeek() || !g.healthy() || !s.idle() || len(s.probes) > 0 {
+	if !l.canPeek() || !g.healthy() || !s.idle() || len(s.probes) > 0 || len(c.After) > 0 {
 		return 0
 	}
 	lb, steps := c.Signature.label(), c.Plan.Steps
@@ -24,7 +24,7 @@ func (g *Group) runInline(c *Call) (taken int) {
 			}
 		case schedule.Receive, schedule.ReceiveLeft, schedule.ReceiveRight:
 			// Waiting must not hold up a send that the plan starts first.
-			if next := taken + 1; next < len(steps) && steps[next].Action == schedule.Send || !g.peekStep(c, step, h) {
+			if next := taken + 1; next < len(steps) && steps[next].Action == schedule.Send || !g.peekStep(c, step, h, spins) {
 				return taken
 			}
 		case schedule.Wait:
@@ -42,8 +42,7 @@ func (g *Group) runInline(c *Call) (taken int) {
 			return taken
 		}
 	}
-	g.history[g.nextCall%uint64(len(g.history))] = lb
-	g.nextCall++
+	g.record(lb, nil)
 	return finishedInline
 }
 
@@ -54,13 +53,13 @@ const (
 	inlineBytes = 16 << 10
 )
 
-func (g *Group) peekStep(c *Call, step *schedule.Step, h transport.Header) bool {
+func (g *Group) peekStep(c *Call, step *schedule.Step, h transport.Header, spins int) bool {
 	l := g.lane
 	p := l.peers[g.members[step.Peer]]
 	if !p.hasPeeker() || step.Out.Length > p.short {
 		return false
 	}
-	word, payload, ok := p.peeker.Expect(h.Meta, h.A, h.B, l.peekSpins(), nil)
+	word, payload, ok := p.peeker.Expect(h.Meta, h.A, h.B, spins, nil)
 	if !ok {
 		return false
 	}

@@ -16,12 +16,21 @@ import (
 const stallTime = 100 * time.Millisecond
 
 type probe struct {
-	call  uint64
-	from  int
-	label label
+	call   uint64
+	from   int
+	label  label
+	digest uint32 // zero if it is not known
 }
 
+// probeStalled looks at the open calls twice in a stall's time, however often it is asked, and says when it next will.
 func (l *Lane) probeStalled(now time.Duration) time.Duration {
+	if l.calls == 0 {
+		return Forever
+	}
+	if now < l.nextStallCheck {
+		return l.nextStallCheck - now
+	}
+	l.nextStallCheck = now + stallTime/2
 	next := Forever
 	var due []*Call
 	for _, g := range l.groups {
@@ -35,7 +44,7 @@ func (l *Lane) probeStalled(now time.Duration) time.Duration {
 				c.probeDue, due = 0, append(due, c)
 				continue
 			}
-			next = sooner(next, c.probeDue-now)
+			next = stallTime / 2
 		}
 	}
 	slices.SortStableFunc(due, func(a, b *Call) int { return cmp.Compare(a.group.id, b.group.id) })
@@ -47,39 +56,36 @@ func (l *Lane) probeStalled(now time.Duration) time.Duration {
 
 func (c *Call) probe() {
 	g := c.group
-	s := g.collectives
-	for m := range s.unexpected.All {
-		if m.entry.Key.Tag == c.number {
-			g.compare(probe{c.number, m.from.rank, m.label})
-		}
+	if m := g.collectives.unexpected.FindMessage(match.Key{Source: AnyRank, Tag: c.number}); m != nil {
+		g.compare(probe{call: c.number, from: m.from.rank, label: m.label})
 	}
 	for _, r := range c.pending {
 		if o := r.op; o.gen == r.gen && o.phase == posted {
-			g.lane.sendOrdered(g.lane.peer(o.entry.Key.Source), s.header(wire.Probe, c.number, c.label))
+			c.sendProbe(o.entry.Key.Source)
 		}
 	}
 }
 
-// labelOf returns the signature of one of this member's calls, or zero if that ended long ago.
-func (g *Group) labelOf(number uint64) (lb label, open bool) {
-	for n := g.calls.Front(); n != nil; n = n.Next() {
-		if n.Value.number == number {
-			return n.Value.label, true
-		}
-	}
-	if g.nextCall-number <= uint64(len(g.history)) {
-		lb = g.history[number%uint64(len(g.history))]
-	}
-	return lb, false
+func (c *Call) sendProbe(rank int) {
+	g := c.group
+	g.lane.sendOrdered(g.lane.peer(rank), g.collectives.header(wire.Probe, c.number, c.label),
+		wire.AppendWords(nil, uint64(g.recordOf(c.number).digest))...)
 }
 
 // compare checks a peer's signature for a call that has begun here, and reports whether this member remembers it.
 func (g *Group) compare(p probe) bool {
-	ours, _ := g.labelOf(p.call)
-	if ours != (label{}) && ours != p.label {
-		_ = g.mismatch(p.call, ours, p.from, p.label)
+	ours := g.recordOf(p.call)
+	if ours.digest != 0 && (ours.label != p.label || p.digest != 0 && p.digest != ours.digest) {
+		_ = g.mismatch(p.call, ours.label, p.from, p.label)
 	}
-	return ours != label{}
+	return ours.digest != 0
+}
+
+// compareLate checks a message that comes while this rank is closing, so that Close can say who disagreed and how.
+func (l *Lane) compareLate(p *peer, h transport.Header) {
+	if g := l.engine.world; h.A == g.collectives.id && l == g.lane && h.B < g.nextCall {
+		g.compare(probe{call: h.B, from: p.rank, label: headerLabel(h)})
+	}
 }
 
 // expects reports whether a collective's message that no receive wants yet may still find one.
@@ -91,21 +97,27 @@ func (g *Group) expects(m *Message) bool {
 	case number >= g.nextCall:
 		return true
 	}
-	ours, open := g.labelOf(number)
-	if !open || ours != m.label {
-		_ = g.mismatch(number, ours, m.from.rank, m.label)
+	if ours := g.recordOf(number); ours.open == nil || ours.label != m.label {
+		_ = g.mismatch(number, ours.label, m.from.rank, m.label)
 		return m.state == pendingCTS // refusing it would hide the mismatch from its sender
 	}
 	return true
 }
 
-func (l *Lane) onProbe(p *peer, h transport.Header) {
-	s, asked := l.space(p, h.A), probe{h.B, p.rank, headerLabel(h)}
+func (l *Lane) onProbe(p *peer, h transport.Header, payload []byte) {
+	if len(payload) != wire.WordSize {
+		l.violation(p, "a probe of %d bytes", len(payload))
+		return
+	}
+	s, asked := l.space(p, h.A), probe{h.B, p.rank, headerLabel(h), uint32(wire.Word(payload, 0))}
 	switch {
 	case l.closed != nil: // the event of our leaving answers it
 	case s != nil && s.group != nil && s.group.collectiveObstacle(asked.call) != nil: // and so does the event of this
 	case s != nil && (s.group == nil || asked.call >= s.group.nextCall):
-		s.probes = append(s.probes, asked)
+		if s.probes == nil {
+			s.probes = map[uint64][]probe{}
+		}
+		s.probes[asked.call] = append(s.probes[asked.call], asked)
 	case s == nil || !s.group.compare(asked):
 		l.sendOrdered(p, transport.Header{Meta: wire.Passed, A: h.A, B: h.B})
 	}
@@ -121,8 +133,10 @@ func (l *Lane) onPassed(p *peer, h transport.Header) {
 }
 
 func (g *Group) answerProbes(number uint64) {
-	s := g.collectives
-	s.probes = slices.DeleteFunc(s.probes, func(p probe) bool { return p.call == number && g.compare(p) })
+	for _, p := range g.collectives.probes[number] {
+		g.compare(p)
+	}
+	delete(g.collectives.probes, number)
 }
 
 // mismatch breaks the group's collectives, tells the other members, and returns the error.
@@ -165,6 +179,10 @@ func (g *Group) breakError(n event) error {
 	case eventMismatch:
 		if first > second {
 			first, second, n.labels[0], n.labels[1] = second, first, n.labels[1], n.labels[0]
+		}
+		if n.labels[0] == n.labels[1] {
+			return fault.New(fault.ErrMismatch, "ranks %d and %d disagreed on a collective before collective %d (%v)",
+				first, second, n.call+1, n.labels[0])
 		}
 		return fault.New(fault.ErrMismatch, "members disagree on collective %d: rank %d called %v; rank %d called %v",
 			n.call+1, first, n.labels[0], second, n.labels[1])

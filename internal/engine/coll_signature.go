@@ -30,6 +30,7 @@ const (
 	ForSplit Purpose = iota + 1
 	ForAlloc
 	ForSync
+	ForLengths // the first half of an allgatherv
 
 	ForSelectMin Purpose = 12
 	ForSelectMax Purpose = 13
@@ -64,6 +65,8 @@ func (lb label) String() string {
 		return "split"
 	case ForAlloc:
 		return fmt.Sprintf("alloc of %v", element)
+	case ForLengths:
+		kind = schedule.Allgatherv
 	case ForSync:
 		return "sync"
 	case ForSelectMin:
@@ -76,8 +79,10 @@ func (lb label) String() string {
 		return "another collective"
 	case schedule.Barrier:
 		return kind.String()
-	case schedule.Exchange:
+	case schedule.Exchange, schedule.Allgatherv:
 		return fmt.Sprintf("%v of %v", kind, element)
+	case schedule.Gatherv, schedule.Scatterv:
+		return fmt.Sprintf("%v of %v, root %d", kind, element, s.Root)
 	}
 	text := fmt.Sprintf("%v of %d %v", kind, s.Count, element)
 	if op == UserOp {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 )
@@ -51,7 +53,10 @@ func (c *Call) advance() {
 	if c.state != callRunning {
 		return
 	}
-	c.blocked = false
+	if c.blocked = c.gated && c.outstanding > 0 && c.err == nil; c.blocked {
+		return
+	}
+	c.gated = false
 	steps := c.Plan.Steps
 	for ; c.err == nil && c.next < len(steps); c.next++ {
 		switch step := &steps[c.next]; step.Action {
@@ -102,6 +107,19 @@ func (c *Call) track(o *op) {
 	o.call = c
 	c.outstanding++
 	c.pending = append(c.pending, o.request())
+}
+
+// follow makes the call wait for a request, and ends that.
+func (c *Call) follow(r Request) {
+	switch {
+	case r.settled():
+		c.err = cmp.Or(c.err, r.Err())
+	case r.op.phase == done:
+		c.err = cmp.Or(c.err, r.op.lane.end(r.op, nil))
+	default:
+		c.gated = true
+		c.track(r.op)
+	}
 }
 
 func (c *Call) send(to int, data []byte) {

@@ -52,8 +52,9 @@ type Engine struct {
 	lanes   []*Lane
 	counts  map[ID]uint64
 	log     eventLog
-	closing bool // no lane may open
-	closed  bool // Close has been called
+	tally   tally // of the groups that have ended
+	closing bool  // no lane may open
+	closed  bool  // Close has been called
 
 	parting  *asyncBarrier
 	doomed   atomic.Bool // Abort is on its way

@@ -20,6 +20,7 @@ type asyncBarrier struct {
 	entered, reported, shouted bool
 	opened                     bool
 	then                       func()
+	tally                      tally   // of this member's subtree, or once opened of the group
 	window                     *Window // whose memory it holds back, if any
 }
 
@@ -58,7 +59,7 @@ func (t *asyncBarrier) check() {
 			t.open()
 			return
 		}
-		l.sendUrgent(l.peer(g.members[g.rank&(g.rank-1)]), transport.Header{Meta: wire.Arrive, A: uint64(t.id)})
+		l.sendUrgent(l.peer(g.members[g.rank&(g.rank-1)]), transport.Header{Meta: wire.Arrive, A: uint64(t.id), C: uint64(t.tally)})
 	}
 	if len(g.failed) == 0 || t.treeOnly {
 		return
@@ -83,7 +84,7 @@ func (t *asyncBarrier) open() {
 	t.opened = true
 	delete(l.barriers, t.id)
 	for child := range t.eachChild {
-		l.sendUrgent(l.peer(child), transport.Header{Meta: wire.Release, A: uint64(t.id)})
+		l.sendUrgent(l.peer(child), transport.Header{Meta: wire.Release, A: uint64(t.id), C: uint64(t.tally)})
 	}
 	t.group.drop()
 	if t.then != nil {
@@ -99,6 +100,7 @@ func (l *Lane) onArrive(p *peer, h transport.Header) {
 		return
 	case h.B == 0:
 		t.children--
+		t.tally.add(tally(h.C))
 	case t.heard == nil:
 		t.heard = map[int]bool{p.rank: true}
 	default:
@@ -109,6 +111,7 @@ func (l *Lane) onArrive(p *peer, h transport.Header) {
 
 func (l *Lane) onRelease(h transport.Header) {
 	if t := l.barriers[ID(h.A)]; t != nil && t.entered {
+		t.tally = tally(h.C)
 		t.open()
 	}
 }

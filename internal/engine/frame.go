@@ -56,7 +56,7 @@ func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
 	case wire.RTS:
 		l.onRTS(p, h, payload)
 	case wire.Probe:
-		l.onProbe(p, h)
+		l.onProbe(p, h, payload)
 	case wire.Passed:
 		l.onPassed(p, h)
 	case wire.Withdraw:

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
-	"github.com/yonder-hpc/yonder/internal/base/list"
 )
 
 // A Group is an ordered set of ranks on one lane, with its own messages and collectives.
@@ -33,11 +32,7 @@ type Group struct {
 	shrinks   uint64 // that have returned a group
 	leftOut   []int  // by the last of those
 
-	calls      list.List[Call]
-	nextCall   uint64
-	history    [64]label // of the latest calls, for peers that are still in one
-	broken     error
-	brokenFrom uint64
+	collGroup
 }
 
 // NewGroup makes a group of the given world ranks, which must be distinct and include this one. Every member makes
@@ -150,9 +145,7 @@ func (g *Group) Free() {
 		return
 	}
 	g.freed = true
-	for c := range g.calls.All {
-		c.cancel(closedError("group"))
-	}
+	g.endCalls(closedError("group"))
 	for _, s := range g.spaces {
 		if s != g.collectives || !g.spoilt() {
 			s.free(closedError("group"))

@@ -136,6 +136,7 @@ func (l *Lane) deliverInline(p *peer, h transport.Header, payload []byte) bool {
 func (l *Lane) onEager(p *peer, h transport.Header, payload []byte) {
 	s := l.space(p, h.A)
 	if s == nil {
+		l.compareLate(p, h)
 		p.consumed(h.A&1, len(payload))
 		return
 	}

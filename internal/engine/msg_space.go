@@ -58,7 +58,7 @@ type Space struct {
 	freed      bool
 	posted     match.Queue[op]
 	unexpected match.Queue[Message]
-	probes     []probe // for collectives not yet begun here
+	probes     map[uint64][]probe // by number, for collectives not yet begun here
 }
 
 // A label travels beside a message: a word that the receiver sees, or a collective's signature. A message with

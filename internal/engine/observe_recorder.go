@@ -158,6 +158,8 @@ func (c *Call) observedKind() observe.Kind {
 		return observe.Split
 	case ForAlloc:
 		return observe.Alloc
+	case ForLengths:
+		return observe.Collective(schedule.Allgatherv)
 	case ForSync:
 		return observe.Sync
 	}

@@ -40,6 +40,7 @@ const (
 	asked            // in peer.asked
 	posted           // in a queue of receives or of waits for a notification
 	matched          // a receive whose message is on its way
+	calling          // the request for a collective
 	watching         // in lane.watches
 	done
 )
@@ -193,6 +194,8 @@ func (l *Lane) completeRare(o *op) {
 		if then != nil {
 			then()
 		}
+	case o.then != nil:
+		o.then()
 	}
 }
 

@@ -5,6 +5,7 @@ type pools struct {
 	freeOps      []*op
 	freeMessages []*Message
 	freeWaiters  []*waiter
+	freeAnyWaits []*anyWait
 	buffers      bufferPool
 	scratch      []byte // for building one frame's payload
 }

@@ -47,7 +47,7 @@ func WaitAll(ctx context.Context, requests []Sized) (first error) {
 		if mine && o.phase == posted {
 			l.peekReceive(o)
 		}
-		if mine && o.phase == done && !o.rare && o.err == nil && (r.Elem == 0 || o.size == len(o.buf)) {
+		if mine && o.phase == done && !o.rare && o.err == nil && o.call == nil && (r.Elem == 0 || o.size == len(o.buf)) {
 			l.recyclePlain(o)
 			continue
 		}

@@ -3,7 +3,7 @@
 // Results are the same bits on every machine, with or without vector instructions. No multiply is fused with an add,
 // and since processors disagree on a NaN's sign and payload, every NaN that comes out has all its bits set.
 //
-// Nothing here allocates. Sources may be unaligned. A slice that is too short causes a panic before anything is
+// Only Uncleared allocates. Sources may be unaligned. A slice that is too short causes a panic before anything is
 // written. Code that the scheduler cannot interrupt handles at most 256 KiB at a time.
 package kernel
 

@@ -5,7 +5,8 @@ import "strconv"
 var kindNames = [...]string{
 	Barrier: "barrier", Broadcast: "broadcast", Reduce: "reduce", Allreduce: "allreduce",
 	ReduceScatter: "reduce-scatter", Scan: "scan", Gather: "gather", Scatter: "scatter", Allgather: "allgather",
-	Alltoall: "alltoall", Exchange: "exchange",
+	Alltoall: "alltoall", Exscan: "exscan", Allgatherv: "allgatherv", Gatherv: "gatherv", Scatterv: "scatterv",
+	Exchange: "exchange",
 }
 
 func (k Kind) String() string {
@@ -30,7 +31,7 @@ func (l *Layout) Build(p *Plan, s Spec) {
 	dst, src := Span{Dst, 0, length}, Span{Src, 0, length}
 	if s.Kind == Reduce && world.me != s.Root {
 		dst.Buffer = nowhere
-	} else if s.InPlace && (s.Kind == Reduce || s.Kind == Allreduce || s.Kind == Scan) {
+	} else if s.InPlace && (s.Kind == Reduce || s.Kind == Allreduce || s.Kind == Scan || s.Kind == Exscan) {
 		src = dst // one name for the memory, so that equal spans show where it is shared
 	}
 
@@ -55,6 +56,15 @@ func (l *Layout) Build(p *Plan, s Spec) {
 		b.groupAllgather(world, machines, src)
 	case Alltoall:
 		b.alltoall(world, length)
+	case Exscan:
+		b.exscan(world, dst, src)
+	case Allgatherv:
+		all := blocks{whole: dst, unit: s.Elem, starts: *s.Starts}
+		b.allgather(world, all, Span{Src, 0, all.at(world.me).Length})
+	case Gatherv:
+		b.gatherParts(world, s.Root)
+	case Scatterv:
+		b.scatterParts(world, s.Root)
 	case Exchange:
 		b.exchange(world)
 	default:

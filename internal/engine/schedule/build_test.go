@@ -49,7 +49,7 @@ func mustRun(t failer, c call, seed uint64) [][]cell {
 func check(t failer, c call, seed uint64) {
 	t.Helper()
 	first := mustRun(t, c, seed)
-	if c.Kind < Reduce || c.Kind > Scan {
+	if (c.Kind < Reduce || c.Kind > Scan) && c.Kind != Exscan {
 		return
 	}
 	c.inPlace, c.fold = ^c.inPlace, ^c.fold
@@ -70,7 +70,7 @@ var elems = []int{1, 8, 200, 3000, 30 << 10, 1 << 20}
 func TestEverySize(t *testing.T) {
 	forEachKind(t, func(t *testing.T, kind Kind) {
 		random := rand.New(rand.NewPCG(uint64(kind), 0))
-		for size := 1; size <= testenv.Scale(18, 40); size++ {
+		for size := 1; size <= testenv.Scale(14, 40); size++ {
 			for _, nodes := range [][]int{oneMachine(size), packed(size, 1), packed(size, 5), roundRobin(size, 3)} {
 				for _, algorithm := range []Algorithm{Auto, Auto, Direct + Algorithm(random.IntN(3))} {
 					s := Spec{Kind: kind, Algorithm: algorithm, Root: random.IntN(size)}
@@ -189,7 +189,7 @@ func TestBuildReusesThePlan(t *testing.T) {
 		l := NewLayout(0, nodes)
 		for kind := Barrier; kind <= Exchange; kind++ {
 			for _, count := range []int{1 << 17, 100, 1} {
-				s := Spec{Kind: kind, Count: count, Elem: 8}
+				s := call{Spec: Spec{Kind: kind, Count: count, Elem: 8}, nodes: nodes}.specAt(0)
 				if n := testing.AllocsPerRun(3, func() { l.Build(&p, s) }); n > 0 {
 					t.Errorf("%+v allocates %v times", s, n)
 				}
@@ -202,7 +202,7 @@ func TestBuildReusesThePlan(t *testing.T) {
 }
 
 func TestElementsOfNoLengthAreAnEmptyCall(t *testing.T) {
-	for kind := Barrier; kind <= Exchange; kind++ {
+	for kind := Barrier; kind <= Exscan; kind++ {
 		for algorithm := Auto; algorithm <= Ring; algorithm++ {
 			got := planOf(0, packed(13, 4), Spec{Kind: kind, Algorithm: algorithm, Count: 5})
 			want := planOf(0, packed(13, 4), Spec{Kind: kind, Algorithm: algorithm, Elem: 8})

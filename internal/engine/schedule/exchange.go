@@ -138,14 +138,3 @@ func (b *builder) alltoallBruck(t *team, dst, src blocks) {
 		b.copy(dst.at(t.wrap(t.me-j)), where(j, 1<<rounds))
 	}
 }
-
-// exchange is pairwise at every length, since no member knows the others' lengths.
-func (b *builder) exchange(t *team) {
-	for d := 1; d <= t.size; d++ {
-		to, from := t.wrap(t.me+d), t.wrap(t.me-d)
-		b.start(Step{Action: SendPart, Peer: to, Left: Span{Buffer: Parts + to}})
-		b.start(Step{Action: ReceivePart, Peer: from, Out: Span{Buffer: Parts + t.size + from}})
-		b.throttle()
-	}
-	b.wait()
-}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 )
 
 // A value is a symbolic element: the combination, in order, of element index of the ranks in [lo, hi).
@@ -40,9 +41,22 @@ func (c call) String() string {
 
 func (c call) specAt(rank int) Spec {
 	s := c.Spec
-	s.InPlace = c.inPlace>>(rank%64)&1 != 0 && (s.Kind == Reduce || s.Kind == Allreduce || s.Kind == Scan)
+	s.InPlace = c.inPlace>>(rank%64)&1 != 0 && (s.Kind == Reduce || s.Kind == Allreduce || s.Kind == Scan || s.Kind == Exscan)
+	if s.Kind == Allgatherv {
+		starts := c.starts()
+		s.Starts, s.Count = &starts, starts[len(c.nodes)]
+	}
 	s.Fold = c.fold>>(rank%64)&1 != 0
 	return s
+}
+
+// starts cuts an Allgatherv into blocks of up to Count.
+func (c call) starts() []int {
+	starts := make([]int, len(c.nodes)+1)
+	for rank := range c.nodes {
+		starts[rank+1] = starts[rank] + (rank*7+c.Root)%(c.Count+1)
+	}
+	return starts
 }
 
 func (c call) plans() []Plan {
@@ -67,8 +81,11 @@ func (c call) lengths(rank int) (dst, src int) {
 		return one, 0
 	case Reduce:
 		return rootOnly(one), one
-	case Allreduce, Scan:
+	case Allreduce, Scan, Exscan:
 		return one, one
+	case Allgatherv:
+		starts := c.starts()
+		return starts[len(c.nodes)], starts[rank+1] - starts[rank]
 	case ReduceScatter:
 		return one, all
 	case Gather:
@@ -85,7 +102,8 @@ func (c call) lengths(rank int) (dst, src int) {
 }
 
 // want is element i of a rank's result, but for its bracketing.
-func (c call) want(rank, i int) value {
+func (m *model) want(rank, i int) value {
+	c := &m.call
 	size := int32(len(c.nodes))
 	switch c.Kind {
 	case Broadcast:
@@ -96,6 +114,12 @@ func (c call) want(rank, i int) value {
 		return value{hi: size, index: int32(rank*c.Count + i)}
 	case Scan:
 		return value{hi: int32(rank + 1), index: int32(i)}
+	case Exscan:
+		return value{hi: int32(rank), index: int32(i)}
+	case Allgatherv:
+		starts := *m.members[rank].spec.Starts
+		next, _ := slices.BinarySearch(starts, i+1)
+		return operand(next-1, i-starts[next-1])
 	case Scatter:
 		return operand(c.Root, rank*c.Count+i)
 	case Alltoall:
@@ -198,7 +222,7 @@ func newMember(c call, rank int, plan Plan) member {
 		m.heard = make([]bool, len(c.nodes))
 		m.heard[rank] = true
 	}
-	if c.Kind == Exchange {
+	if c.Kind >= Gatherv {
 		m.partsFrom = make([]bool, len(c.nodes))
 	}
 	return m
@@ -316,7 +340,7 @@ func (m *model) advance(rank int) {
 func (m *model) start(rank int, s Step) {
 	me := &m.members[rank]
 	require(s.Peer >= 0 && s.Peer < len(m.members), "no such peer")
-	require(s.Peer != rank || m.Kind == Exchange, "talks to itself")
+	require(s.Peer != rank || m.Kind >= Gatherv, "talks to itself")
 	require(me.spec.Fold || s.Action != ReceiveLeft && s.Action != ReceiveRight, "folds without leave")
 	me.held = append(me.held, s)
 	require(len(me.held) <= maxPending, "too much pending")
@@ -370,8 +394,12 @@ func (m *model) result(rank int) []cell {
 	for _, heard := range me.heard {
 		require(heard, "leaves the barrier early")
 	}
-	for _, came := range me.partsFrom {
-		require(came, "a part never came")
+	for from, came := range me.partsFrom {
+		due := m.Kind == Exchange || m.Kind == Gatherv && rank == m.Root || m.Kind == Scatterv && from == m.Root
+		require(came == due, "a part never came, or came unasked")
+	}
+	if m.Kind == Exscan && rank == 0 {
+		return nil
 	}
 	for i, got := range me.buffers[Dst] {
 		want := m.want(rank, i)

@@ -2,7 +2,7 @@
 // steps, which the engine runs and can resume at any point. Nothing here communicates.
 package schedule
 
-// Buffers that a Span can name. In an Exchange, Parts+r is what goes to rank r and Parts+size+r what comes from it.
+// Buffers that a Span can name. From Gatherv on, Parts+r is what goes to rank r and Parts+size+r what comes from it.
 const (
 	Src = iota // never written
 	Dst
@@ -60,6 +60,10 @@ const (
 	Scatter
 	Allgather
 	Alltoall
+	Exscan // leaves member 0's Dst alone
+	Allgatherv
+	Gatherv
+	Scatterv
 	Exchange
 )
 
@@ -74,11 +78,11 @@ const (
 	Ring             // fewest bytes: for long data
 )
 
-// A Spec describes a call. Plans for equal specs are equal, so they can be kept.
+// A Spec describes a call. Plans for equal specs without Starts are equal, so they can be kept.
 type Spec struct {
 	Kind      Kind
 	Algorithm Algorithm
-	// InPlace says that Src and Dst are the same memory, in Reduce, Allreduce or Scan. It may differ among members.
+	// InPlace says that Src and Dst are the same memory, in a reduction but ReduceScatter. It may differ among members.
 	InPlace bool
 	// Fold allows ReceiveLeft and ReceiveRight, which a user's operator cannot serve.
 	Fold bool
@@ -86,4 +90,6 @@ type Spec struct {
 	// the length of one block.
 	Count, Elem int
 	Root        int
+	// Starts is for Allgatherv: the element of Dst at which each member's block begins, and the last ends.
+	Starts *[]int
 }

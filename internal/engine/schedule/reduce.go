@@ -227,3 +227,21 @@ func (b *builder) scanInPipeline(t *team, dst, src blocks, segments int) {
 	}
 	b.wait()
 }
+
+// exscan shifts the operands up by one member, and scans among those that got one.
+func (b *builder) exscan(t *team, dst, src Span) {
+	shifted := dst
+	if t.me+1 < t.size {
+		if b.send(t.rank(t.me+1), src); src == dst && t.me > 0 {
+			shifted = b.allocate(dst.Length)
+		}
+	}
+	if t.me > 0 {
+		b.receive(t.rank(t.me-1), shifted)
+		b.wait()
+		rest := *t
+		rest.first, rest.size, rest.me = 1, t.size-1, t.me-1
+		b.scan(&rest, dst, shifted)
+	}
+	b.wait()
+}

@@ -25,7 +25,7 @@ func floats(kind Kind, length int, nodes []int) call {
 
 func TestShortCallsKeepToPowersOfTwo(t *testing.T) {
 	for _, size := range []int{3, 7, 12, 23, 40, 65, 100, 128, 129} {
-		for kind := Barrier; kind < Exchange; kind++ {
+		for kind := Barrier; kind <= Exscan; kind++ {
 			c := floats(kind, 8, oneMachine(size))
 			if size <= starTeam {
 				c.nodes = packed(size, 1)
@@ -192,7 +192,7 @@ func modelTime(c call, latency float64) float64 {
 
 // The stars are left out: they give up some of this model's time to suit members that share cores.
 func TestNoThresholdIsACliff(t *testing.T) {
-	for kind := Broadcast; kind < Exchange; kind++ {
+	for kind := Broadcast; kind <= Exscan; kind++ {
 		for _, size := range []int{2, 3, 6, 8, 12} {
 			for latency, nodes := range map[float64][]int{100: oneMachine(size), 6000: packed(size, 1)} {
 				for length := 2 * starLength; length <= 1<<20; length *= 2 {

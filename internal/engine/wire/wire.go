@@ -11,7 +11,7 @@ const (
 	Eager    = iota + 1 // the whole payload
 	Begin               // payload: id, size; Data follows unasked
 	RTS                 // ready to send. Payload: id, size, and perhaps how to read it; Data follows a CTS
-	Probe               // a stalled collective's signature
+	Probe               // a stalled collective's signature. Payload: the digest of the group's calls up to it
 	Passed              // answers a probe: that collective ended here long ago
 	Withdraw            // C: the id of a rendezvous whose send was cancelled
 
@@ -53,8 +53,8 @@ const (
 // Failures and endings.
 const (
 	Events  = iota + 0x50 // payload: events, or a ballot
-	Arrive                // A: barrier; B: 1 if sent to every member
-	Release               // A: barrier
+	Arrive                // A: barrier; B: 1 if sent to every member; C: a tally of collectives
+	Release               // A: barrier; C: the whole tally
 )
 
 // The parts of Meta. Bits 8 and 9 are the transport's.

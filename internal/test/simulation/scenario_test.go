@@ -146,10 +146,15 @@ func (p *player) play() {
 	p.logf("close")
 	p.closing, p.faithful = true, min(p.faithful, p.stage)
 	p.arrive()
-	if err := p.engine.Close(context.Background()); err != nil {
+	if err := p.engine.Close(context.Background()); err != nil && !(errors.Is(err, fault.ErrMismatch) && s.outOfStep()) {
 		p.errorf("%v", err)
 	}
 	p.logf("closed")
+}
+
+// outOfStep reports whether members may have made different collectives.
+func (s *scenario) outOfStep() bool {
+	return len(s.leaves) > 0 || slices.ContainsFunc(s.epochs, func(e *epoch) bool { return e.mismatch })
 }
 
 func (p *player) must(err error) {

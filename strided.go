@@ -19,6 +19,11 @@ func (a *Array[T]) PutStrided(ctx context.Context, rank, index int, src []T, dim
 	return a.strided(ctx, put, rank, index, kernel.Bytes(src), dims, kernel.Scalar{}).Finish(ctx)
 }
 
+// StartPutStrided starts a PutStrided. src must not change until the request has been waited for.
+func (a *Array[T]) StartPutStrided(rank, index int, src []T, dims ...Dim) Request {
+	return started(a.strided(context.Background(), put, rank, index, kernel.Bytes(src), dims, kernel.Scalar{}))
+}
+
 // GetStrided is Get for elements that lie at regular steps in the rank's part and in dst.
 func (a *Array[T]) GetStrided(ctx context.Context, rank, index int, dst []T, dims ...Dim) error {
 	return a.strided(ctx, get, rank, index, kernel.Bytes(dst), dims, kernel.Scalar{}).Finish(ctx)

@@ -7,7 +7,7 @@ type eventKind uint8
 const (
 	landing  eventKind = iota // of the pipe's oldest frame in flight
 	room                      // for a sender that was refused
-	breaking                  // the receiver learns that the sender has died
+	breaking                  // the receiver learns that the connection is over
 )
 
 type event struct {
@@ -15,6 +15,7 @@ type event struct {
 	order uint64
 	pipe  *pipe
 	kind  eventKind
+	act   func() *port // the network's own, under its lock; it returns the port that now has work
 	call  func()
 }
 

@@ -1,5 +1,5 @@
-// Package simnet is a transport in simulated time. It delays frames, reorders them across peers, fills up, and loses what
-// a dying rank had under way. Driven from one goroutine, it does the same for the same seed.
+// Package simnet is a transport in simulated time. It delays frames, reorders them across peers, fills up, is cut, and
+// loses what a dying rank had under way. Driven from one goroutine, it does the same for the same seed.
 package simnet
 
 import (
@@ -20,23 +20,37 @@ type Config struct {
 	Capacity int
 	// Latency is the usual delay. Some links and some frames take a hundred times as long.
 	Latency time.Duration
-	// Loans lets peers read each other's buffers, though not every pair.
-	Loans bool
+	// Timeout is how long a connection outlasts a Cut.
+	Timeout time.Duration
+	// Medium says what joins two ranks. If it is nil, a Socket does.
+	Medium func(a, b int) Medium
 	// Woken, if set, is called from Step after a port of that rank has woken its sink.
 	Woken func(rank int)
 }
+
+// A Medium decides which of the optional interfaces a link has.
+type Medium uint8
+
+// The media.
+const (
+	Socket       Medium = iota // none; it holds back frames that carry More
+	SharedMemory               // Immediate, Peeker and CMA; it is never cut, and loses no frame
+	Fabric                     // RDMA
+)
 
 // A Network joins ranks. Nothing moves on it but in Step.
 type Network struct {
 	cfg Config
 
-	mu       sync.Mutex
-	random   *rand.Rand
-	agenda   agenda
-	ranks    []endpoint
-	free     []*frame
-	loans    map[uint64][]byte
-	lastLoan uint64
+	mu        sync.Mutex
+	random    *rand.Rand
+	agenda    agenda
+	ranks     []endpoint
+	free      []*frame
+	loans     map[uint64][]byte
+	lastLoan  uint64
+	exposures []*exposure
+	cuts      []*cut
 }
 
 // Traffic counts what one rank has sent. Bytes include the headers.
@@ -91,26 +105,32 @@ func (n *Network) After(d time.Duration, f func()) {
 func (n *Network) Step() bool {
 	n.mu.Lock()
 	e, ok := n.agenda.next()
-	var wake *port
+	var busy *port
 	if e.pipe != nil {
-		if p := e.pipe.happen(e.kind); p != nil && p.armed {
-			p.armed, wake = false, p
-			p.sink.Wake()
-		}
+		busy = e.pipe.happen(e.kind)
+	} else if e.act != nil {
+		busy = e.act()
+	}
+	woken := busy != nil && busy.armed
+	if woken {
+		busy.armed = false
+		busy.sink.Wake()
 	}
 	n.mu.Unlock()
 	if e.call != nil {
 		e.call()
 	}
-	if wake != nil && n.cfg.Woken != nil {
-		n.cfg.Woken(wake.owner.rank)
+	if woken && n.cfg.Woken != nil {
+		n.cfg.Woken(busy.owner.rank)
 	}
 	return ok
 }
 
+func (n *Network) oneIn(chances int) bool { return n.random.IntN(chances) == 0 }
+
 // delay draws a time around usual, with a long tail.
 func (n *Network) delay(usual time.Duration) time.Duration {
-	if n.random.IntN(64) == 0 {
+	if n.oneIn(64) {
 		usual *= 100
 	}
 	return time.Duration(n.random.Int64N(int64(2*usual) + 1))
@@ -141,10 +161,12 @@ func (e *endpoint) port(id transport.LaneID) *port {
 func (e *endpoint) Close() error {
 	e.net.mu.Lock()
 	defer e.net.mu.Unlock()
+	if e.dead {
+		return nil
+	}
 	e.dead = true
 	for _, p := range e.hearers {
 		p.schedule(breaking)
 	}
-	e.hearers = nil
 	return nil
 }

@@ -22,16 +22,20 @@ type pipe struct {
 	net      *Network
 	from, to *port
 	back     *pipe
+	medium   Medium
 	latency  time.Duration
 	readable bool // loans can be read
+	claim    uint64
 
 	flying, landed list.List[frame]
 	bytes          int
 	last           time.Duration // when its latest event is due
+	held           int           // the last frames in flight, which wait for a Flush
+	stalled        []eventKind   // what a cut keeps from happening
 	refused        bool
-	listed         bool // in to.active
-	broken         bool // the receiver can see that the sender has died
-	ended          bool // nothing more is delivered
+	listed         bool  // in to.active
+	broken         error // what the receiver is to report, after what has landed
+	ended          bool  // nothing more is delivered
 }
 
 func (p *pipe) Limits() transport.Limits { return p.net.cfg.Limits }
@@ -40,24 +44,61 @@ func (p *pipe) Send(h transport.Header, payload []byte) bool {
 	n := p.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	discarded := p.ended || p.to.closed || p.back.ended || p.back.broken
+	discarded := p.discards()
 	if !discarded && p.bytes >= n.cfg.Capacity {
 		p.refused = true
+		p.release()
 		return false
 	}
+	if p.count(payload); !discarded {
+		p.launch(h, payload)
+	}
+	return true
+}
+
+func (p *pipe) discards() bool {
+	return p.ended || p.broken != nil || p.to.closed || p.back.ended || p.back.broken != nil
+}
+
+func (p *pipe) count(payload []byte) {
 	traffic := &p.from.owner.traffic
 	traffic.Frames++
 	traffic.Bytes += headerSize + len(payload)
-	if discarded {
-		return true
-	}
-	f := n.newFrame(len(payload))
+}
+
+func (p *pipe) launch(h transport.Header, payload []byte) *frame {
+	f := p.net.newFrame(len(payload))
 	f.header = h
 	copy(f.payload, payload)
 	p.flying.Push(&f.node)
 	p.bytes += headerSize + len(payload)
-	p.from.flying++
-	p.schedule(landing)
+	if p.medium != SharedMemory {
+		p.from.flying++
+	}
+	if p.held++; p.medium != Socket || h.Meta&transport.More == 0 {
+		p.release()
+	} else if p.held == 1 {
+		p.from.holding = append(p.from.holding, p)
+	}
+	return f
+}
+
+func (p *pipe) release() {
+	for ; p.held > 0; p.held-- {
+		p.schedule(landing)
+	}
+}
+
+// land reports whether a frame was in flight.
+func (p *pipe) land() bool {
+	f := p.flying.Pop()
+	if f == nil {
+		return false
+	}
+	if p.medium != SharedMemory {
+		p.from.flying--
+	}
+	p.landed.Push(&f.node)
 	return true
 }
 
@@ -84,21 +125,37 @@ func (p *pipe) schedule(kind eventKind) {
 
 // happen returns the port that now has work, if any.
 func (p *pipe) happen(kind eventKind) *port {
-	switch kind {
-	case room:
-		p.from.roomy = true
+	switch {
+	case kind == room:
+		p.from.stirred = true
 		return p.from
-	case breaking:
-		p.broken = true
-		p.back.makeRoom()
-	case landing:
-		f := p.flying.Pop()
-		if f == nil {
+	case p.isCut():
+		p.stalled = append(p.stalled, kind)
+		return nil
+	case kind == landing:
+		if !p.land() {
 			return nil
 		}
-		p.from.flying--
-		p.landed.Push(&f.node)
+		return p.announce()
 	}
+	for p.land() {
+	}
+	if p.from.owner.dead {
+		return p.breakOff(transport.ErrEnded)
+	}
+	return p.breakOff(errReset)
+}
+
+func (p *pipe) breakOff(cause error) *port {
+	if p.broken == nil {
+		p.broken = cause
+	}
+	p.back.makeRoom()
+	return p.announce()
+}
+
+// announce has the receiver look at the pipe.
+func (p *pipe) announce() *port {
 	if p.ended || p.to.closed {
 		p.end()
 		return nil
@@ -131,48 +188,15 @@ func (p *pipe) end() {
 	p.makeRoom()
 }
 
-// cutShort loses the frames in flight from some point on.
-func (p *pipe) cutShort() {
-	lose := false
+// cutShort loses the frames in flight: all of them, or those from some point on.
+func (p *pipe) cutShort(all bool) {
+	if p.medium == SharedMemory {
+		return
+	}
 	for f := range p.flying.All {
-		if lose = lose || p.net.random.IntN(3) == 0; lose {
+		if all = all || p.net.oneIn(3); all {
 			p.flying.Remove(&f.node)
+			p.from.flying--
 		}
 	}
-}
-
-// A lender is a pipe whose receiver can read the sender's buffers.
-type lender struct{ *pipe }
-
-func (l lender) Lend(data []byte) (transport.CMAHandle, bool) {
-	n := l.net
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.lastLoan++
-	n.loans[n.lastLoan] = data
-	return transport.CMAHandle{Ticket: n.lastLoan}, true
-}
-
-func (l lender) Read(loan transport.CMAHandle, offset int, dst []byte) bool {
-	l.net.mu.Lock()
-	defer l.net.mu.Unlock()
-	if !l.readable || l.to.owner.dead {
-		return false
-	}
-	if data, lent := l.net.loans[loan.Ticket]; lent {
-		copy(dst, data[offset:])
-	} else {
-		clear(dst) // The lender is using its buffer for something else by now.
-	}
-	return true
-}
-
-func (l lender) Reclaim(loan transport.CMAHandle) bool { return l.Take(loan) }
-
-func (l lender) Take(loan transport.CMAHandle) bool {
-	l.net.mu.Lock()
-	defer l.net.mu.Unlock()
-	_, lent := l.net.loans[loan.Ticket]
-	delete(l.net.loans, loan.Ticket)
-	return lent
 }

@@ -11,25 +11,32 @@ import (
 const batch = 8
 
 type port struct {
-	owner  *endpoint
-	id     transport.LaneID
-	sink   transport.Sink // nil until opened
-	out    map[int]*pipe
-	active []*pipe // with frames or a loss to hand over
-	flying int
-	armed  bool
-	roomy  bool // a link that refused a frame has had room since the last Poll
-	closed bool
+	owner   *endpoint
+	id      transport.LaneID
+	sink    transport.Sink // nil until opened
+	out     map[int]*pipe
+	active  []*pipe // with frames or a loss to hand over
+	holding []*pipe // with frames held back
+	dropped map[int]bool
+	flying  int
+	epoch   uint64 // of its exposures
+	armed   bool
+	stirred bool // since the last Poll, a link that refused a frame has had room, or a transfer has ended
+	closed  bool
 }
 
 func (p *port) Link(peer int) transport.Link {
 	n := p.owner.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.cfg.Loans {
-		return lender{p.pipeTo(peer)}
+	switch out := p.pipeTo(peer); out.medium {
+	case SharedMemory:
+		return sharedLink{out}
+	case Fabric:
+		return fabricLink{out}
+	default:
+		return out
 	}
-	return p.pipeTo(peer)
 }
 
 func (p *port) pipeTo(peer int) *pipe {
@@ -39,8 +46,18 @@ func (p *port) pipeTo(peer int) *pipe {
 	other := p.owner.net.ranks[peer].port(p.id)
 	out, in := p.lay(other), other.lay(p)
 	out.back, in.back = in, out
+	if p.dropped[peer] {
+		out.shun()
+	}
+	if other.dropped[p.owner.rank] {
+		in.shun()
+	}
 	if other.owner.dead {
 		in.schedule(breaking)
+	}
+	for _, c := range out.net.cuts {
+		c.threaten(out)
+		c.threaten(in)
 	}
 	return out
 }
@@ -48,6 +65,9 @@ func (p *port) pipeTo(peer int) *pipe {
 func (p *port) lay(to *port) *pipe {
 	e, n := p.owner, p.owner.net
 	out := &pipe{net: n, from: p, to: to, latency: n.delay(n.cfg.Latency), readable: n.random.IntN(4) > 0}
+	if n.cfg.Medium != nil {
+		out.medium = n.cfg.Medium(e.rank, to.owner.rank)
+	}
 	if p.out == nil {
 		p.out = map[int]*pipe{}
 	}
@@ -66,24 +86,32 @@ func (p *port) Poll() (moved bool) {
 	n := p.owner.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p.roomy = false
+	moved, p.stirred = p.stirred, false
 	n.random.Shuffle(len(p.active), func(i, j int) { p.active[i], p.active[j] = p.active[j], p.active[i] })
 	for _, in := range p.active {
 		for i := 0; i < batch && !in.landed.Empty() && p.deliver(in); i++ {
 			moved = true
 		}
-		if in.broken && !in.ended && in.landed.Empty() {
+		if in.broken != nil && !in.ended && in.landed.Empty() {
 			in.ended, moved = true, true
 			n.mu.Unlock()
-			p.sink.Lost(in.from.owner.rank, transport.ErrEnded)
+			p.sink.Lost(in.from.owner.rank, in.broken)
 			n.mu.Lock()
 		}
 	}
 	p.active = slices.DeleteFunc(p.active, func(in *pipe) bool {
-		in.listed = !in.landed.Empty() || in.broken && !in.ended
+		in.listed = !in.landed.Empty() || in.broken != nil && !in.ended
 		return !in.listed
 	})
+	p.release()
 	return moved
+}
+
+func (p *port) release() {
+	for _, out := range p.holding {
+		out.release()
+	}
+	p.holding = p.holding[:0]
 }
 
 // deliver hands over the first frame, or else a piece of it, which lands in place.
@@ -114,15 +142,24 @@ func (p *port) deliver(in *pipe) (taken bool) {
 func (p *port) Flush() bool {
 	p.owner.net.mu.Lock()
 	defer p.owner.net.mu.Unlock()
+	p.release()
 	return p.flying == 0
 }
 
-func (*port) Buffered() bool { return false }
+func (p *port) Buffered() bool {
+	p.owner.net.mu.Lock()
+	defer p.owner.net.mu.Unlock()
+	return p.buffered()
+}
+
+func (p *port) buffered() bool {
+	return slices.ContainsFunc(p.holding, func(out *pipe) bool { return out.held > 0 })
+}
 
 func (p *port) Arm() bool {
 	p.owner.net.mu.Lock()
 	defer p.owner.net.mu.Unlock()
-	p.armed = len(p.active) == 0 && !p.roomy
+	p.armed = len(p.active) == 0 && !p.stirred && !p.buffered()
 	return p.armed
 }
 
@@ -135,16 +172,29 @@ func (p *port) Disarm() {
 func (p *port) Drop(peer int) {
 	p.owner.net.mu.Lock()
 	defer p.owner.net.mu.Unlock()
-	out := p.pipeTo(peer)
-	out.back.end()
-	out.makeRoom()
+	if p.dropped == nil {
+		p.dropped = map[int]bool{}
+	}
+	if p.dropped[peer] = true; p.out[peer] != nil {
+		p.out[peer].shun()
+	}
+}
+
+// shun is the sender's Drop of the receiver, which only a network tells of it.
+func (p *pipe) shun() {
+	p.back.end()
+	p.makeRoom()
+	if p.medium != SharedMemory {
+		p.release()
+		p.schedule(breaking)
+	}
 }
 
 func (p *port) Close() error {
 	p.owner.net.mu.Lock()
 	defer p.owner.net.mu.Unlock()
 	for _, peer := range slices.Sorted(maps.Keys(p.out)) {
-		p.out[peer].cutShort()
+		p.out[peer].cutShort(false)
 		p.out[peer].back.end()
 	}
 	p.closed, p.armed, p.sink, p.out, p.active = true, false, nil, nil, nil

@@ -50,6 +50,13 @@ func Run(t *testing.T, connect func(t *testing.T, n int) []transport.Transport) 
 		{"LostBeforeLink", 2, lostBeforeLink},
 		{"LostWhileFull", 2, lostWhileFull},
 		{"Drop", 3, drop},
+		{"Immediate", 2, immediate},
+		{"Expect", 2, expectFrames},
+		{"ReplyAndClaim", 2, replyAndClaim},
+		{"Loans", 2, loans},
+		{"Transfers", 2, transfers},
+		{"WithdrawAndRecall", 2, withdrawAndRecall},
+		{"DropEndsRDMA", 2, dropEndsRDMA},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if i > 0 { // The first job pays for what the runtime and libraries set up once.

@@ -11,10 +11,16 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	for name, medium := range map[string]Medium{"socket": Socket, "shared memory": SharedMemory, "fabric": Fabric} {
+		t.Run(name, func(t *testing.T) { conform(t, medium) })
+	}
+}
+
+func conform(t *testing.T, medium Medium) {
 	transporttest.Run(t, func(t *testing.T, ranks int) (all []transport.Transport) {
 		n := New(Config{
 			Ranks: ranks, Limits: transport.Limits{Payload: 16 << 10, Chunk: 4 << 10}, Capacity: 64 << 10,
-			Latency: time.Microsecond, Loans: true,
+			Latency: time.Microsecond, Medium: func(_, _ int) Medium { return medium },
 		})
 		var stepping sync.WaitGroup
 		stepping.Go(func() {

@@ -56,6 +56,10 @@ func drawCall(r *rand.Rand, members int) call {
 
 // run makes the call, and reports whether a result is wrong.
 func (c call) run(ctx context.Context, team *collective.Team, stage int) (wrong bool, err error) {
+	return c.runWith(team, stage, func(args *collective.Args) error { return team.Run(ctx, args) })
+}
+
+func (c call) runWith(team *collective.Team, stage int, run func(*collective.Args) error) (wrong bool, err error) {
 	me, n := team.Group().Rank(), team.Group().Size()
 	salt := uint64(engine.ID(stage).WithRanks([]int{int(c.kind), int(c.element), int(c.op), c.count, c.root}))
 	// Word i of a member's source is its weight times a number that i decides, so sums are easy to foretell.
@@ -94,7 +98,7 @@ func (c call) run(ctx context.Context, team *collective.Team, stage int) (wrong 
 	if c.kind == schedule.Broadcast {
 		copy(dst, src)
 	}
-	err = team.Run(ctx, &collective.Args{
+	err = run(&collective.Args{
 		Signature: engine.Signature{Kind: c.kind, Algorithm: c.algorithm, Op: c.op, Element: dtype.Number(c.element), Root: c.root},
 		Elem:      8, Dst: kernel.Bytes(dst), Src: kernel.Bytes(src), User: kernel.ReducerFor(kernel.Uint64, kernel.Sum),
 	})
@@ -107,7 +111,27 @@ func (c call) run(ctx context.Context, team *collective.Team, stage int) (wrong 
 }
 
 func (p *player) call(ctx context.Context, team *collective.Team, c call) {
-	wrong, err := c.tidy().run(ctx, team, p.stage)
+	wrong, err := c.tidy().runWith(team, p.stage, func(args *collective.Args) error {
+		if p.random.IntN(4) > 0 {
+			return team.Run(ctx, args)
+		}
+		var job collective.Job
+		if err := team.Start(&job, args); err != nil {
+			return err
+		}
+		if ended, err := job.Await(ctx, pick(p.random, 0, p.moment())); ended {
+			return err
+		}
+		if ctx.Done() == nil && p.random.IntN(2) == 0 {
+			var done completion
+			job.Then(&done)
+			return p.complete(&done)
+		}
+		if ended, err := job.Await(ctx, engine.Forever); ended {
+			return err
+		}
+		return job.Cancel(ctx.Err())
+	})
 	if p.check(c.kind.String(), err); wrong {
 		p.errorf("stage %d: %+v gave wrong data", p.stage, c)
 	}
@@ -126,14 +150,29 @@ func (p *player) collective(r *rand.Rand) {
 	switch fate := r.IntN(8); {
 	case !odd:
 	case fate == 0:
-		p.epoch.cancelled, ctx = true, p.timeout(p.moment())
+		p.epoch.cancelled.Store(true)
+		ctx = p.timeout(p.moment())
 	case fate == 1:
 		usual := c.tidy()
 		pick(r, func() { c.kind = other.kind }, func() { c.count = other.count }, func() { c.element = kernel.Int64 },
 			func() { c.op = other.op }, func() { c.root = other.root })()
-		p.epoch.mismatch = p.epoch.mismatch || c.tidy() != usual
+		if c.tidy() != usual {
+			p.epoch.mismatch.Store(true)
+		}
 	}
 	p.call(ctx, p.team, c)
+}
+
+// iterate makes short calls one after another, which can finish inline.
+func (p *player) iterate(r *rand.Rand) {
+	for range 1 + r.IntN(max(128/len(p.ranks), 2)) {
+		c := drawCall(r, p.group.Size())
+		c.algorithm, c.count = schedule.Auto, r.IntN(3)
+		if p.random.IntN(2) == 0 {
+			p.sleep(p.moment() % p.network.Latency)
+		}
+		p.call(context.Background(), p.team, c)
+	}
 }
 
 func (p *player) exchange(r *rand.Rand) {
@@ -167,7 +206,7 @@ func (p *player) split(r *rand.Rand) {
 	if err := p.team.Barrier(ctx); !p.check("barrier", err) {
 		// Others may be in a call on the new group, of which the rank that failed need not be a member.
 		if !errors.Is(err, errKilled) {
-			p.epoch.splitRevoked = true
+			p.epoch.splitRevoked.Store(true)
 			g.Revoke()
 		}
 		return

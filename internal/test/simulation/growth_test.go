@@ -75,9 +75,9 @@ var activities = []activity{
 
 // measure returns what each rank sends for an activity, in a job of its own.
 func measure(a activity, size int) ([]simnet.Traffic, error) {
-	w := newWorld(machine{perNode: 1, network: simnet.Config{
+	w := simulate(newJob(machine{perNode: 1, network: simnet.Config{
 		Ranks: size, Limits: transport.Limits{Payload: 64 << 10, Chunk: 64 << 10}, Capacity: 1 << 20, Latency: 100,
-	}})
+	}}))
 	traffic := make([]simnet.Traffic, size)
 	err := w.run(func(r *rank) {
 		if !r.start() {

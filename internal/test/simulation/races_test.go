@@ -20,10 +20,10 @@ import (
 func underManyTimings(t *testing.T, ranks int, body func(r *rank, g *engine.Group)) {
 	t.Helper()
 	for seed := range uint64(200) {
-		w := newWorld(machine{perNode: 1, eagerLimit: 64, network: simnet.Config{
+		w := simulate(newJob(machine{perNode: ranks, near: simnet.Medium(seed % 3), eagerLimit: 64, network: simnet.Config{
 			Ranks: ranks, Seed: seed, Limits: transport.Limits{Payload: 4096, Chunk: 4096}, Capacity: 1 << 20,
-			Latency: time.Microsecond, Loans: seed%2 == 0,
-		}})
+			Latency: time.Microsecond,
+		}}))
 		if err := w.run(func(r *rank) {
 			if r.start() {
 				body(r, r.engine.World())
@@ -82,23 +82,23 @@ func TestAFailedAllocHasNoMemoryToGiveBack(t *testing.T) {
 
 // The scenarios' deaths seldom fall between a leader's first and last word.
 func TestShrinkIsUnanimousWhenLeadersDie(t *testing.T) {
-	outcomes := map[*world]engine.ID{}
+	outcomes := map[*job]engine.ID{}
 	underManyTimings(t, 4, func(r *rank, g *engine.Group) {
 		if r.id < 2 {
-			r.net.After(time.Duration(r.random.IntN(60))*time.Microsecond, r.kill)
+			r.after(time.Duration(r.random.IntN(60))*time.Microsecond, r.kill)
 			defer r.kill()
 		}
 		shrunk, err := g.Shrink(context.Background())
 		if err != nil {
-			if !r.killed {
+			if !r.killed.Load() {
 				r.errorf("%v", err)
 			}
 			return
 		}
 		outcome := engine.ID(0).WithRanks(shrunk.Members())
-		if other, known := outcomes[r.world]; known && other != outcome {
+		if other, known := outcomes[r.job]; known && other != outcome {
 			r.errorf("it has %v, and another rank something else", shrunk.Members())
 		}
-		outcomes[r.world] = outcome
+		outcomes[r.job] = outcome
 	})
 }

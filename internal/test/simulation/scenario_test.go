@@ -19,11 +19,14 @@ import (
 // A scenario is a program and its misfortunes. The program is some epochs of some steps, each epoch on the group that
 // Shrink made of the last. Stages number the steps, with one more for each Shrink, and for the Close at the end.
 type scenario struct {
-	*world
+	*job
+	world *world // nil on a real transport
 	steps    int // in an epoch
 	epochs   []*epoch
-	sideLane bool
-	mishaps  map[int][]func() // by the stage whose first beginning sets them off
+	sideLane, inbox bool
+	mu sync.Mutex // for what one rank reads of another's, which it may do at any time on a real transport
+	mishaps  map[int][]func(*rank) // by the stage whose first beginning sets them off
+	meetings int // at which all ranks have been
 	leaves   map[int]int      // world rank to the stage at which it closes
 	players  []*player
 }
@@ -32,9 +35,8 @@ type epoch struct {
 	// A hasty epoch ends at a rank's first error. In any other, ranks go on with their steps and nobody revokes until
 	// all are through, so that every wait must end by itself and calls between live ranks must succeed.
 	hasty                        bool
-	revoked, mismatch, cancelled bool // set as soon as a rank does it
-	splitRevoked                 bool
-	through                      bool  // all ranks are past its steps
+	revoked, mismatch, cancelled atomic.Bool // set as soon as a rank does it
+	splitRevoked                 atomic.Bool
 	survivors                    []int // as the first rank to return from Shrink saw them
 }
 
@@ -48,7 +50,8 @@ type player struct {
 	stage    int
 	// The rank has done all that is asked of it in the stages before this one.
 	faithful         int
-	closing, through bool
+	closing, waiting bool
+	freedThrough atomic.Int64 // the stage after the last whose region it has freed
 }
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
@@ -67,16 +70,18 @@ func newScenario(seed uint64, ranks int) *scenario {
 	}
 	chunk := pick(r, 1, 2) * transport.MinPayload
 	s := &scenario{
-		world: newWorld(machine{
+		job: newJob(machine{
 			network: simnet.Config{
 				Ranks: ranks, Seed: seed, Limits: transport.Limits{Payload: 2 * chunk, Chunk: chunk},
-				Capacity: pick(r, 1, 200, 8<<10, 1<<20), Loans: r.IntN(2) == 0,
+				Capacity: pick(r, 1, 200, 8<<10, 1<<20),
 				Latency: pick[time.Duration](r, 1, 20, 300) * time.Microsecond,
 			},
-			perNode: pick(r, 1, 2, 3, ranks), crowded: r.IntN(2) == 0, mapped: r.IntN(2) == 0,
+			perNode: pick(r, 1, 2, 3, ranks), crowded: r.IntN(2) == 0, observed: r.IntN(6) == 0,
+			near: pick(r, simnet.Socket, simnet.SharedMemory, simnet.SharedMemory), far: pick(r, simnet.Socket, simnet.Fabric),
 			eagerLimit: pick(r, 64, 6000), credit: pick(r, 4096, 16<<10, 1<<20),
 		}),
-		steps: 1 + r.IntN(6), sideLane: r.IntN(5) == 0, mishaps: map[int][]func(){}, leaves: map[int]int{},
+		steps: 1 + r.IntN(6), sideLane: r.IntN(5) == 0, inbox: r.IntN(5) == 0,
+mishaps: map[int][]func(*rank){}, leaves: map[int]int{},
 	}
 	for range 1 + r.IntN(3) {
 		s.epochs = append(s.epochs, &epoch{hasty: r.IntN(2) == 0})
@@ -92,13 +97,21 @@ func newScenario(seed uint64, ranks int) *scenario {
 
 func (s *scenario) planMishap(r *rand.Rand) {
 	stage, victim := r.IntN(len(s.epochs)*(s.steps+1)), s.ranks[r.IntN(len(s.ranks))]
-	soon := func(f func()) { s.mishaps[stage] = append(s.mishaps[stage], func() { s.net.After(s.moment(), f) }) }
+	if s.inbox && r.IntN(2) == 0 {
+		stage = inboxStage
+	}
+	soon := func(f func()) {
+		s.mishaps[stage] = append(s.mishaps[stage], func(first *rank) { s.after(first.moment(), f) })
+	}
 	switch r.IntN(8) {
 	case 0, 1:
-		s.leaves[victim.id] = stage
+		s.leaves[victim.id] = max(stage, 0)
 	case 2:
+		pause := pick[time.Duration](r, 15, 150, 400) * time.Millisecond
 		soon(func() {
-			victim.frozenUntil = s.net.Now() + pick[time.Duration](s.random, 15, 150, 400)*time.Millisecond
+			if s.world != nil {
+				s.world.processes[victim.id].frozenUntil = s.now() + pause
+			}
 		})
 	case 3: // a stretch of neighbours, as when a machine goes down
 		for _, rank := range s.ranks[victim.id:min(victim.id+2+r.IntN(8), len(s.ranks))] {
@@ -118,48 +131,82 @@ func (s *scenario) planMishap(r *rand.Rand) {
 	}
 }
 
-func (s *scenario) play() error { return s.run(func(r *rank) { s.players[r.id].play() }) }
+// play is in simulated time, unless the job has a driver.
+func (s *scenario) play() error {
+	if s.driver == nil {
+		s.world = simulate(s.job)
+	}
+	return s.run(func(r *rank) { s.players[r.id].play() })
+}
 
-func (p *player) gone() bool { return p.killed || p.closing }
+// A standing is how far a player is.
+type standing struct {
+	stage, faithful int
+	closing         bool
+}
+
+func (p *player) standing() standing {
+	p.scenario.mu.Lock()
+	defer p.scenario.mu.Unlock()
+	return standing{p.stage, p.faithful, p.closing}
+}
+
+// record makes a change to a player's standing.
+func (p *player) record(change func()) {
+	p.scenario.mu.Lock()
+	defer p.scenario.mu.Unlock()
+	change()
+}
+
+func (p *player) gone() bool { return p.killed.Load() || p.standing().closing }
 
 func (p *player) play() {
 	s := p.scenario
-	if p.sleep(p.moment()); !p.start() {
-		p.arrive()
-		return
-	}
-	p.enter(p.engine.World())
-	if s.sideLane {
-		l, err := p.engine.OpenLane(engine.NameID("side"))
-		p.must(err)
-		p.lanes = append(p.lanes, &lane{Lane: l})
-		g, err := l.NewGroup(engine.NameID("side"), p.group.Members())
-		p.must(err)
-		p.enter(g)
-	}
-	for i, e := range s.epochs {
-		p.epoch, p.through = e, false
-		if !p.playEpoch(i*(s.steps+1), i == len(s.epochs)-1) {
-			break
-		}
+	if p.sleep(p.moment()); p.start() {
+		p.playEpochs()
 	}
 	p.logf("close")
-	p.closing, p.faithful = true, min(p.faithful, p.stage)
-	p.arrive()
-	if err := p.engine.Close(context.Background()); err != nil && !(errors.Is(err, fault.ErrMismatch) && s.outOfStep()) {
-		p.errorf("%v", err)
+	p.record(func() {
+		p.closing, p.faithful = true, min(p.faithful, p.stage)
+		s.openMeeting()
+	})
+	if p.engine != nil {
+		if err := p.engine.Close(context.Background()); err != nil && (!errors.Is(err, fault.ErrMismatch) || !s.outOfStep()) {
+			p.errorf("%v", err)
+		}
 	}
 	p.logf("closed")
 }
 
 // outOfStep reports whether members may have made different collectives.
 func (s *scenario) outOfStep() bool {
-	return len(s.leaves) > 0 || slices.ContainsFunc(s.epochs, func(e *epoch) bool { return e.mismatch })
+	return len(s.leaves) > 0 || slices.ContainsFunc(s.epochs, func(e *epoch) bool { return e.mismatch.Load() })
 }
 
-func (p *player) must(err error) {
-	if err != nil {
-		panic(err)
+func (p *player) playEpochs() {
+	s := p.scenario
+	p.epoch = s.epochs[0]
+	p.enter(p.engine.World())
+	if s.inbox && p.begin(inboxStage) {
+		p.useInbox(rand.New(rand.NewPCG(s.network.Seed, 1)))
+		p.record(func() { p.faithful = math.MaxInt })
+	}
+	if s.sideLane {
+		l, err := p.engine.OpenLane(engine.NameID("side"))
+		if !p.check("open a lane", err) {
+			return
+		}
+		p.serve(p.rank, l)
+		g, err := l.NewGroup(engine.NameID("side"), p.group.Members())
+		if !p.check("make a group", err) {
+			return
+		}
+		p.enter(g)
+	}
+	for i, e := range s.epochs {
+		if p.epoch = e; !p.playEpoch(i*(s.steps+1), i == len(s.epochs)-1) {
+			return
+		}
 	}
 }
 
@@ -168,21 +215,25 @@ func (p *player) enter(g *engine.Group) { p.group, p.team = g, collective.NewTea
 // begin reports whether the rank is there to play the stage.
 func (p *player) begin(stage int) bool {
 	s := p.scenario
-	for _, mishap := range s.mishaps[stage] {
-		mishap()
-	}
-	delete(s.mishaps, stage)
-	if p.stage = stage; p.random.IntN(4) == 0 {
+	p.record(func() {
+		for _, mishap := range s.mishaps[stage] {
+			mishap(p.rank)
+		}
+		delete(s.mishaps, stage)
+		p.stage = stage
+	})
+	if p.random.IntN(4) == 0 {
 		p.sleep(p.moment())
 	}
 	leave, leaves := s.leaves[p.id]
-	return !p.killed && (!leaves || stage < leave)
+	return !p.killed.Load() && (!leaves || stage < leave)
 }
 
 func (p *player) playEpoch(first int, last bool) (more bool) {
 	s, e := p.scenario, p.epoch
 	steps := []func(*rand.Rand){
 		p.passMessages, p.passMessages, p.collectAnyRank, p.collective, p.collective, p.collective, p.exchange, p.useWindow, p.split,
+		p.converse, p.burst, p.withdraw, p.misuse, p.iterate, p.accessWindow, p.accessWindow, p.accessRegion, p.notify, p.notify, p.signalLate,
 	}
 	sound := true
 	for stage := first; stage < first+s.steps && (sound || !e.hasty); stage++ {
@@ -201,7 +252,7 @@ func (p *player) playEpoch(first int, last bool) (more bool) {
 	case last && sound:
 		return false
 	case last && e.hasty:
-		e.revoked = true
+		e.revoked.Store(true)
 		p.group.Revoke()
 		return false
 	case last:
@@ -214,26 +265,34 @@ func (p *player) playEpoch(first int, last bool) (more bool) {
 	return p.shrink()
 }
 
-// arrive wakes the ranks in awaitTheOthers once nobody is left to wait for.
-func (p *player) arrive() {
-	p.through = true
-	players := p.scenario.players
-	if !slices.ContainsFunc(players, func(q *player) bool { return !q.through }) {
-		for _, q := range players {
-			if q.epoch != nil {
-				q.epoch.through = true
-				q.wake()
-			}
+// meet waits, outside the library, for every rank that is not closing.
+func (p *player) meet() {
+	s, before := p.scenario, 0
+	p.record(func() {
+		before, p.waiting = s.meetings, true
+		s.openMeeting()
+	})
+	p.suspend(p.rank, until(func() (over bool) {
+		p.record(func() { over = s.meetings > before })
+		return over || p.killed.Load()
+	}))
+}
+
+func (s *scenario) openMeeting() {
+	if slices.ContainsFunc(s.players, func(p *player) bool { return !p.waiting && !p.closing }) {
+		return
+	}
+	s.meetings++
+	for _, p := range s.players {
+		if p.waiting {
+			p.waiting = false
+			s.wake(p.rank)
 		}
 	}
 }
 
 func (p *player) awaitTheOthers() {
-	e := p.epoch
-	p.arrive()
-	p.suspend(until(func() bool { return e.through || p.killed }))
-	p.through = false
-	if e.mismatch {
+	if p.meet(); p.epoch.mismatch.Load() && p.scenario.world != nil {
 		p.sleep(10 * time.Second)
 		if p.team.Barrier(context.Background()) == nil {
 			p.errorf("the group's collectives still work after a mismatch")
@@ -244,22 +303,24 @@ func (p *player) awaitTheOthers() {
 func (p *player) shrink() (survived bool) {
 	e, old := p.epoch, p.group
 	known := old.Failed()
-	e.revoked = true
+	e.revoked.Store(true)
 	p.logf("shrink")
 	g, err := old.Shrink(p.patience())
 	if errors.Is(err, context.Canceled) {
 		g, err = old.Shrink(context.Background())
 	}
 	if err != nil {
-		if !p.killed {
+		if !p.killed.Load() {
 			p.errorf("%v", err)
 		}
 		return false
 	}
 	p.logf("shrunk to %v", g.Members())
-	if e.survivors == nil {
-		e.survivors = g.Members()
-	}
+	p.record(func() {
+		if e.survivors == nil {
+			e.survivors = g.Members()
+		}
+	})
 	if !slices.Equal(g.Members(), e.survivors) {
 		p.errorf("Shrink gave %v here, and %v elsewhere", g.Members(), e.survivors)
 	}
@@ -269,7 +330,7 @@ func (p *player) shrink() (survived bool) {
 			others = append(others, i)
 		}
 		q := p.scenario.players[id]
-		if out := g.RankOf(id) < 0; out && !q.gone() || !out && (slices.Contains(known, i) || q.stage < p.stage) {
+		if out := g.RankOf(id) < 0; out && !q.gone() || !out && (slices.Contains(known, i) || q.standing().stage < p.stage) {
 			p.errorf("Shrink gave %v, which is wrong about rank %d", g.Members(), id)
 		}
 	}
@@ -278,7 +339,7 @@ func (p *player) shrink() (survived bool) {
 	}
 	old.Free()
 	p.enter(g)
-	p.faithful = math.MaxInt
+	p.record(func() { p.faithful = math.MaxInt })
 	return true
 }
 
@@ -296,7 +357,7 @@ func (p *player) check(what string, err error) bool {
 	if err == nil {
 		return true
 	}
-	p.faithful = min(p.faithful, p.stage)
+	p.record(func() { p.faithful = min(p.faithful, p.stage) })
 	if !p.explains(err) {
 		p.errorf("stage %d: %s: %v", p.stage, what, err)
 	}
@@ -306,7 +367,7 @@ func (p *player) check(what string, err error) bool {
 // checkPair is check for a call that involves one other member only.
 func (p *player) checkPair(what string, other int, err error) bool {
 	var who *fault.RankError
-	if err != nil && !p.killed && !p.epoch.revoked && (!errors.As(err, &who) || who.Rank != other) {
+	if err != nil && !p.killed.Load() && !p.epoch.revoked.Load() && (!errors.As(err, &who) || who.Rank != other) {
 		p.errorf("stage %d: %s, which needs only rank %d: %v", p.stage, what, other, err)
 	}
 	return p.check(fmt.Sprintf("%s rank %d", what, other), err)
@@ -315,19 +376,19 @@ func (p *player) checkPair(what string, other int, err error) bool {
 func (p *player) explains(err error) bool {
 	var who *fault.RankError
 	switch {
-	case p.killed:
+	case p.killed.Load():
 		return true
 	case errors.Is(err, fault.ErrMismatch):
-		return p.epoch.mismatch
+		return p.epoch.mismatch.Load()
 	case !errors.As(err, &who):
-		return p.epoch.cancelled && (errors.Is(err, fault.ErrClosed) || errors.Is(err, context.Canceled))
+		return p.epoch.cancelled.Load() && (errors.Is(err, fault.ErrClosed) || errors.Is(err, context.Canceled))
 	case who.WorldRank < 0:
-		return p.epoch.revoked || p.epoch.splitRevoked
+		return p.epoch.revoked.Load() || p.epoch.splitRevoked.Load()
 	}
 	q := p.scenario.players[who.WorldRank]
 	if errors.Is(err, fault.ErrRankLeft) {
 		// One that made a different call has left without making this one.
-		return q.closing && (q.faithful <= p.stage || p.epoch.mismatch)
+		return q.standing().closing && (q.standing().faithful <= p.stage || p.epoch.mismatch.Load())
 	}
-	return q.killed
+	return q.killed.Load()
 }

@@ -13,29 +13,36 @@ var (
 	ranks     = flag.Int("ranks", 0, "the size of every job in Seeds, or of the largest in Growth")
 )
 
-func TestSeeds(t *testing.T) {
+// eachSeed plays the seeds that the flags name, or else a sample.
+func eachSeed(t *testing.T, sample int, play func(seed uint64, log func(string, ...any)) error) {
 	first, count := max(*firstSeed, 1), *seeds
+	var log func(string, ...any)
 	switch {
 	case count > 0:
 	case *firstSeed > 0:
-		count = 1
+		count, log = 1, t.Logf
 	case cpu.Race || testing.Short():
-		count = 60
+		count = uint64(sample+4) / 5
 	default:
-		count = 299
+		count = uint64(sample)
 	}
-	failures := 0
-	for seed := first; seed < first+count && failures < 5; seed++ {
-		s := newScenario(seed, *ranks)
-		if count == 1 {
-			s.log = t.Logf
-		}
-		if err := s.play(); err != nil {
+	for seed, failures := first, 0; seed < first+count && failures < 5; seed++ {
+		if err := play(seed, log); err != nil {
 			failures++
-			t.Errorf("seed %d, with %d ranks: %v\nreplay: go test ./internal/test/simulation -run Seeds -seed %[1]d -ranks %[2]d",
-				seed, len(s.ranks), err)
+			t.Errorf("seed %d, %v\nreplay: go test ./internal/test/simulation -run '%s$' -v -seed %[1]d", seed, err, t.Name())
 		}
 	}
+}
+
+func TestSeeds(t *testing.T) {
+	eachSeed(t, testenv.Scale(499, 1999), func(seed uint64, log func(string, ...any)) error {
+		s := newScenario(seed, *ranks)
+		s.log = log
+		if err := s.play(); err != nil {
+			return fmt.Errorf("with %d ranks: %w", len(s.ranks), err)
+		}
+		return nil
+	})
 }
 
 func TestSeedDecidesEverything(t *testing.T) {

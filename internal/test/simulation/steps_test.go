@@ -116,7 +116,7 @@ func (p *player) collectAnyRank(r *rand.Rand) {
 				p.errorf("stage %d: the message from rank %d is wrong", p.stage, st.Rank)
 			}
 			senders = slices.DeleteFunc(senders, func(rank int) bool { return rank == st.Rank })
-		case p.killed || p.epoch.hasty || !errors.Is(err, fault.ErrRankFailed):
+		case p.killed.Load() || p.epoch.hasty || !errors.Is(err, fault.ErrRankFailed):
 			return
 		}
 	}
@@ -135,7 +135,7 @@ func (p *player) useWindow(r *rand.Rand) {
 	// Only if this succeeds is it sure that the others have the window, and will do their part.
 	common := p.check("barrier", p.team.Barrier(ctx))
 	defer func() {
-		if w.Free(); common && !p.killed {
+		if w.Free(); common && !p.killed.Load() {
 			p.group.Lane().AwaitReleases(ctx, engine.Forever)
 		}
 	}()

@@ -1,15 +1,12 @@
 package simulation
 
 import (
-	"context"
 	"fmt"
-	"hash/fnv"
 	"iter"
 	"math/rand/v2"
 	"runtime/debug"
 	"time"
 
-	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/observe/stuck"
@@ -17,71 +14,53 @@ import (
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
-// A machine is everything about a job but its program.
-type machine struct {
-	network            simnet.Config
-	perNode            int
-	crowded, mapped    bool
-	eagerLimit, credit int
-}
-
-// A world runs one job. Only one rank runs at a time, and only within the network's Step.
+// A world drives a job in simulated time. Only one rank runs at a time, and only within the network's Step.
 type world struct {
-	machine
-	net    *simnet.Network
-	random *rand.Rand
-	nodes  []int
-	heap   memory.Heap
-	ranks  []*rank
-
-	problem error
-	trace   uint64 // a hash of what was logged, and when
-	log     func(format string, args ...any)
+	*job
+	net       *simnet.Network
+	random    *rand.Rand
+	nodes     []int
+	heap      memory.Heap
+	processes []*process
 }
 
-type rank struct {
+// A process is a rank's coroutine.
+type process struct {
 	*world
-	id     int
-	engine *engine.Engine
-	lanes  []*lane
+	rank  *rank
+	lanes []*lane
 
 	resume func() (struct{}, bool)
 	yield  func(struct{}) bool
 	wait   wait // nil while it runs, and once it has ended
 
-	due          bool // a turn is on the agenda
-	frozenUntil  time.Duration
-	killed, done bool
+	due         bool // a turn is on the agenda
+	frozenUntil time.Duration
 }
 
 type lane struct {
 	*engine.Lane
-	due   time.Duration // of the next Tend, or engine.Forever
+	due   time.Duration // of the next turn, or engine.Forever
 	alarm time.Duration // the latest that was set
 }
 
-type wait interface {
-	Over() bool
-	fmt.Stringer
-}
-
-// until is a wait outside the library.
-type until func() bool
-
-func (u until) Over() bool   { return u() }
-func (until) String() string { return "outside the library" }
-
-var errKilled = fmt.Errorf("the rank was killed, and its job is %w", fault.ErrClosed)
-
-func newWorld(m machine) *world {
-	w := &world{machine: m, random: rand.New(rand.NewPCG(m.network.Seed, 1))}
-	m.network.Woken = func(id int) { w.ranks[id].wake() }
-	w.net = simnet.New(m.network)
-	for id := range m.network.Ranks {
-		w.ranks = append(w.ranks, &rank{world: w, id: id})
-		w.nodes = append(w.nodes, id/m.perNode)
+func simulate(j *job) *world {
+	w := &world{job: j, random: rand.New(rand.NewPCG(j.network.Seed, 1))}
+	cfg := j.network
+	cfg.Woken, cfg.Medium = func(id int) { w.processes[id].stir() }, w.medium
+	w.net, j.driver = simnet.New(cfg), w
+	for _, r := range j.ranks {
+		w.processes = append(w.processes, &process{world: w, rank: r})
+		w.nodes = append(w.nodes, r.id/j.perNode)
 	}
 	return w
+}
+
+func (w *world) medium(a, b int) simnet.Medium {
+	if w.nodes[a] == w.nodes[b] {
+		return w.near
+	}
+	return w.far
 }
 
 // eventsPerRank is far more than any job needs, so that one which never settles counts as a hang.
@@ -94,168 +73,134 @@ func (w *world) run(body func(*rank)) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	for _, r := range w.ranks {
-		r.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
-			defer func() {
-				if cause := recover(); cause != nil {
-					r.errorf("panic: %v\n%s", cause, debug.Stack())
-				}
-			}()
-			r.yield = yield
-			body(r)
-			r.done = true
+	for _, p := range w.processes {
+		p.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
+			p.yield = yield
+			p.rank.perform(body)
 		})
-		r.wait = until(func() bool { return true })
-		r.wake()
+		p.wait = until(func() bool { return true })
+		p.stir()
 	}
 	for left := eventsPerRank * len(w.ranks); left > 0 && w.problem == nil && w.net.Step(); left-- {
 	}
 	waits := map[int][]stuck.Wait{}
-	for _, r := range w.ranks {
-		if r.wait != nil {
-			waits[r.id] = []stuck.Wait{{What: r.wait.String()}}
+	for id, p := range w.processes {
+		if p.wait != nil {
+			waits[id] = []stuck.Wait{{What: p.wait.String()}}
 		}
 	}
 	if w.problem == nil && len(waits) > 0 {
-		w.problem = fmt.Errorf("hang at %v:\n%s", w.net.Now(), stuck.Report(waits))
+		w.problem = fmt.Errorf("hang at %v:\n%s", w.now(), stuck.Report(waits))
 	}
 	return w.problem
 }
 
-func (r *rank) errorf(format string, args ...any) {
-	if r.problem == nil {
-		r.problem = fmt.Errorf("at %v, rank %d: %s", r.net.Now(), r.id, fmt.Sprintf(format, args...))
-	}
+func (w *world) now() time.Duration              { return w.net.Now() }
+func (w *world) after(d time.Duration, f func()) { w.net.After(d, f) }
+func (w *world) wake(r *rank)                    { w.processes[r.id].stir() }
+
+func (w *world) serve(r *rank, l *engine.Lane) {
+	p := w.processes[r.id]
+	p.lanes = append(p.lanes, &lane{Lane: l})
 }
 
-func (r *rank) logf(format string, args ...any) {
-	h := fnv.New64a()
-	fmt.Fprint(h, r.trace, int64(r.net.Now()), r.id)
-	r.trace = h.Sum64()
-	if r.log != nil {
-		r.log("%12v rank %d: %s", r.net.Now(), r.id, fmt.Sprintf(format, args...))
-	}
+func (w *world) suspend(r *rank, wait wait) {
+	p := w.processes[r.id]
+	p.wait = wait
+	p.yield(struct{}{})
 }
 
-// moment draws a time between a nanosecond and some hundreds of latencies, each order of magnitude alike.
-func (w *world) moment() time.Duration {
-	return time.Duration(w.random.Int64N(int64(w.network.Latency)<<w.random.IntN(12)/4 + 1))
-}
-
-func (r *rank) wake() {
-	if !r.due {
-		r.due = true
-		r.net.After(max(r.frozenUntil-r.net.Now(), time.Duration(r.random.Int64N(int64(r.network.Latency)))), r.turn)
+func (p *process) stir() {
+	if !p.due {
+		p.due = true
+		p.after(max(p.frozenUntil-p.now(), time.Duration(p.random.Int64N(int64(p.network.Latency)))), p.turn)
 	}
 }
 
 // turn tends a lane only when its background goroutine would have run, so that a lost wake-up is a hang.
-func (r *rank) turn() {
-	now := r.net.Now()
-	r.due = false
-	if now < r.frozenUntil {
-		r.wake()
+func (p *process) turn() {
+	now := p.now()
+	p.due = false
+	if now < p.frozenUntil {
+		p.stir()
 		return
 	}
-	for _, l := range r.lanes {
+	for _, l := range p.lanes {
 		if l.Kicked() || l.due != engine.Forever && l.due <= now {
-			r.tend(l, now)
+			p.tend(l, now)
 		}
 	}
-	if r.wait != nil && r.wait.Over() {
-		r.wait = nil
-		r.resume()
+	if p.wait != nil && p.wait.Over() {
+		p.wait = nil
+		p.resume()
 	}
-	for _, l := range r.lanes {
+	for _, l := range p.lanes {
 		if l.Kicked() || l.due == now {
 			l.due = now
-			r.wake()
+			p.stir()
 		}
 	}
-	if r.wait != nil && r.wait.Over() {
-		r.wake()
+	if p.wait != nil && p.wait.Over() {
+		p.stir()
 	}
 }
 
-func (r *rank) tend(l *lane, now time.Duration) {
+func (p *process) tend(l *lane, now time.Duration) {
 	next := l.BackgroundTurn()
 	if l.due = next; next == engine.Forever {
 		return
 	}
 	if l.due += now; next > 0 && l.due != l.alarm {
 		l.alarm = l.due
-		r.net.After(next, r.wake)
+		p.after(next, p.stir)
 	}
 }
 
-func (r *rank) suspend(w wait) {
-	r.wait = w
-	r.yield(struct{}{})
-}
-
-func (r *rank) sleep(d time.Duration) {
-	end := r.net.Now() + d
-	r.net.After(d, r.wake)
-	r.suspend(until(func() bool { return r.net.Now() >= end }))
-}
-
-// timeout returns a context that ends after d.
-func (r *rank) timeout(d time.Duration) context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	r.net.After(d, func() {
-		cancel()
-		r.wake()
-	})
-	return ctx
-}
-
-// start makes the rank's engine, and reports false if it has been killed already.
-func (r *rank) start() bool {
-	if r.killed {
-		return false
+func (w *world) join(r *rank) *engine.Engine {
+	if r.killed.Load() {
+		return nil
 	}
 	e, err := engine.New(engine.Config{
-		Rank: r.id, Nodes: r.nodes, Crowded: r.crowded, EagerLimit: r.eagerLimit, Credit: r.credit,
-		Transports: []transport.Transport{r.net.Transport(r.id)}, Route: func(int) int { return 0 },
-		Memory: nodeMemory{&r.heap, r},
-		Clock:  r.net.Now,
+		Rank: r.id, Nodes: w.nodes, Crowded: w.crowded, EagerLimit: w.eagerLimit, Credit: w.credit,
+		Transports: []transport.Transport{w.net.Transport(r.id)}, Route: func(int) int { return 0 },
+		Memory: nodeMemory{&w.heap, w, r.id},
+		Clock:  w.now,
 		Suspend: func(s engine.Suspension) {
 			if s.Deadline != engine.Forever {
-				r.net.After(s.Deadline-r.net.Now(), r.wake)
+				w.after(s.Deadline-w.now(), w.processes[r.id].stir)
 			}
-			r.suspend(s)
+			w.suspend(r, s)
 		},
 	})
 	if err != nil {
 		r.errorf("%v", err)
-		return false
+		return nil
 	}
-	r.engine, r.lanes = e, []*lane{{Lane: e.World().Lane()}}
-	return true
+	if w.observed {
+		e.Observe(100)
+	}
+	w.serve(r, e.World().Lane())
+	return e
 }
 
-func (r *rank) kill() {
-	if r.killed || r.done {
-		return
-	}
-	r.logf("killed")
-	r.killed = true
+func (w *world) crash(r *rank) {
 	if r.engine != nil {
 		r.engine.Abort(errKilled)
-	} else if err := r.net.Transport(r.id).Close(); err != nil {
+	} else if err := w.net.Transport(r.id).Close(); err != nil {
 		r.errorf("%v", err)
 	}
-	r.wake()
+	w.wake(r)
 }
 
-// nodeMemory maps the blocks of a rank's own node, if any.
+// nodeMemory maps the blocks of the ranks that shared memory reaches.
 type nodeMemory struct {
 	*memory.Heap
-	rank *rank
+	world *world
+	rank  int
 }
 
 func (m nodeMemory) Map(peer int, place memory.Place, size int) []byte {
-	if r := m.rank; !r.mapped || r.nodes[peer] != r.nodes[r.id] {
+	if m.world.medium(m.rank, peer) != simnet.SharedMemory {
 		return nil
 	}
 	return m.Heap.Map(peer, place, size)

@@ -16,6 +16,12 @@ func (l *Lane) awaitSimulated(ctx context.Context, o *op, timeout time.Duration)
 	if timeout >= 0 {
 		deadline = e.now() + timeout
 	}
+	if l.observer != nil {
+		defer l.observer.endWait(o, l.observer.beginWait(o))
+	}
+	if o.kind == opWatch && o.region != nil {
+		defer o.region.watch()()
+	}
 	l.rest()
 	l.unlock()
 	e.cfg.Suspend(Suspension{ctx, o, deadline})

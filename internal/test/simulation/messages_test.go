@@ -83,16 +83,20 @@ func (p *player) converse(r *rand.Rand) {
 		var st engine.Status
 		var err error
 		into := make([]byte, pick(p.random, size, size, size+8, size/2))
+		wanted := tag
+		if p.scenario.calm { // A death keeps only the order within each tag.
+			wanted = pick(p.random, tag, tag, engine.AnyTag)
+		}
 		if p.random.IntN(2) == 0 {
-			err = space.Receive(ctx, left, tag, into, 0, &st)
+			err = space.Receive(ctx, left, wanted, into, 0, &st)
 		} else {
-			st, err = p.end(space.StartReceive(left, pick(p.random, tag, tag, engine.AnyTag), into, 0))
+			st, err = p.end(space.StartReceive(left, wanted, into, 0))
 		}
 		switch truncated := errors.Is(err, fault.ErrTruncated); {
-		case !truncated && !p.checkPair("receive from", left, err):
+		case (!truncated || p.killed.Load()) && !p.checkPair("receive from", left, err):
 		case truncated != (len(into) < size) || st.Size != size || st.Tag != tag || st.Rank != left ||
 			!bytes.Equal(st.Data, content(size, p.stage, left, i)[:min(size, len(into))]):
-			p.errorf("stage %d: message %d from rank %d came as %+v: %v", p.stage, i, left, st, err)
+			p.errorf("stage %d: message %d from rank %d is wrong, with %d bytes: %v", p.stage, i, left, st.Size, err)
 		}
 		_, err = p.end(sending)
 		p.checkPair("send to", right, err)

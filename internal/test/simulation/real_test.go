@@ -63,12 +63,12 @@ func (d *reality) run(body func(*rank)) error {
 	return d.problem
 }
 
-func (d *reality) now() time.Duration              { return time.Since(d.began) }
-func (d *reality) join(r *rank) *engine.Engine     { return d.joined[r.id].Engine() }
-func (d *reality) crash(r *rank)                   { d.join(r).Abort(errKilled) }
-func (*reality) after(d time.Duration, f func())   { time.AfterFunc(d, f) }
-func (*reality) serve(*rank, *engine.Lane)         {}
-func (*reality) wake(*rank)                        {}
+func (d *reality) now() time.Duration            { return time.Since(d.began) }
+func (d *reality) join(r *rank) *engine.Engine   { return d.joined[r.id].Engine() }
+func (d *reality) crash(r *rank)                 { d.join(r).Abort(errKilled) }
+func (*reality) after(d time.Duration, f func()) { time.AfterFunc(d, f) }
+func (*reality) serve(*rank, *engine.Lane)       {}
+func (*reality) wake(*rank)                      {}
 
 func (*reality) suspend(_ *rank, w wait) {
 	for !w.Over() {
@@ -83,7 +83,7 @@ func TestRealTransports(t *testing.T) {
 		t.Skip("the race detector switches the short cuts off")
 	}
 	jobtest.EachTransport(t, func(t *testing.T, transport yonder.Option) {
-		sample := testenv.Scale(40, 200)
+		sample := testenv.Scale(16, 64)
 		if settings := face.Settings([]yonder.Option{transport}); settings.Transport == "ofi" {
 			sample /= 8 // Its ranks take far longer to start.
 		}

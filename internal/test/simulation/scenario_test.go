@@ -7,6 +7,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
@@ -20,15 +22,16 @@ import (
 // Shrink made of the last. Stages number the steps, with one more for each Shrink, and for the Close at the end.
 type scenario struct {
 	*job
-	world *world // nil on a real transport
-	steps    int // in an epoch
-	epochs   []*epoch
+	world           *world // nil on a real transport
+	steps           int    // in an epoch
+	epochs          []*epoch
+	calm            bool // it has no mishaps
 	sideLane, inbox bool
-	mu sync.Mutex // for what one rank reads of another's, which it may do at any time on a real transport
-	mishaps  map[int][]func(*rank) // by the stage whose first beginning sets them off
-	meetings int // at which all ranks have been
-	leaves   map[int]int      // world rank to the stage at which it closes
-	players  []*player
+	mu              sync.Mutex            // for what one rank reads of another's, which it may do at any time on a real transport
+	mishaps         map[int][]func(*rank) // by the stage whose first beginning sets them off
+	meetings        int                   // at which all ranks have been
+	leaves          map[int]int           // world rank to the stage at which it closes
+	players         []*player
 }
 
 type epoch struct {
@@ -51,7 +54,7 @@ type player struct {
 	// The rank has done all that is asked of it in the stages before this one.
 	faithful         int
 	closing, waiting bool
-	freedThrough atomic.Int64 // the stage after the last whose region it has freed
+	freedThrough     atomic.Int64 // the stage after the last whose region it has freed
 }
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
@@ -74,14 +77,14 @@ func newScenario(seed uint64, ranks int) *scenario {
 			network: simnet.Config{
 				Ranks: ranks, Seed: seed, Limits: transport.Limits{Payload: 2 * chunk, Chunk: chunk},
 				Capacity: pick(r, 1, 200, 8<<10, 1<<20),
-				Latency: pick[time.Duration](r, 1, 20, 300) * time.Microsecond,
+				Latency:  pick[time.Duration](r, 1, 20, 300) * time.Microsecond,
 			},
 			perNode: pick(r, 1, 2, 3, ranks), crowded: r.IntN(2) == 0, observed: r.IntN(6) == 0,
 			near: pick(r, simnet.Socket, simnet.SharedMemory, simnet.SharedMemory), far: pick(r, simnet.Socket, simnet.Fabric),
 			eagerLimit: pick(r, 64, 6000), credit: pick(r, 4096, 16<<10, 1<<20),
 		}),
 		steps: 1 + r.IntN(6), sideLane: r.IntN(5) == 0, inbox: r.IntN(5) == 0,
-mishaps: map[int][]func(*rank){}, leaves: map[int]int{},
+		mishaps: map[int][]func(*rank){}, leaves: map[int]int{},
 	}
 	for range 1 + r.IntN(3) {
 		s.epochs = append(s.epochs, &epoch{hasty: r.IntN(2) == 0})
@@ -89,7 +92,9 @@ mishaps: map[int][]func(*rank){}, leaves: map[int]int{},
 	for _, rank := range s.ranks {
 		s.players = append(s.players, &player{rank: rank, scenario: s, faithful: math.MaxInt})
 	}
-	for range pick(r, 0, 1, 1, 2, 4) {
+	mishaps := pick(r, 0, 1, 1, 2, 4)
+	s.calm = mishaps == 0
+	for range mishaps {
 		s.planMishap(r)
 	}
 	return s
@@ -367,7 +372,7 @@ func (p *player) check(what string, err error) bool {
 // checkPair is check for a call that involves one other member only.
 func (p *player) checkPair(what string, other int, err error) bool {
 	var who *fault.RankError
-	if err != nil && !p.killed.Load() && !p.epoch.revoked.Load() && (!errors.As(err, &who) || who.Rank != other) {
+	if err != nil && !p.killed.Load() && !p.epoch.revoked.Load() && (!errors.As(err, &who) || who.WorldRank != p.group.Members()[other]) {
 		p.errorf("stage %d: %s, which needs only rank %d: %v", p.stage, what, other, err)
 	}
 	return p.check(fmt.Sprintf("%s rank %d", what, other), err)

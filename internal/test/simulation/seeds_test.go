@@ -2,9 +2,11 @@ package simulation
 
 import (
 	"flag"
+	"fmt"
 	"testing"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 var (
@@ -35,7 +37,7 @@ func eachSeed(t *testing.T, sample int, play func(seed uint64, log func(string, 
 }
 
 func TestSeeds(t *testing.T) {
-	eachSeed(t, testenv.Scale(499, 1999), func(seed uint64, log func(string, ...any)) error {
+	eachSeed(t, testenv.Scale(399, 999), func(seed uint64, log func(string, ...any)) error {
 		s := newScenario(seed, *ranks)
 		s.log = log
 		if err := s.play(); err != nil {

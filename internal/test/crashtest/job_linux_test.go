@@ -2,6 +2,7 @@ package crashtest
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -15,12 +16,13 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 )
 
 var (
 	runs       = flag.Int("runs", 0, "how often to repeat what is random, on each transport; 0 for a sample")
-	transports = flag.String("transports", "shm,tcp,ofi", "the transports to test")
+	transports = flag.String("transports", "", "the transports to test; shm,tcp unless set, and ofi too in CI")
 
 	self, launcher string
 )
@@ -73,11 +75,15 @@ func repeats(transport string, sample int) int {
 	case transport == "ofi": // Its ranks take far longer to start.
 		return max(sample/5, 1)
 	}
-	return sample
+	return testenv.Scale((sample+1)/2, sample)
 }
 
 func eachTransport(t *testing.T, test func(t *testing.T, transport string)) {
-	for name := range strings.SplitSeq(*transports, ",") {
+	usual := "shm,tcp"
+	if testenv.Thorough() {
+		usual += ",ofi"
+	}
+	for name := range strings.SplitSeq(cmp.Or(*transports, usual), ",") {
 		t.Run(name, func(t *testing.T) {
 			if name == "ofi" {
 				t.Setenv("YONDER_PROVIDER", ofitest.Provider(t))

@@ -6,21 +6,28 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 func TestCancellingNeedsNoPeer(t *testing.T) {
 	t.Setenv("YONDER_NETWORK_TIMEOUT", "1s")
-	eachTransport(t, func(t *testing.T, transport string) { launch(t, transport, 2, nil, "cancel").succeed() })
+	stopFor := strconv.Itoa(testenv.Scale(0, 2500)) + "ms"
+	eachTransport(t, func(t *testing.T, transport string) { launch(t, transport, 2, nil, "cancel", stopFor).succeed() })
 }
 
-// cancelAgainstStopped has rank 0 stop rank 1, for longer than the network's timeout, and give up on call after call.
-func cancelAgainstStopped(ctx context.Context, _ []string) error {
+// cancelAgainstStopped has rank 0 stop rank 1, in CI for longer than the network's timeout, and give up on call after call.
+func cancelAgainstStopped(ctx context.Context, args []string) error {
+	stopFor, err := time.ParseDuration(args[0])
+	if err != nil {
+		return err
+	}
 	return joined(ctx, func(world *yonder.Group) error {
 		pids := make([]int, 2)
 		a, err := yonder.Alloc[int](ctx, world, 1<<22)
@@ -32,7 +39,7 @@ func cancelAgainstStopped(ctx context.Context, _ []string) error {
 		}
 		sent := []int{0}
 		if world.Rank() == 0 {
-			if sent[0], err = giveUp(ctx, world, a, pids[1]); err != nil {
+			if sent[0], err = giveUp(ctx, world, a, pids[1], stopFor); err != nil {
 				return err
 			}
 			if err := yonder.Send(ctx, world, 1, 2, sent); err != nil {
@@ -75,7 +82,7 @@ func stop(pid int) error {
 
 const floodWords = 5000
 
-func giveUp(ctx context.Context, world *yonder.Group, a *yonder.Array[int], pid int) (sent int, err error) {
+func giveUp(ctx context.Context, world *yonder.Group, a *yonder.Array[int], pid int, stopFor time.Duration) (sent int, err error) {
 	if err := stop(pid); err != nil {
 		return 0, err
 	}
@@ -113,7 +120,7 @@ func giveUp(ctx context.Context, world *yonder.Group, a *yonder.Array[int], pid 
 			return 0, errors.Join(err, fmt.Errorf("%s did not time out", c.name))
 		}
 	}
-	time.Sleep(time.Until(stopped.Add(2500 * time.Millisecond)))
+	time.Sleep(time.Until(stopped.Add(stopFor)))
 	if failed := world.Failed(); len(failed) > 0 {
 		return 0, errors.New("a stopped rank counts as failed")
 	}
@@ -167,6 +174,7 @@ rank 3: outside the library.*
 rank 4: close, for the other ranks, for \d+ m?s, at job_linux_test.go:\d+`)
 
 func TestTimeoutExplainsTheJob(t *testing.T) {
+	testenv.Long(t)
 	job := launch(t, "auto", 6, []string{"--timeout", "3s"}, "hang")
 	if status := job.finish(); status != 124 || !hangReport.MatchString(job.output()) {
 		job.fatalf("the exit status is %d, want 124 and a report", status)

@@ -83,7 +83,7 @@ func TestRealTransports(t *testing.T) {
 		t.Skip("the race detector switches the short cuts off")
 	}
 	jobtest.EachTransport(t, func(t *testing.T, transport yonder.Option) {
-		sample := testenv.Scale(16, 64)
+		sample := testenv.Scale(8, 64)
 		if settings := face.Settings([]yonder.Option{transport}); settings.Transport == "ofi" {
 			sample /= 8 // Its ranks take far longer to start.
 		}

@@ -5,13 +5,15 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 )
 
 // FromAllgather returns a session over the caller's own allgather, such as MPI's. Every rank passes gather a mine of
 // the same length, never 0, and gather fills all with them in rank order. It is called only from within Allgather, on
 // that goroutine.
 func FromAllgather(rank, size int, gather func(ctx context.Context, all, mine []byte) error) Session {
-	return &session{rank: rank, size: size, via: callback{size, gather}}
+	return &session{rank: rank, size: size, via: callback{size, gather}, key: []byte(settings.Secret.Text())}
 }
 
 type callback struct {

@@ -1,7 +1,6 @@
 package bootstrap
 
 import (
-	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
@@ -12,81 +11,78 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
-	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
+	"github.com/yonder-hpc/yonder/internal/base/secure"
 )
 
-// The handshake at YONDER_ROOT has three messages of fixed size, so a stranger cannot make either side allocate:
+// A connection to YONDER_ROOT is TLS with keys that neither side knows, so each proves the secret over it:
 //
-//	root:   banner, nonce
-//	member: hello (with a nonce of its own), HMAC of all so far
-//	root:   another HMAC of the same, or zeros
+//	member: hello, with its proof
+//	root:   its proof, or zeros
 //
-// The nonces make a recording useless, and the two HMACs differ in a label, so that neither passes for the other.
-const (
-	bannerName    = "yonder root "
-	banner        = bannerName + pmi.Version + "\n"
-	handshakeTime = 10 * time.Second
-)
+// Both have a fixed size, so a stranger cannot make either side allocate.
+var rootProtocol = secure.Protocol{Name: "root", Version: 2}
+
+const handshakeTime = 10 * time.Second
 
 type hello struct {
 	Rank, Size    uint32
 	Timeout, Left time.Duration // the member's start-up timeout, and what is left of it
-	Nonce         [nonceSize]byte
+	Proof         [sha256.Size]byte
 }
 
 var errWrongSecret = fault.New(fault.ErrInvalid, "rank 0 has another YONDER_SECRET")
 
-// introduce is the member's side.
-func introduce(conn net.Conn, key []byte, h hello, patience time.Duration) error {
-	challenge, proof := make([]byte, len(banner)+nonceSize), make([]byte, sha256.Size)
-	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
-		return err
+func (p plain) proofs(c *secure.Conn) (member, root []byte, err error) {
+	if member, err = c.Proof(p.key, "member"); err == nil {
+		root, err = c.Proof(p.key, "root")
 	}
-	if _, err := io.ReadFull(conn, challenge); err != nil {
-		return fmt.Errorf("%w, no greeting came: %w", errTryAgain, err)
-	}
-	if line, _, _ := bytes.Cut(challenge, []byte("\n")); !bytes.HasPrefix(challenge, []byte(banner)) {
-		if version, ours := bytes.CutPrefix(line, []byte(bannerName)); ours {
-			return fmt.Errorf("rank 0 speaks version %q of the start-up protocol, and this rank %q", version, pmi.Version)
-		}
-		return fmt.Errorf("another service has that port: it says %q", line)
-	}
+	return member, root, err
+}
 
-	copy(h.Nonce[:], newNonce())
-	message, err := binary.Append(nil, binary.LittleEndian, h)
+// introduce is the member's side.
+func (p plain) introduce(conn net.Conn, h hello, patience time.Duration) (*secure.Conn, error) {
+	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
+		return nil, err
+	}
+	if err := rootProtocol.Expect(conn); errors.Is(err, secure.ErrOtherService) || errors.Is(err, secure.ErrOtherVersion) {
+		return nil, fault.Otherwise(fault.ErrInvalid, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w, no greeting came: %w", errTryAgain, err)
+	}
+	var mine, want []byte
+	theirs := make([]byte, sha256.Size)
+	c, err := p.identity.Call(conn, false)
+	if err == nil {
+		mine, want, err = p.proofs(c)
+	}
+	if copy(h.Proof[:], mine); err == nil {
+		err = binary.Write(c, binary.LittleEndian, h)
+	}
+	if err == nil {
+		_, err = io.ReadFull(c, theirs)
+	}
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("%w, the handshake broke off: %w", errTryAgain, err)
 	}
-	if _, err = conn.Write(append(bytes.Clone(message), sign(key, []byte("member"), challenge, message)...)); err == nil {
-		_, err = io.ReadFull(conn, proof)
+	if !hmac.Equal(theirs, want) {
+		return nil, errWrongSecret
 	}
-	if err != nil {
-		return fmt.Errorf("%w, the handshake broke off: %w", errTryAgain, err)
-	}
-	if !hmac.Equal(proof, sign(key, []byte("root"), challenge, message)) {
-		return errWrongSecret
-	}
-	return conn.SetDeadline(time.Time{})
+	return c, conn.SetDeadline(time.Time{})
 }
 
 // challenge is the root's side.
-func challenge(conn net.Conn, key []byte) (h hello, err error) {
-	challenge := append([]byte(banner), newNonce()...)
-	answer := make([]byte, binary.Size(h)+sha256.Size)
-	if _, err := conn.Write(challenge); err != nil {
-		return h, err
+func (p plain) challenge(conn net.Conn) (a arrival, err error) {
+	if a.conn, err = p.identity.Answer(conn, rootProtocol); err != nil {
+		return a, err
 	}
-	if _, err := io.ReadFull(conn, answer); err != nil {
-		return h, err
+	want, mine, err := p.proofs(a.conn)
+	if err = errors.Join(err, binary.Read(a.conn, binary.LittleEndian, &a.hello)); err != nil {
+		return a, err
 	}
-	message, proof := answer[:binary.Size(h)], answer[binary.Size(h):]
-	if !hmac.Equal(proof, sign(key, []byte("member"), challenge, message)) {
-		_, err := conn.Write(make([]byte, sha256.Size))
-		return h, errors.Join(errWrongSecret, err)
+	if !hmac.Equal(a.Proof[:], want) {
+		_, err := a.conn.Write(make([]byte, sha256.Size))
+		return a, errors.Join(errWrongSecret, err)
 	}
-	if _, err := conn.Write(sign(key, []byte("root"), challenge, message)); err != nil {
-		return h, err
-	}
-	_, err = binary.Decode(message, binary.LittleEndian, &h)
-	return h, err
+	_, err = a.conn.Write(mine)
+	return a, err
 }

@@ -29,7 +29,7 @@ var process struct {
 }
 
 // A joiner joins the next job of a launcher that has been found.
-type joiner func(ctx context.Context, hooks Hooks, timeout time.Duration) (*session, error)
+type joiner func(ctx context.Context, hooks Hooks, network Network, timeout time.Duration) (*session, error)
 
 // A launcher is one way of being started.
 type launcher struct {
@@ -40,6 +40,7 @@ type launcher struct {
 }
 
 const (
+	namePlain   = "plain variables"
 	namePMI1    = "PMI-1"
 	withoutPMIx = "start it with srun --mpi=pmi2, mpiexec.hydra or yonder run"
 )
@@ -48,29 +49,20 @@ const (
 // runs inside its job. An open that returns nil passes on to the next.
 func launchers() []launcher {
 	list := strings.Fields
-	return []launcher{
-		{"plain variables", list("YONDER_RANK YONDER_SIZE YONDER_ROOT"), nil, openPlain},
+	all := []launcher{
+		{namePlain, list("YONDER_RANK YONDER_SIZE YONDER_ROOT"), nil, openPlain},
 		{namePMI1, list("PMI_FD"), list("PMI_RANK PMI_SIZE " + pmi.ExtensionVariable), openInherited},
 		{"PMIx", list("PMIX_NAMESPACE"), list("PMIX_RANK"), openPMIx},
 		{"PMI on a port", list("PMI_PORT"), list("PMI_ID"), refusePort},
-		withoutChannel("srun", "SLURM_STEP_NUM_TASKS", list("SLURM_JOB_ID SLURM_STEP_ID SLURM_PROCID"), "use srun --mpi=pmi2"),
-		withoutChannel("Open MPI", "OMPI_COMM_WORLD_SIZE", list("OMPI_COMM_WORLD_RANK"), withoutPMIx),
-		withoutChannel("a launcher", "PMI_SIZE", list("PMI_RANK"), withoutPMIx),
 	}
+	for _, m := range mutes {
+		all = append(all, m.launcher())
+	}
+	return all
 }
 
 func refusePort(context.Context) (joiner, error) {
 	return nil, errors.New("the launcher offers PMI in PMI_PORT, and not in PMI_FD: drop mpiexec's -pmi-port, or " + withoutPMIx)
-}
-
-// withoutChannel is a launcher that we cannot talk to. Its processes must not run as so many jobs of one rank.
-func withoutChannel(name, sizeVariable string, marks []string, advice string) launcher {
-	return launcher{name + " without PMI", []string{sizeVariable}, marks, func(context.Context) (joiner, error) {
-		if size := os.Getenv(sizeVariable); size != "1" {
-			return nil, fmt.Errorf("%s started %s processes with no way to find each other: %s", name, size, advice)
-		}
-		return nil, nil
-	}}
 }
 
 // Launcher names the launcher whose variables are in this process's environment, or returns "".
@@ -89,8 +81,8 @@ func (l launcher) present() bool {
 
 // Join finds the launcher from the environment, and joins its next job: the k-th calls of all ranks belong together.
 // Without a launcher the job has one rank, as it has in any process that a rank starts after joining.
-func Join(ctx context.Context, hooks Hooks) (Session, error) {
-	s, err := join(ctx, hooks)
+func Join(ctx context.Context, hooks Hooks, network Network) (Session, error) {
+	s, err := join(ctx, hooks, network)
 	if err != nil {
 		return nil, fmt.Errorf("start-up: %w", fault.Otherwise(fault.ErrRankFailed, err))
 	}
@@ -98,7 +90,7 @@ func Join(ctx context.Context, hooks Hooks) (Session, error) {
 	return s, nil
 }
 
-func join(ctx context.Context, hooks Hooks) (*session, error) {
+func join(ctx context.Context, hooks Hooks, network Network) (*session, error) {
 	timeout, err := StartTimeout()
 	if err != nil {
 		return nil, err
@@ -115,7 +107,7 @@ func join(ctx context.Context, hooks Hooks) (*session, error) {
 	if process.join == nil {
 		return InProcess(1)[0].(*session), nil
 	}
-	return process.join(ctx, hooks, timeout)
+	return process.join(ctx, hooks, network, timeout)
 }
 
 // StartTimeout is how long a rank waits for the others.
@@ -124,17 +116,21 @@ func StartTimeout() (time.Duration, error) { return settings.StartTimeout.Get() 
 // findLauncher returns nil if there is none.
 func findLauncher(ctx context.Context) (joiner, error) {
 	claimed := strings.Fields(settings.Claimed.Text())
+	shell := slurmShell()
 	var found joiner
 	var present []string
 	for _, l := range launchers() {
 		if !l.present() {
 			continue
 		}
-		id := l.fingerprint()
+		id := l.fingerprint(os.Getenv)
 		present = append(present, id)
 		// A launcher that a rank has started may repeat its parent's variables, but it passes a socket of its own.
 		fresh := !slices.Contains(claimed, id) || l.name == namePMI1 && hasInheritedSocket()
-		if found == nil && fresh {
+		theShells := shell != nil && l.name != namePlain && id == l.fingerprint(func(name string) string { return shell[name] })
+		// Open MPI passes on the PMI_FD of a launcher that started it, but not the socket.
+		stale := l.name == namePMI1 && os.Getenv("PMIX_NAMESPACE") != "" && !hasInheritedSocket()
+		if found == nil && fresh && !theShells && !stale {
 			var err error
 			if found, err = l.open(ctx); err != nil {
 				return nil, err
@@ -147,10 +143,10 @@ func findLauncher(ctx context.Context) (joiner, error) {
 	return found, os.Setenv(settings.Claimed.Name, strings.Join(present, " "))
 }
 
-func (l launcher) fingerprint() string {
+func (l launcher) fingerprint(getenv func(string) string) string {
 	hash := fnv.New64a()
 	for _, name := range slices.Concat(l.signs, l.marks) {
-		hash.Write([]byte(name + "=" + os.Getenv(name) + "\x00"))
+		hash.Write([]byte(name + "=" + getenv(name) + "\x00"))
 	}
 	return strconv.FormatUint(hash.Sum64(), 36)
 }
@@ -191,7 +187,7 @@ func openInherited(ctx context.Context) (joiner, error) {
 		if fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 			return nil, fmt.Errorf("copying PMI_FD: %w", err)
 		}
-		return func(_ context.Context, hooks Hooks, timeout time.Duration) (*session, error) {
+		return func(_ context.Context, hooks Hooks, _ Network, timeout time.Duration) (*session, error) {
 			via, err := joinExtended(fd, hooks, timeout)
 			return &session{rank: rank, size: size, via: via}, err
 		}, nil
@@ -210,7 +206,7 @@ func openInherited(ctx context.Context) (joiner, error) {
 
 func storeJoiner(name string, s store, rank, size int) joiner {
 	shared := &sharedStore{name: name, size: size, store: s}
-	return func(_ context.Context, _ Hooks, timeout time.Duration) (*session, error) {
+	return func(_ context.Context, _ Hooks, _ Network, timeout time.Duration) (*session, error) {
 		via, err := shared.join(timeout)
 		return &session{rank: rank, size: size, via: via}, err
 	}

@@ -1,13 +1,16 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"time"
+	"unicode/utf8"
 
+	"github.com/yonder-hpc/yonder/internal/base/gate"
+	"github.com/yonder-hpc/yonder/internal/base/secure"
 	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
@@ -17,27 +20,45 @@ type plain struct {
 	rank, size int
 	root       string // host:port
 	key        []byte
+	identity   *secure.Identity
+	Network
 }
 
+// minSecret is a length at which guessing is hopeless, if the secret is random.
+const minSecret = 16
+
 func openPlain(context.Context) (joiner, error) {
-	for _, name := range []string{"YONDER_RANK", "YONDER_SIZE", "YONDER_ROOT", "YONDER_SECRET"} {
-		if os.Getenv(name) == "" {
+	if size, _ := settings.Size.Get(); size == 1 && !above("YONDER_RANK", 0) {
+		return func(context.Context, Hooks, Network, time.Duration) (*session, error) {
+			return InProcess(1)[0].(*session), nil
+		}, nil
+	}
+	root, err := settings.Root.Parse(cmp.Or(settings.Root.Text(), torchRoot()))
+	if err != nil {
+		return nil, err
+	}
+	p := plain{root: root, key: []byte(settings.Secret.Text())}
+	rankVariable, sizeVariable := numbering()
+	for _, name := range []string{rankVariable, sizeVariable, "YONDER_ROOT", "YONDER_SECRET"} {
+		if os.Getenv(name) == "" && (name != "YONDER_ROOT" || root == "") {
 			return nil, fmt.Errorf("%s is not set: without a launcher, every rank needs YONDER_RANK, YONDER_SIZE, "+
 				"YONDER_ROOT=host:port and the same YONDER_SECRET", name)
 		}
 	}
-	rank, size, err := rankAndSize("YONDER_RANK", "YONDER_SIZE")
-	if err != nil {
-		return nil, err
+	if utf8.RuneCount(p.key) < minSecret {
+		return nil, fmt.Errorf("YONDER_SECRET has fewer than %d characters, and could be guessed: openssl rand -hex 32 makes a good one", minSecret)
 	}
-	root, err := settings.Root.Get()
-	return plain{rank: rank, size: size, root: root, key: []byte(settings.Secret.Text())}.join, err
+	p.rank, p.size, err = rankAndSize(rankVariable, sizeVariable)
+	return p.join, err
 }
 
 // join returns once all ranks have met. Rank 0 has stopped listening by then, so the port is free for the next job.
-func (p plain) join(ctx context.Context, _ Hooks, timeout time.Duration) (*session, error) {
+func (p plain) join(ctx context.Context, _ Hooks, network Network, timeout time.Duration) (_ *session, err error) {
+	if p.identity, err = secure.NewIdentity(); err != nil {
+		return nil, err
+	}
+	p.Network = network
 	var via exchanger
-	var err error
 	if p.rank == 0 {
 		via, err = p.host(ctx, timeout)
 	} else {
@@ -81,19 +102,20 @@ var errTryAgain = errors.New("at the last try")
 
 func (p plain) knock(ctx context.Context, timeout time.Duration, deadline time.Time) (*link, error) {
 	patience := max(min(time.Until(deadline), handshakeTime), 100*time.Millisecond)
-	dialer := net.Dialer{Timeout: patience}
+	dialer := gate.Dialer(p.Timeout)
+	dialer.Timeout = patience
 	conn, err := dialer.DialContext(ctx, "tcp", p.root)
 	if err != nil {
 		return nil, fmt.Errorf("%w, %w", errTryAgain, err)
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() }) // to interrupt the handshake
-	err = introduce(conn, p.key, hello{Rank: uint32(p.rank), Size: uint32(p.size), Timeout: timeout, Left: time.Until(deadline)}, patience)
+	secured, err := p.introduce(conn, hello{Rank: uint32(p.rank), Size: uint32(p.size), Timeout: timeout, Left: time.Until(deadline)}, patience)
 	if stop(); err != nil {
 		_ = conn.Close() // err says more
 		return nil, err
 	}
 
-	l := newLink(conn, Hooks{}, nil)
+	l := newLink(secured, Hooks{}, nil)
 	waiting, cancel := context.WithDeadlineCause(ctx, deadline.Add(grace), errors.New("rank 0 has stopped answering"))
 	defer cancel()
 	if _, err = l.await(waiting, welcome); err == nil {

@@ -3,11 +3,11 @@ package bootstrap
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/yonder-hpc/yonder/internal/base/gate"
+	"github.com/yonder-hpc/yonder/internal/base/secure"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -36,7 +37,7 @@ func freeRoot(t *testing.T) string {
 type joining func() (Session, error)
 
 func (p plain) startJoining(ctx context.Context, timeout time.Duration) joining {
-	join := sync.OnceValues(func() (Session, error) { return p.join(ctx, Hooks{}, timeout) })
+	join := sync.OnceValues(func() (Session, error) { return p.join(ctx, Hooks{}, Network{}, timeout) })
 	go func() { _, _ = join() }() // the caller collects the result
 	return join
 }
@@ -78,7 +79,7 @@ func TestPlainJobsAtOnceAndInTurn(t *testing.T) {
 
 func TestPlainNamesWhoNeverCame(t *testing.T) {
 	root := freeRoot(t)
-	_, err := plainRank(root, 1, 2).join(t.Context(), Hooks{}, 20*time.Millisecond)
+	_, err := plainRank(root, 1, 2).join(t.Context(), Hooks{}, Network{}, 20*time.Millisecond)
 	wantError(t, err, "rank 0 did not arrive within 20ms")
 
 	// Only the member is impatient, and still both learn who is missing.
@@ -106,9 +107,9 @@ func TestPlainRefusesMisfits(t *testing.T) {
 	root := freeRoot(t)
 	zero := plainRank(root, 0, 3).startJoining(t.Context(), patient)
 
-	_, err := plain{rank: 1, size: 3, root: root, key: []byte("wrong")}.join(t.Context(), Hooks{}, patient)
+	_, err := plain{rank: 1, size: 3, root: root, key: []byte("wrong")}.join(t.Context(), Hooks{}, Network{}, patient)
 	wantError(t, err, "another YONDER_SECRET")
-	_, err = plainRank(root, 1, 4).join(t.Context(), Hooks{}, patient)
+	_, err = plainRank(root, 1, 4).join(t.Context(), Hooks{}, Network{}, patient)
 	wantError(t, err, "rank 1 has YONDER_SIZE=4, but rank 0 has 3")
 
 	// The handshake ends before the rank is seated, so either twin may be the one that is refused.
@@ -138,57 +139,67 @@ func dial(t *testing.T, root string) net.Conn {
 	return nil
 }
 
-type recorder struct {
-	net.Conn
-	sent bytes.Buffer
-}
-
-func (r *recorder) Write(p []byte) (int, error) { return io.MultiWriter(&r.sent, r.Conn).Write(p) }
-
 func TestPlainIgnoresStrangers(t *testing.T) {
 	root := freeRoot(t)
 	one := plainRank(root, 1, 3)
 	zero := plainRank(root, 0, 3).startJoining(t.Context(), patient)
+	one.identity, _ = secure.NewIdentity()
 
-	// A first try of rank 1 dies after its handshake, which a stranger has recorded.
-	first := &recorder{Conn: dial(t, root)}
-	if err := errors.Join(introduce(first, one.key, hello{Rank: 1, Size: 3, Left: patient}, patient), first.Close()); err != nil {
-		t.Fatal(err)
-	}
-	for _, junk := range [][]byte{first.sent.Bytes(), bytes.Repeat([]byte{0xff}, first.sent.Len())} {
-		conn := dial(t, root)
-		if _, err := conn.Write(junk); err != nil {
-			t.Fatal(err)
-		}
-		heard, err := io.ReadAll(conn)
-		if err != nil || len(heard) != len(banner)+2*nonceSize || !bytes.HasSuffix(heard, make([]byte, nonceSize)) {
-			t.Errorf("a stranger got more than a challenge and a refusal: %q, %v", heard, err)
-		}
+	// A first try of rank 1 dies after its handshake. A stranger has its proof, which is for that connection.
+	first, err := one.introduce(dial(t, root), hello{Rank: 1, Size: 3, Left: patient}, patient)
+	must(t, err)
+	proof, _, err := one.proofs(first)
+	must(t, errors.Join(err, first.Close()))
+	conn := dial(t, root)
+	must(t, rootProtocol.Expect(conn))
+	stranger, err := one.identity.Call(conn, false)
+	must(t, err)
+	must(t, binary.Write(stranger, binary.LittleEndian, hello{Rank: 1, Size: 3, Left: patient, Proof: [32]byte(proof)}))
+	if heard, err := io.ReadAll(stranger); !bytes.Equal(heard, make([]byte, len(proof))) {
+		t.Errorf("a stranger got more than a refusal: %q, %v", heard, err)
 	}
 
 	oldest := dial(t, root)
 	for range gate.Seats + 10 {
 		dial(t, root)
 	}
-	if err := oldest.SetDeadline(time.Now().Add(handshakeTime / 2)); err != nil {
-		t.Fatal(err)
-	}
+	must(t, oldest.SetDeadline(time.Now().Add(handshakeTime/2)))
 	if _, err := io.ReadAll(oldest); err != nil {
 		t.Errorf("the oldest silent connection is kept: %v", err)
 	}
 	checkJob(t, mustJoin(t, zero, one.startJoining(t.Context(), patient), plainRank(root, 2, 3).startJoining(t.Context(), patient)))
 }
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestMemberRefusesAFalseRoot(t *testing.T) {
-	padding := strings.Repeat(".", 200)
-	for says, want := range map[string]string{
-		"yonder root 7\n":    `rank 0 speaks version "7"`,
-		"220 mail ready\r\n": `another service has that port: it says "220 mail ready\r"`,
-		banner:               "another YONDER_SECRET",
+	member := plainRank("", 1, 2)
+	member.identity, _ = secure.NewIdentity()
+	for want, root := range map[string]func(net.Conn){
+		"version 1 of the root protocol":                            func(c net.Conn) { _, _ = io.WriteString(c, "yonder root 1\n") },
+		`another service has that port: it says "220 mail ready\r"`: func(c net.Conn) { _, _ = io.WriteString(c, "220 mail ready\r\n") },
+		"another YONDER_SECRET": func(c net.Conn) { // It echoes the member's own proof.
+			var h hello
+			if tls, err := member.identity.Answer(c, rootProtocol); err == nil && binary.Read(tls, binary.LittleEndian, &h) == nil {
+				_, _ = tls.Write(h.Proof[:])
+			}
+		},
 	} {
 		ours, theirs := net.Pipe()
-		go func() { _, _ = io.Copy(io.Discard, theirs) }()
-		go func() { _, _ = io.WriteString(theirs, says+padding) }()
-		wantError(t, errors.Join(introduce(ours, []byte("key"), hello{}, patient), ours.Close()), want)
+		go root(theirs)
+		_, err := member.introduce(ours, hello{}, patient)
+		wantError(t, errors.Join(err, ours.Close()), want)
 	}
+}
+
+func TestRootListensOnTheInterface(t *testing.T) {
+	_, port, _ := net.SplitHostPort(freeRoot(t))
+	// The address is none of this host's, as a service's is that is forwarded to it.
+	_, err := plainRank("192.0.2.99:"+port, 0, 2).join(t.Context(), Hooks{}, Network{Interface: "127.0.0.1"}, time.Millisecond)
+	wantError(t, err, "rank 0 listens only at [127.0.0.1]")
 }

@@ -22,7 +22,7 @@ func (p plain) host(ctx context.Context, timeout time.Duration) (exchanger, erro
 	if p.size == 1 {
 		return r, nil
 	}
-	d, err := openDoor(p.root, p.key)
+	d, err := p.openDoor(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,12 +3,15 @@
 package bootstrap
 
 import (
+	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -26,7 +29,8 @@ type Session interface {
 	// cards of any size. After it has failed, only Close is of use.
 	Allgather(ctx context.Context, card []byte) ([][]byte, error)
 
-	// Secret is the job's secret, alike on all ranks. It is nil until the first Allgather has succeeded.
+	// Secret is alike on all ranks, and differs between jobs. It is nil until the first Allgather has succeeded.
+	// Without YONDER_SECRET, a reader of the launcher's traffic can derive it, so it guards nothing on a network.
 	Secret() []byte
 
 	// Close leaves in good order. A rank that fails exits without it.
@@ -36,6 +40,12 @@ type Session interface {
 // Hooks are what the launcher may ask of a rank. It asks at any moment, from another goroutine. Any may be nil.
 type Hooks struct {
 	Waits func() []stuck.Wait
+}
+
+// Network is for ranks that meet over TCP, at YONDER_ROOT.
+type Network struct {
+	Interface string        // YONDER_INTERFACE
+	Timeout   time.Duration // YONDER_NETWORK_TIMEOUT
 }
 
 // An exchanger is what differs from one launcher to the next.
@@ -52,7 +62,7 @@ var errClosed = errors.New("the session is closed")
 type session struct {
 	rank, size int
 	via        exchanger
-	// key is known to all ranks beforehand, and never travels. It may be empty where the launcher's channel is private.
+	// key is YONDER_SECRET, which never travels. If it is set, nobody who can write to the launcher's channel can forge a card.
 	key []byte
 
 	mu     sync.Mutex
@@ -82,11 +92,12 @@ func (s *session) Allgather(ctx context.Context, card []byte) ([][]byte, error) 
 	if first && s.rank == 0 {
 		card = append(newNonce(), card...)
 	}
-	cards, err := s.via.exchange(ctx, card)
+	cards, err := s.via.exchange(ctx, append(slices.Clip(card), s.seal(secret, s.rank, card)...))
+	if err == nil {
+		err = s.unseal(secret, cards)
+	}
 	switch {
 	case err != nil:
-	case len(cards) != s.size:
-		err = fmt.Errorf("got %d cards from %d ranks", len(cards), s.size)
 	case first && len(cards[0]) < nonceSize:
 		err = errors.New("rank 0 runs another version of yonder")
 	case first:
@@ -101,6 +112,38 @@ func (s *session) Allgather(ctx context.Context, card []byte) ([][]byte, error) 
 	}
 	s.secret = secret
 	return cards, nil
+}
+
+// A card ends in one of these, after a signature if the rank has a secret.
+const signedMark, unsignedMark = "\xffS2", "\xffU2"
+
+// seal is what follows a card. secret is nil in the first round.
+func (s *session) seal(secret []byte, rank int, card []byte) []byte {
+	if len(s.key) == 0 {
+		return []byte(unsignedMark)
+	}
+	return append(sign(s.key, []byte("card"), secret, strconv.AppendInt(nil, int64(rank), 10), card), signedMark...)
+}
+
+// unseal checks the cards' seals, and takes them off.
+func (s *session) unseal(secret []byte, cards [][]byte) error {
+	if len(cards) != s.size {
+		return fmt.Errorf("got %d cards from %d ranks", len(cards), s.size)
+	}
+	sealSize := len(s.seal(secret, 0, nil))
+	for rank, sealed := range cards {
+		end := max(len(sealed)-sealSize, 0)
+		switch signed := bytes.HasSuffix(sealed, []byte(signedMark)); {
+		case !signed && !bytes.HasSuffix(sealed, []byte(unsignedMark)):
+			return fault.New(fault.ErrInvalid, "rank %d runs another version of yonder", rank)
+		case signed != (len(s.key) > 0):
+			return fault.New(fault.ErrInvalid, "YONDER_SECRET is set for only one of ranks %d and %d", min(rank, s.rank), max(rank, s.rank))
+		case !hmac.Equal(sealed[end:], s.seal(secret, rank, sealed[:end])):
+			return fault.New(fault.ErrInvalid, "rank %d has another YONDER_SECRET than rank %d", rank, s.rank)
+		}
+		cards[rank] = sealed[:end:end]
+	}
+	return nil
 }
 
 func (s *session) Close() error {

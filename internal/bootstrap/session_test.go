@@ -86,6 +86,25 @@ func TestFromAllgather(t *testing.T) {
 	checkJob(t, sessions)
 }
 
+func TestDifferingSecretsAreNamed(t *testing.T) {
+	for want, secrets := range map[string][2]string{"has another YONDER_SECRET": {"one", "two"}, "YONDER_SECRET is set for only one": {"", "two"}} {
+		var ranks sync.WaitGroup
+		for rank, below := range InProcess(2) {
+			t.Setenv("YONDER_SECRET", secrets[rank])
+			s := FromAllgather(rank, 2, func(ctx context.Context, all, mine []byte) error {
+				parts, err := below.Allgather(ctx, mine)
+				copy(all, bytes.Join(parts, nil))
+				return err
+			})
+			ranks.Go(func() {
+				_, err := s.Allgather(t.Context(), nil)
+				wantError(t, err, want)
+			})
+		}
+		ranks.Wait()
+	}
+}
+
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) {

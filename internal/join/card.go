@@ -19,13 +19,14 @@ type card struct {
 	machine   string // host, unless a test pretends otherwise
 	transport string
 	credit    string
+	encrypt   string
 	cores     string // a bit for each that the rank may run on
 	hardware  string // not empty if the machine has an RDMA device
 	address   string
 }
 
 func (c *card) fields() []*string {
-	return []*string{&c.problem, &c.host, &c.machine, &c.transport, &c.credit, &c.cores, &c.hardware, &c.address}
+	return []*string{&c.problem, &c.host, &c.machine, &c.transport, &c.credit, &c.encrypt, &c.cores, &c.hardware, &c.address}
 }
 
 func (c *card) encode() []byte {

@@ -24,6 +24,8 @@ type Job struct {
 	engine          *engine.Engine
 	session         bootstrap.Session
 	world           *Group
+	far             network // nil if no pair needs one
+	advice          string
 	closed, crashed atomic.Bool
 	onCrash         atomic.Pointer[func()]
 	observation
@@ -53,7 +55,7 @@ func Join(ctx context.Context, s Settings) (*Job, error) {
 			return e.Waits()
 		}
 		return nil
-	}})
+	}}, bootstrap.Network{Interface: s.Interface, Timeout: s.NetworkTimeout})
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +84,10 @@ func Over(ctx context.Context, session bootstrap.Session, s Settings, process *P
 		err = fault.Otherwise(fault.ErrInvalid, err)
 		return nil, errors.Join(fmt.Errorf("rank %d cannot join: %w", session.Rank(), err), w.undo(), session.Close())
 	}
-	j := &Job{engine: e, session: session}
+	if w.advice != "" && session.Rank() == 0 {
+		fmt.Fprintln(os.Stderr, "yonder:", w.advice)
+	}
+	j := &Job{engine: e, session: session, far: w.far, advice: w.advice}
 	j.observe(s.Observing)
 	j.world = j.NewGroup(e.World())
 	return j, nil

@@ -21,21 +21,25 @@ import (
 
 func TestAutoPicksOneNetworkForAll(t *testing.T) {
 	provider := ofitest.Provider(t)
+	t.Setenv("YONDER_PROVIDER", "")
 	all := func(int) bool { return true }
 	for name, c := range map[string]struct {
-		settings join.Settings
-		want     string
+		settings     join.Settings
+		want, advice string
 	}{
-		"devices everywhere": {join.Settings{Machine: strconv.Itoa, Hardware: all, Provider: provider}, "ofi"},
-		"one without":        {join.Settings{Machine: strconv.Itoa, Hardware: func(rank int) bool { return rank != 1 }, Provider: provider}, "tcp"},
-		"no provider":        {join.Settings{Machine: strconv.Itoa, Hardware: all, Provider: "absent"}, "tcp"},
-		"one machine":        {join.Settings{Hardware: all, Provider: provider}, "shm"},
+		"devices everywhere": {join.Settings{Machine: strconv.Itoa, Hardware: all, Provider: provider}, "ofi", ""},
+		"one without":        {join.Settings{Machine: strconv.Itoa, Hardware: func(rank int) bool { return rank != 1 }, Provider: provider}, "tcp", "rank 1 has no active RDMA device"},
+		"no provider":        {join.Settings{Machine: strconv.Itoa, Hardware: all, Provider: "absent"}, "tcp", "no provider absent"},
+		"only sockets":       {join.Settings{Machine: strconv.Itoa, Hardware: all}, "tcp", "none is known to drive"},
+		"encrypted":          {join.Settings{Machine: strconv.Itoa, Hardware: all, Provider: provider, Encrypt: "on"}, "tcp", "YONDER_ENCRYPT is on"},
+		"one machine":        {join.Settings{Hardware: all, Provider: provider}, "shm", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.settings.Transport = "auto"
 			yondertest.Run(t, 3, func(ctx context.Context, world *yonder.Group) error {
-				if got := face.Core(world.Job()).Engine().TransportTo((world.Rank() + 1) % 3); got != c.want {
-					return fmt.Errorf("the transport is %s, want %s", got, c.want)
+				job := face.Core(world.Job())
+				if got := job.Route((world.Rank() + 1) % 3).Transport; got != c.want || !strings.Contains(job.Advice(), c.advice) || c.advice == "" && job.Advice() != "" {
+					return fmt.Errorf("the transport is %s and the advice %q, want %s and %q", got, job.Advice(), c.want, c.advice)
 				}
 				return world.Barrier(ctx)
 			}, jobtest.Setting(func(s *join.Settings) { *s = c.settings }))
@@ -71,6 +75,25 @@ func joinAll(t *testing.T, all ...join.Settings) []error {
 	}
 	ranks.Wait()
 	return errs
+}
+
+func TestOneRankCanInsistOnEncryption(t *testing.T) {
+	var ranks sync.WaitGroup
+	for rank, session := range bootstrap.InProcess(2) {
+		ranks.Go(func() {
+			job, err := join.Over(t.Context(), session, join.Settings{Transport: "tcp", Encrypt: []string{"off", "on"}[rank]}, new(join.Process))
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			err = face.Job(job).World().Barrier(t.Context())
+			route := job.Route(1 - rank)
+			if err = errors.Join(err, job.Close(t.Context())); err != nil || !route.Encrypted {
+				t.Errorf("rank %d has the route %+v, %v", rank, route, err)
+			}
+		})
+	}
+	ranks.Wait()
 }
 
 func TestBadOptionsAreRefusedByName(t *testing.T) {

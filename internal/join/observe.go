@@ -1,7 +1,6 @@
 package join
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -27,7 +26,9 @@ type Observing struct {
 }
 
 func (s *Observing) completeObserving() (err error) {
-	s.TraceFile = cmp.Or(s.TraceFile, settings.Trace.Text())
+	if err := settings.Trace.Fill(&s.TraceFile); err != nil {
+		return err
+	}
 	if s.PrintStats, err = settings.Stats.Get(); err != nil || s.TraceFile == "" || s.events > 0 {
 		return err
 	}

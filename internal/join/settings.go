@@ -13,6 +13,7 @@ import (
 type Settings struct {
 	Transport      string        // YONDER_TRANSPORT
 	Interface      string        // YONDER_INTERFACE
+	Encrypt        string        // YONDER_ENCRYPT
 	Provider       string        // YONDER_PROVIDER
 	NetworkTimeout time.Duration // YONDER_NETWORK_TIMEOUT
 	RingSize       int           // YONDER_RING_SIZE
@@ -49,6 +50,6 @@ func (s *Settings) complete() error {
 	_, misspelt := settings.Unknown(os.Environ())
 	return errors.Join(err, misspelt,
 		settings.Transport.Fill(&s.Transport), settings.Interface.Fill(&s.Interface), settings.Provider.Fill(&s.Provider),
-		settings.NetworkTimeout.Fill(&s.NetworkTimeout), settings.RingSize.Fill(&s.RingSize),
+		settings.Encrypt.Fill(&s.Encrypt), settings.NetworkTimeout.Fill(&s.NetworkTimeout), settings.RingSize.Fill(&s.RingSize),
 		settings.EagerLimit.Fill(&s.EagerLimit), settings.Credit.Fill(&s.Credit), s.completeObserving())
 }

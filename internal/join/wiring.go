@@ -15,7 +15,8 @@ import (
 	"github.com/yonder-hpc/yonder/internal/transport/shm"
 )
 
-// wiring is a start-up in progress. It takes one round of cards, and a second if any pair needs the network.
+// wiring is a start-up in progress. It takes one round of cards, a second if any pair needs the network, and more
+// to agree on a fabric.
 type wiring struct {
 	session  bootstrap.Session
 	settings Settings
@@ -27,6 +28,7 @@ type wiring struct {
 	near    *shm.Transport
 	far     network
 	memory  memory.Source
+	advice  string // why a fast network is not used, or not in full
 }
 
 func (w *wiring) connect(ctx context.Context) (*engine.Engine, error) {
@@ -41,7 +43,7 @@ func (w *wiring) connect(ctx context.Context) (*engine.Engine, error) {
 		}
 		needNetwork = needNetwork || len(w.cards) > 1 && (c.address == "" || w.nodes[rank] != 0)
 	}
-	_, named := networks[w.settings.Transport]
+	named := w.settings.Transport == sockets || w.settings.Transport == fabric
 	if needNetwork && w.settings.Transport == sharedMemory {
 		other := slices.IndexFunc(w.nodes, func(node int) bool { return node != 0 })
 		return nil, fault.New(fault.ErrInvalid, "the transport is shm, but ranks 0 and %d are on different machines", other)
@@ -58,7 +60,7 @@ func (w *wiring) connect(ctx context.Context) (*engine.Engine, error) {
 func (w *wiring) introduce(ctx context.Context) (err error) {
 	s := &w.settings
 	mine := card{host: hostIdentity(), transport: s.Transport, credit: strconv.Itoa(s.Credit), cores: allowedCores()}
-	mine.hardware = w.hardware()
+	mine.hardware, mine.encrypt = w.hardware(), s.Encrypt
 	if s.Machine != nil {
 		mine.machine = s.Machine(w.session.Rank())
 	}
@@ -109,24 +111,6 @@ func (w *wiring) exchange(ctx context.Context, mine *card) ([]card, error) {
 		}
 	}
 	return cards, nil
-}
-
-func (w *wiring) open(ctx context.Context, name string) (err error) {
-	var mine card
-	if w.far, err = networks[name](w); err != nil {
-		mine.problem = err.Error()
-	} else {
-		mine.address = string(w.far.Card())
-	}
-	cards, err := w.exchange(ctx, &mine)
-	if err != nil {
-		return err
-	}
-	addresses := make([][]byte, len(cards))
-	for rank, c := range cards {
-		addresses[rank] = []byte(c.address)
-	}
-	return w.far.Start(addresses)
 }
 
 func (w *wiring) startEngine(nearAddresses [][]byte) (e *engine.Engine, err error) {

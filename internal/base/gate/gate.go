@@ -54,9 +54,9 @@ func New(patience time.Duration, examine Examiner) *Gate {
 	return g
 }
 
-// Listen adds a host:port, and returns the address that it got.
-func (g *Gate) Listen(address string, keepAlive net.KeepAliveConfig) (netip.AddrPort, error) {
-	config := net.ListenConfig{KeepAliveConfig: keepAlive}
+// Listen adds a host:port, and returns the address that it got. The timeout is for [KeepAlive].
+func (g *Gate) Listen(address string, timeout time.Duration) (netip.AddrPort, error) {
+	config := net.ListenConfig{KeepAliveConfig: KeepAlive(timeout)}
 	config.SetMultipathTCP(false)
 	l, err := config.Listen(context.Background(), "tcp", address)
 	if err != nil {

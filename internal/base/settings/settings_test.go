@@ -47,7 +47,7 @@ func TestTheManualHasTheTable(t *testing.T) {
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for pair := range strings.FieldsSeq("TRANSPORT=pigeon INTERFACE=10.1/16 NETWORK_TIMEOUT=30 NETWORK_TIMEOUT=999ms START_TIMEOUT=-1s CREDIT=4095 " +
-		"EAGER_LIMIT=0x10 RING_SIZE=10000 RING_SIZE=4096 SINGLE_COPY=maybe STATS=loud SIZE=0 RANK=-1 ROOT=host ROOT=:7 ROOT=host:0 ROOT=host:65536") {
+		"EAGER_LIMIT=0x10 RING_SIZE=10000 RING_SIZE=4096 SINGLE_COPY=maybe STATS=loud SIZE=0 TRACE=on ENCRYPT=no RANK=-1 ROOT=host ROOT=:7 ROOT=host:0 ROOT=host:65536") {
 		name, value, _ := strings.Cut(prefix+pair, "=")
 		if err := Check([]string{prefix + pair}); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), fmt.Sprintf("%s is %q", name, value)) {
 			t.Errorf("%s: %v", pair, err)

@@ -15,8 +15,9 @@ const MaxRanks = 1 << 20
 // The table. docs/settings.md lists the entries that have a doc, in this order: go test -update rewrites it.
 var (
 	Transport = define("TRANSPORT", "auto", oneOf("auto", "shm", "tcp", "ofi"), "How ranks talk: `auto`, `shm`, `tcp` or `ofi`. Alike on all ranks.")
-	Interface = define("INTERFACE", "", networkInterface, "The network between machines, by name (`eth1`) or CIDR (`10.1.0.0/16`). Unset, all are tried.")
-	Provider  = define("PROVIDER", "", text, "libfabric's provider, as `verbs` or `tcp;ofi_rxm`. See [RDMA](rdma.md).")
+	Interface = define("INTERFACE", "", networkInterface, "The network between machines, by name (`eth1`), CIDR or address. Nothing listens elsewhere. Unset, all are tried, the fastest first.")
+	Encrypt   = define("ENCRYPT", "auto", encrypt, "`auto` encrypts TCP between machines. `off`, on every rank, trusts the network. `on` encrypts loopback too, and rules out RDMA.")
+	Provider  = define("PROVIDER", "", text, "libfabric's provider, as `verbs`, or with a device, as `verbs/mlx5_1`. See [RDMA](rdma.md).")
 	Libfabric = define("LIBFABRIC", "libfabric.so.1", text, "libfabric's path.")
 
 	NetworkTimeout = define("NETWORK_TIMEOUT", "30s", duration(time.Second), "How long a machine may be out of reach before its ranks count as failed. At least `1s`.")
@@ -29,7 +30,7 @@ var (
 	SingleCopy = define("SINGLE_COPY", "auto", toggle("auto"), "`off` never reads a long message straight from its sender's memory.")
 
 	Stats       = define("STATS", "off", toggle("on"), "`on` has each rank print its counters when it closes. See [profiling](profiling.md).")
-	Trace       = define("TRACE", "", text, "A file for the job's timeline.")
+	Trace       = define("TRACE", "", fileOrOff, "A file for the job's timeline.")
 	TraceEvents = define("TRACE_EVENTS", "500000", Number(1, math.MaxInt), "Events in a trace, shared equally among the ranks. The default makes about 60 MB.")
 
 	SSH         = define("SSH", "ssh", text, "The launcher's ssh command and its options, split at spaces.")
@@ -37,7 +38,7 @@ var (
 	Rank        = define("RANK", "", Number(0, MaxRanks-1), "Without a launcher, this rank, from 0. See [clusters](clusters.md#containers).")
 	Size        = define("SIZE", "", Number(1, MaxRanks), "Without a launcher, the number of ranks.")
 	Root        = define("ROOT", "", hostPort, "Without a launcher, the `host:port` where rank 0 listens until all have come. Pick a port below 32768.")
-	Secret      = define("SECRET", "", text, "What ranks prove to each other. Required without a launcher: `openssl rand -hex 32` makes one.")
+	Secret      = define("SECRET", "", text, "What ranks prove to each other. Without a launcher it is required, with 16 characters or more.")
 	LocalRank   = define("LOCAL_RANK", "", Number(0, MaxRanks-1), "Set by `yonder run`: the rank's number within its machine.")
 	LocalSize   = define("LOCAL_SIZE", "", Number(1, MaxRanks), "Set by `yonder run`: the number of ranks on its machine.")
 
@@ -54,7 +55,19 @@ var foreign = []string{"YONDER_TEST_", "YONDER_RACE_", "YONDER_PORT", "YONDER_SE
 var (
 	text = Kind[string]{"text", func(s string) (string, bool) { return s, true }}
 
-	networkInterface = Kind[string]{"an interface's name, or a CIDR such as 10.1.0.0/16", func(s string) (string, bool) {
+	encrypt = Kind[string]{"auto, on or off", func(s string) (string, bool) {
+		if on, ok := toggle("on").parse(s); ok {
+			return map[bool]string{true: "on", false: "off"}[on], true
+		}
+		return s, s == "auto"
+	}}
+	fileOrOff = Kind[string]{"a file's name, or off", func(s string) (string, bool) {
+		if on, ok := toggle("on").parse(s); ok {
+			return "", !on
+		}
+		return s, true
+	}}
+	networkInterface = Kind[string]{"an interface's name or address, or a CIDR such as 10.1.0.0/16", func(s string) (string, bool) {
 		_, err := netip.ParsePrefix(s)
 		return s, err == nil || !strings.Contains(s, "/")
 	}}

@@ -99,7 +99,7 @@ func (p *program) join(wait string) error {
 			return nil
 		}
 		return []stuck.Wait{{What: wait, For: 31 * time.Second, Where: "solver.go:88"}}
-	}})
+	}}, bootstrap.Network{})
 	if err == nil {
 		p.open, p.rank = append(p.open, s), strconv.Itoa(s.Rank())
 	}

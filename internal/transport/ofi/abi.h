@@ -16,6 +16,7 @@
 #define ABI_REMOTE_WRITE (1ULL << 13)
 #define ABI_COMPLETION (1ULL << 24)
 #define ABI_DELIVERY_COMPLETE (1ULL << 28)
+#define ABI_LOCAL_COMM (1ULL << 51)
 #define ABI_CONTEXT2 (1ULL << 52)
 #define ABI_CONTEXT (1ULL << 59)
 #define ABI_MR_LOCAL 4

@@ -8,38 +8,42 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/yonder-hpc/yonder/internal/transport/tcp"
 )
 
 func TestChoose(t *testing.T) {
-	loopback, ethernet := netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("192.0.2.1")
-	var offers []*offer
-	add := func(provider, domain string, ip netip.Addr) {
-		offers = append(offers, &offer{provider: provider, domain: domain, ip: ip, maxTransfer: maxPiece})
-	}
-	add("shm", "shm", netip.Addr{})
-	add("udp;ofi_rxd", "udp-lo", loopback)
-	add("tcp;ofi_rxm", "eth0", ethernet)
-	add("tcp;ofi_rxm", "lo", loopback)
-	add("verbs;ofi_rxm", "link-local", netip.MustParseAddr("fe80::1"))
-	add("verbs;ofi_rxm", "mlx5_0", netip.MustParseAddr("198.51.100.1"))
+	const (
+		sockets = "shm,shm udp;ofi_rxd,udp,192.0.2.1 tcp;ofi_rxm,eth0,192.0.2.1 tcp;ofi_rxm,lo,127.0.0.1 "
+		verbs   = "psm3,psm verbs;ofi_rxd,mlx5_0-dgram verbs;ofi_rxm,local,fe80::1 verbs;ofi_rxm,mlx5_0,198.51.100.1 verbs;ofi_rxm,mlx5_0,2001:db8::1 " +
+			"verbs;ofi_rxm,mlx5_0-xrc,198.51.100.1 verbs;ofi_rxm,mlx5_1,192.0.2.1 "
+	)
 	for _, c := range []struct {
-		offers       int
-		provider     string
-		hardwareOnly bool
-		address      netip.Addr
-		want         string
+		offers string // provider,domain,address,fabric
+		cfg    Config
+		want   string
 	}{
-		{6, "", true, ethernet, "mlx5_0"},
-		{6, "tcp", false, ethernet, "eth0"},
-		{6, "udp;ofi_rxd", false, loopback, "udp-lo"},
-		{6, "shm", false, loopback, "use the transport shm"},
-		{4, "", false, loopback, "lo"},
-		{4, "", true, ethernet, "ofi: no provider fits"},
-		{6, "efa", false, ethernet, "offers [shm udp;ofi_rxd tcp;ofi_rxm verbs;ofi_rxm]"},
+		{sockets + verbs, Config{}, "mlx5_0"},
+		{verbs, Config{Turn: 1}, "mlx5_1"},
+		{verbs, Config{Turn: 2}, "mlx5_0"},
+		{verbs, Config{Config: tcp.Config{Interface: "ib1"}}, "mlx5_1"},
+		{verbs, Config{Provider: "verbs"}, "mlx5_0"},
+		{verbs, Config{Provider: "verbs/mlx5_1"}, "mlx5_1"},
+		{verbs, Config{Provider: "psm3"}, "psm"},
+		{"efa,direct,,efa-direct efa,rdm,,efa", Config{HardwareOnly: true}, "rdm"},
+		{sockets + "psm3,psm", Config{HardwareOnly: true}, "none is known to drive an RDMA device"},
+		{sockets, Config{Turn: 1}, "eth0"},
+		{sockets, Config{Provider: "udp;ofi_rxd"}, "udp"},
+		{sockets, Config{Provider: "shm"}, "use the transport shm"},
+		{sockets, Config{Provider: "efa"}, "offers [shm udp;ofi_rxd tcp;ofi_rxm]"},
 	} {
-		cfg := Config{Provider: c.provider, HardwareOnly: c.hardwareOnly}
-		cfg.Loopback = c.address.IsLoopback()
-		o, err := choose(offers[:c.offers], cfg, []netip.Addr{c.address})
+		var offers []*offer
+		for text := range strings.FieldsSeq(c.offers) {
+			f := strings.Split(text+",,", ",")
+			ip, _ := netip.ParseAddr(f[2])
+			offers = append(offers, &offer{provider: f[0], domain: f[1], ip: ip, fabric: f[3], maxTransfer: maxPiece})
+		}
+		o, err := choose(offers, c.cfg, []netip.Addr{netip.MustParseAddr("192.0.2.1")})
 		if err == nil && o.domain != c.want || err != nil && (!strings.Contains(c.want, " ") || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%+v: got %+v, %v", c, o, err)
 		}

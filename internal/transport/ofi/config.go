@@ -20,10 +20,12 @@ import (
 type Config struct {
 	// Config is for the TCP connections. It also picks the address for providers that run over IP sockets.
 	tcp.Config
-	// Provider is a name such as "verbs;ofi_rxm", or its part before the semicolon. Empty picks the best.
+	// Provider is a name such as "verbs;ofi_rxm" or "verbs", perhaps with a device after a slash. Empty picks the best.
 	Provider string
-	// HardwareOnly refuses providers that drive no RDMA device.
+	// HardwareOnly keeps an empty Provider from picking one that runs over sockets.
 	HardwareOnly bool
+	// Turn spreads ranks over the devices: this one takes the Turn-th, counting round.
+	Turn int
 }
 
 // HardwarePresent reports whether this machine has a working RDMA device. It loads nothing.

@@ -155,6 +155,8 @@ func (p *port) readNotes() bool {
 		}
 		if l != nil && !l.cut {
 			l.hear(n)
+		} else if l != nil && l.token == 0 && n.kind == noteHello { // It was dropped before it had called.
+			p.tell(note{kind: noteDropped, peer: n.peer})
 		}
 	}
 	if checkDue {

@@ -60,7 +60,7 @@ type registration struct {
 
 func openEndpoint(o *offer, peers int) (*endpoint, error) {
 	e := &endpoint{offer: o, c: allocate[C.endpoint](1), registrations: map[*registration]struct{}{}}
-	if status := C.ofi_open(o.library.c, o.info, C.size_t(peers), C.bool(!o.framesOnly), e.c); status != 0 {
+	if status := C.ofi_open(o.library.c, o.info, C.size_t(peers), C.bool(!o.sleepless), e.c); status != 0 {
 		err := o.library.failure(C.GoString(e.c.step), status)
 		return nil, errors.Join(fmt.Errorf("ofi: opening %s on %s: %w", o.provider, o.domain, err), e.close())
 	}

@@ -19,8 +19,8 @@ func SendRaw(p transport.Port, peer int, records []byte) {
 // FramesOnly makes a rank that has opened no port do without RDMA and a wait descriptor.
 func FramesOnly(t transport.Transport) {
 	o := *t.(*Transport).offer
-	o.framesOnly = true
-	t.(*Transport).offer = &o
+	o.sleepless = true
+	t.(*Transport).offer, t.(*Transport).noRDMA = &o, "a test"
 }
 
 // Stop makes a rank as silent on TCP as a stopped process, until resume is called.

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -23,21 +22,22 @@ import (
 
 // A library is libfabric. A process has one, which is never unloaded.
 type library struct {
-	c      *C.library
-	offers []*offer // in the library's order of preference
+	c           *C.library
+	cacheIsSafe bool
+	offers      []*offer // in the library's order of preference
 }
 
 // An offer is a provider on one device or address, with what it asks of its user.
 type offer struct {
-	library          *library
-	info             *C.struct_abi_fi_info
-	provider, domain string
-	ip               netip.Addr // invalid unless its addresses are IP's
+	library                  *library
+	info                     *C.struct_abi_fi_info
+	provider, fabric, domain string
+	ip                       netip.Addr // invalid unless its addresses are IP's
 
 	injectSize, maxTransfer int
 	keyMask                 uint64
 	registersLocal          bool // local buffers must be registered too
-	framesOnly              bool // neither RDMA nor a wait descriptor is to be used
+	sleepless               bool // its wait descriptor, if it has one, is not to be trusted
 	virtualAddresses        bool // RDMA names memory by its address, not by its offset
 }
 
@@ -54,15 +54,17 @@ var defaults = [][2]string{
 }
 
 var load = sync.OnceValues(func() (*library, error) {
+	path := C.CString(settings.Libfabric.Text())
+	defer C.free(unsafe.Pointer(path))
+	// libfabric reads its variables once. If an MPI library has started it, the defaults come too late.
+	loadedBefore, safeBefore := bool(C.ofi_loaded(path)), cacheIsSafe(getenv)
 	for _, d := range defaults {
 		name, value := C.CString(d[0]), C.CString(d[1])
 		C.setenv(name, value, 0)
 		C.free(unsafe.Pointer(name))
 		C.free(unsafe.Pointer(value))
 	}
-	path := C.CString(settings.Libfabric.Text())
-	defer C.free(unsafe.Pointer(path))
-	l := &library{c: allocate[C.library](1)}
+	l := &library{c: allocate[C.library](1), cacheIsSafe: safeBefore || !loadedBefore && cacheIsSafe(getenv)}
 	if problem := C.ofi_load(l.c, path); problem != nil {
 		defer C.free(unsafe.Pointer(problem))
 		return nil, fmt.Errorf("ofi: cannot load libfabric (install it, or set YONDER_LIBFABRIC to its path): %s", C.GoString(problem))
@@ -72,6 +74,13 @@ var load = sync.OnceValues(func() (*library, error) {
 	}
 	return l, nil
 })
+
+// getenv sees what C has set too.
+func getenv(name string) string {
+	c := C.CString(name)
+	defer C.free(unsafe.Pointer(c))
+	return C.GoString(C.getenv(c))
+}
 
 // allocate returns zeroed C memory.
 func allocate[T any](n int) *T {
@@ -93,6 +102,10 @@ func (l *library) describe(info *C.struct_abi_fi_info) *offer {
 		keyMask:          1<<(8*min(domain.mr_key_size, 8)) - 1,
 		registersLocal:   domain.mr_mode&C.ABI_MR_LOCAL != 0,
 		virtualAddresses: domain.mr_mode&C.ABI_MR_VIRT_ADDR != 0,
+	}
+	o.fabric, o.sleepless = C.GoString(info.fabric_attr.name), o.isPSM()
+	if o.core() == "efa" { // It has no wait descriptor while its own shared memory is on. The device reaches this machine too.
+		info.caps &^= C.ABI_LOCAL_COMM
 	}
 	if info.addr_format >= C.ABI_SOCKADDR && info.addr_format <= C.ABI_SOCKADDR_IN6 && info.src_addr != nil {
 		switch (*syscall.RawSockaddr)(info.src_addr).Family {
@@ -132,42 +145,4 @@ func providerNames(offers []*offer) (names []string) {
 		}
 	}
 	return names
-}
-
-func (o *offer) core() string {
-	core, _, _ := strings.Cut(o.provider, ";")
-	return core
-}
-
-func (o *offer) overSockets() bool {
-	return slices.Contains([]string{"tcp", "net", "udp", "sockets"}, o.core())
-}
-
-func (o *offer) oneMachine() bool { return o.core() == "shm" || o.core() == "sm2" }
-
-// choose picks a device if there is one, and otherwise sockets on one of the given addresses.
-func choose(offers []*offer, cfg Config, addresses []netip.Addr) (*offer, error) {
-	if (&offer{provider: cfg.Provider}).oneMachine() {
-		return nil, fmt.Errorf("ofi: the provider %s is not supported: use the transport shm", cfg.Provider)
-	}
-	var fallback *offer
-	for _, o := range offers {
-		named := cfg.Provider == o.provider || cfg.Provider == o.core()
-		switch {
-		case !named && cfg.Provider != "", o.oneMachine(), o.maxTransfer < bufferSize:
-		case cfg.HardwareOnly && o.overSockets():
-		case o.overSockets():
-			if slices.Contains(addresses, o.ip) && (fallback == nil || o.core() == "tcp" && fallback.core() != "tcp") {
-				fallback = o
-			}
-		case o.core() == "psm3" && !named && !HardwarePresent(): // it offers itself on any Ethernet
-		case !o.ip.IsLinkLocalUnicast():
-			return o, nil
-		}
-	}
-	if fallback == nil {
-		return nil, fmt.Errorf("ofi: no provider %sfits this job; libfabric offers [%s], and those over sockets must have one of the addresses %v",
-			strings.TrimLeft(cfg.Provider+" ", " "), strings.Join(providerNames(offers), " "), addresses)
-	}
-	return fallback, nil
 }

@@ -23,6 +23,8 @@ const (
 	maxHold  = 100 * time.Microsecond
 )
 
+var errCutOff = errors.New("ofi: the peer has cut this rank off")
+
 // A link is a port's conversation with one peer. Packet numbers wrap.
 type link struct {
 	port *port
@@ -218,7 +220,7 @@ func (l *link) hear(n note) {
 	case noteClosed:
 		l.discard()
 	case noteDropped:
-		l.lose(errors.Join(errors.New("ofi: the peer has cut this rank off"), descriptorShortage()))
+		l.lose(errors.Join(errCutOff, descriptorShortage()))
 	case noteLost:
 		l.lose(n.cause)
 	case noteRunning:

@@ -66,7 +66,7 @@ func (p *port) Link(peer int) transport.Link {
 	if l == nil {
 		l = p.meet(peer)
 	}
-	if p.t.offer.framesOnly {
+	if p.t.noRDMA != "" {
 		return l
 	}
 	return mover{l}

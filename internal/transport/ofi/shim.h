@@ -39,6 +39,7 @@ typedef struct {
 	event events[BATCH];
 } endpoint;
 
+bool ofi_loaded(const char *path);
 char *ofi_load(library *, const char *path);
 const char *ofi_error(library *, int code);
 int ofi_open(library *, struct abi_fi_info *, size_t peers, bool sleeps, endpoint *);

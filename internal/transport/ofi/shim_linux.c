@@ -7,7 +7,8 @@
 
 #include "shim.h"
 
-#define API_VERSION (1 << 16 | 11)
+// The first two generations of EFA use their RDMA only for callers of version 1.18 and later.
+enum { OLDEST_API = 1 << 16 | 11, NEWEST_API = 1 << 16 | 18 };
 
 // libfabric and the libraries that it loads install signal handlers, some without SA_ONSTACK, which is fatal to Go.
 // The lock keeps one thread from saving what another is about to undo.
@@ -34,7 +35,7 @@ static const char *load(library *l, const char *path) {
 		(l->dupinfo = dlsym(so, "fi_dupinfo")) && (l->freeinfo = dlsym(so, "fi_freeinfo")) &&
 		(l->fabric = dlsym(so, "fi_fabric")) && (l->strerror = dlsym(so, "fi_strerror"))))
 		return dlerror();
-	if ((l->release = l->version()) < API_VERSION) return "it is older than 1.11";
+	if ((l->release = l->version()) < OLDEST_API) return "it is older than 1.11";
 
 	struct abi_fi_info *hints = l->dupinfo(NULL);
 	if (!hints) return strerror(ENOMEM);
@@ -46,11 +47,17 @@ static const char *load(library *l, const char *path) {
 	hints->domain_attr->data_progress = ABI_PROGRESS_MANUAL;
 	hints->domain_attr->resource_mgmt = ABI_RM_ENABLED;
 	hints->domain_attr->mr_mode = ABI_MR_LOCAL | ABI_MR_VIRT_ADDR | ABI_MR_ALLOCATED | ABI_MR_PROV_KEY | ABI_MR_ENDPOINT;
-	int status = l->getinfo(API_VERSION, NULL, NULL, 0, hints, &l->offers);
+	int status = l->getinfo(l->release < NEWEST_API ? OLDEST_API : NEWEST_API, NULL, NULL, 0, hints, &l->offers);
 	l->freeinfo(hints);
 	// The hint was to learn who can confirm delivery. Only RDMA writes ask for it.
 	for (struct abi_fi_info *offer = l->offers; offer; offer = offer->next) offer->tx_attr->op_flags = 0;
 	return status && status != -ENODATA ? l->strerror(-status) : NULL;
+}
+
+bool ofi_loaded(const char *path) {
+	void *so = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+	if (so) dlclose(so);
+	return so;
 }
 
 // Returns NULL, or a message for the caller to free.

@@ -7,8 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,7 +15,7 @@ import (
 )
 
 // cardPrefix has the version of the packets and of the notes.
-const cardPrefix = "ofi/1"
+const cardPrefix = "ofi/2"
 
 const defaultTimeout = 30 * time.Second
 
@@ -25,6 +23,7 @@ const defaultTimeout = 30 * time.Second
 type Transport struct {
 	cfg     Config
 	offer   *offer
+	noRDMA  string // why the job uses frames alone, if it does
 	sockets *tcp.Transport
 	kicks   chan struct{}
 	stop    chan struct{}
@@ -56,13 +55,7 @@ func Listen(cfg Config) (*Transport, error) {
 	if t.sockets, err = tcp.Listen(cfg.Config); err != nil {
 		return nil, err
 	}
-	var addresses []netip.Addr
-	for field := range strings.FieldsSeq(string(t.sockets.Card())) {
-		if address, err := netip.ParseAddrPort(field); err == nil {
-			addresses = append(addresses, address.Addr())
-		}
-	}
-	if t.offer, err = choose(library.offers, cfg, addresses); err == nil {
+	if t.offer, err = choose(library.offers, cfg, t.sockets.Addresses()); err == nil {
 		t.control, err = t.sockets.Open(0, (*controlSink)(t))
 	}
 	if err != nil {
@@ -71,26 +64,50 @@ func Listen(cfg Config) (*Transport, error) {
 	return t, nil
 }
 
+// reasons are why a rank cannot use RDMA, by the word on its card.
+var reasons = map[string]string{
+	"psm":   "the psm providers crash when a transfer is cancelled",
+	"cache": "libfabric's cache of registrations is on, and would miss memory that Go frees: set FI_MR_CACHE_MAX_COUNT=0",
+}
+
+func (t *Transport) reason() string {
+	switch {
+	case t.offer.isPSM():
+		return "psm"
+	case !t.offer.library.cacheIsSafe && !t.offer.overSockets():
+		return "cache"
+	}
+	return "rdma"
+}
+
+// Caveat says, after Start, why the job copies all its data through packets. It is empty if RDMA is used.
+func (t *Transport) Caveat() string { return t.noRDMA }
+
+// Route names the provider and the device.
+func (t *Transport) Route(int) transport.Route {
+	return transport.Route{Provider: t.offer.provider, Interface: t.offer.domain}
+}
+
 // Name is the transport's name in YONDER_TRANSPORT.
 func (*Transport) Name() string { return "ofi" }
 
 // Card tells the others this rank's provider, and how to ask for its endpoints.
 func (t *Transport) Card() []byte {
-	return fmt.Appendf(nil, "%s %s %s", cardPrefix, t.offer.provider, t.sockets.Card())
+	return fmt.Appendf(nil, "%s %s %s %s", cardPrefix, t.offer.provider, t.reason(), t.sockets.Card())
 }
 
 // Start takes everyone's cards, by rank.
 func (t *Transport) Start(cards [][]byte) error {
 	sockets := make([][]byte, len(cards))
 	for rank, card := range cards {
-		fields := bytes.SplitN(card, []byte(" "), 3)
+		fields := bytes.SplitN(card, []byte(" "), 4)
 		switch {
-		case len(fields) != 3 || string(fields[0]) != cardPrefix:
+		case len(fields) != 4 || string(fields[0]) != cardPrefix:
 			return fmt.Errorf("ofi: rank %d has the card %.40q, and this rank speaks %s", rank, card, cardPrefix)
 		case string(fields[1]) != t.offer.provider:
 			return fmt.Errorf("ofi: rank %d has the provider %s, and this rank %s: set YONDER_PROVIDER", rank, fields[1], t.offer.provider)
 		}
-		sockets[rank] = fields[2]
+		t.noRDMA, sockets[rank] = cmp.Or(t.noRDMA, reasons[string(fields[2])]), fields[3]
 	}
 	if err := t.sockets.Start(sockets); err != nil {
 		return err

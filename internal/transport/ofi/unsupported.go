@@ -22,5 +22,14 @@ func (*Transport) Card() []byte { return nil }
 // Start is never called.
 func (*Transport) Start([][]byte) error { return errUnsupported }
 
+// Prove is never called.
+func (*Transport) Prove([]int, func(error) error) error { return errUnsupported }
+
+// Caveat is never called.
+func (*Transport) Caveat() string { return "" }
+
+// Route is never called.
+func (*Transport) Route(int) transport.Route { return transport.Route{} }
+
 // Providers always fails.
 func Providers() (version string, names []string, err error) { return "", nil, errUnsupported }

@@ -1,63 +1,69 @@
 package tcp
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
-	"os"
+	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/gate"
 )
 
+// startLag is how long a caller is kept while this rank waits for the cards. After that it calls again.
+const startLag = 100 * time.Millisecond
+
 // greet takes a caller through the handshake. Whatever goes wrong before its proof concerns no port.
 func (t *Transport) greet(conn *net.TCPConn) (admit func()) {
-	h := handshake{conn: conn, secret: t.cfg.Secret}
-	r, err := h.hello(t.cfg.Rank, t.cfg.Size)
-	_, otherVersion := errors.AsType[versionError](err)
-	switch {
-	case err == nil && h.answer() == nil:
-		return func() { t.admit(conn, r) }
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		_, _ = conn.Write(refusal(again))
-	case errors.Is(err, denied) || otherVersion:
-		_, _ = conn.Write(refusal(denied))
+	var r route
+	tls, err := t.identity.Answer(conn, protocol)
+	if err != nil || binary.Read(tls, binary.LittleEndian, &r) != nil {
+		return nil
 	}
-	return nil
+	select {
+	case <-t.started:
+	case <-time.After(startLag):
+		return nil
+	}
+	c := &call{conn, tls, r.Encrypted}
+	if from := int(r.From); from >= t.cfg.Size || from == t.cfg.Rank || tls.Peer() != t.peers[from].pin {
+		c.say(denied)
+		return nil
+	}
+	return func() { t.admit(c, r) }
 }
 
-// admit gives a proved caller the last verdict. When both ranks call at once, the lower rank's call is used. Neither
+// admit gives a proved caller its verdict. When both ranks call at once, the lower rank's call is used. Neither
 // has sent a frame by then, so there is nothing to lose or reorder.
-func (t *Transport) admit(conn *net.TCPConn, r route) {
-	defer conn.Close()
+func (t *Transport) admit(c *call, r route) {
+	defer c.conn.Close()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
 		return
 	}
-	// A verdict is one byte into an empty buffer, so it does not block. If the caller has gone, reading will show it.
-	say := func(v verdict) { _, _ = conn.Write([]byte{byte(v)}) }
-	l := t.port(r.lane).link(r.from)
+	l := t.port(r.Lane).link(int(r.From))
 	switch {
 	case l.settled && l.fd == noSocket:
-		say(cutOff)
+		c.say(cutOff)
 		return
-	case l.settled, l.stopDialing != nil && t.cfg.Rank < r.from:
-		say(again)
+	case l.settled, l.stopDialing != nil && t.cfg.Rank < l.peer:
+		c.say(again)
 		return
 	}
-	fd, err := t.takeSocket(conn)
+	fd, err := t.takeSocket(c.conn)
 	switch {
 	case err == nil:
-		say(proceed)
+		c.say(proceed)
+		t.peers[l.peer].reached(c)
+		l.settle(c.wire(fd), nil)
+		return
 	case gate.OutOfDescriptors(err):
-		say(exhausted)
+		c.say(exhausted)
 	default:
-		say(cutOff)
+		c.say(cutOff)
 	}
-	if err != nil {
-		err = fmt.Errorf("tcp: accepting rank %d: %w", r.from, err)
-	}
-	l.settle(fd, err)
+	l.settle(noWire, fmt.Errorf("tcp: accepting rank %d: %w", l.peer, err))
 }
 
 func (t *Transport) takeSocket(conn *net.TCPConn) (int, error) {

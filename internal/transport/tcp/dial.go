@@ -7,9 +7,14 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/yonder-hpc/yonder/internal/base/gate"
+	"github.com/yonder-hpc/yonder/internal/base/secure"
+	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
 const (
@@ -17,14 +22,9 @@ const (
 	headStart = 10 * time.Millisecond
 	// hangUps is how often an address may hang up before it has proved anything. A dying peer does so once.
 	hangUps = 3
+	// inquiryTime is how long a peer that has hung up gets to show whether it is gone. It covers one lost packet.
+	inquiryTime = 2 * time.Second
 )
-
-// A call is a connection whose far end has proved to be the peer.
-type call struct {
-	handshake
-	conn    *net.TCPConn
-	address netip.AddrPort
-}
 
 // dial settles a link, unless the peer's own call does so first and ends ctx. It sets no deadline, because a stopped
 // peer is alive however long it takes to answer. It is the kernel that gives up on a silent host.
@@ -34,17 +34,36 @@ func (t *Transport) dial(ctx context.Context, l *link) {
 	case <-ctx.Done():
 	}
 	for attempt := 0; backOff(ctx, attempt); attempt++ {
-		fd := noSocket
-		c, err := t.find(ctx, route{t.cfg.Rank, l.peer, l.port.id})
+		w := noWire
+		c, err := t.find(ctx, l.peer)
 		if err == nil {
-			if fd, err = t.complete(ctx, c); errors.Is(err, again) || hungUp(err) {
+			if w, err = t.complete(ctx, c, l.port.id); errors.Is(err, again) || hungUp(err) {
 				continue
 			}
 		}
 		t.mu.Lock()
-		l.settle(fd, err)
+		l.settle(w, err)
 		t.mu.Unlock()
 		return
+	}
+}
+
+// inquire finds out why a peer hung up, and has its port report the loss. The end of a connection does not show that of
+// a process: the peer may have dropped this rank, or given up on it while the network was down.
+func (t *Transport) inquire(ctx context.Context, l *link, cause error) {
+	bounded, cancel := context.WithTimeout(ctx, inquiryTime)
+	defer cancel()
+	if c, err := t.find(bounded, l.peer); err == nil {
+		_ = c.conn.Close()
+		cause = fmt.Errorf("tcp: the peer is running, but %w", cutOff)
+	} else if errors.Is(err, transport.ErrEnded) {
+		cause = fmt.Errorf("%w: %w", cause, transport.ErrEnded)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if ctx.Err() == nil && !l.port.closed {
+		l.cause = cause
+		l.port.announce(l)
 	}
 }
 
@@ -64,9 +83,9 @@ func hungUp(err error) bool {
 }
 
 // find races the peer's addresses, and returns the first that proves to be the peer.
-func (t *Transport) find(ctx context.Context, r route) (*call, error) {
+func (t *Transport) find(ctx context.Context, peer int) (*call, error) {
 	t.mu.Lock()
-	try, shared := candidates(t.addresses[r.to], t.own)
+	try, shared := candidates(t.peers[peer].addresses, t.own)
 	t.mu.Unlock()
 
 	ctx, cancel := context.WithCancel(ctx)
@@ -83,7 +102,7 @@ func (t *Transport) find(ctx context.Context, r route) (*call, error) {
 			}
 		}
 		group.Go(func() {
-			c, err := t.reach(ctx, address, r)
+			c, err := t.reach(ctx, address, t.peers[peer].pin)
 			if err != nil {
 				causes[i] = fmt.Errorf("%v (%w)", address, plain(err))
 				failed <- struct{}{}
@@ -101,16 +120,20 @@ func (t *Transport) find(ctx context.Context, r route) (*call, error) {
 	if len(winner) > 0 {
 		c := <-winner
 		t.mu.Lock()
-		t.addresses[r.to] = []netip.AddrPort{c.address}
+		t.peers[peer].reached(c)
 		t.mu.Unlock()
 		return c, nil
 	}
-	err := fmt.Errorf("tcp: cannot reach rank %d: tried %w", r.to, causes[0])
+	err := fmt.Errorf("tcp: cannot reach rank %d: tried %w", peer, causes[0])
 	for _, cause := range causes[1:] {
 		err = fmt.Errorf("%w, %w", err, cause)
 	}
 	for _, address := range shared {
 		err = fmt.Errorf("%w, but not %v (this host has that address too)", err, address)
+	}
+	// One refusal among other failures may come from another host that has the same private address.
+	if !slices.ContainsFunc(causes, func(cause error) bool { return !errors.Is(cause, syscall.ECONNREFUSED) }) {
+		err = fmt.Errorf("%w: %w", err, transport.ErrEnded)
 	}
 	return nil, err
 }
@@ -124,19 +147,13 @@ func plain(err error) error {
 }
 
 // reach tries one address until it has a firm answer.
-func (t *Transport) reach(ctx context.Context, address netip.AddrPort, r route) (*call, error) {
-	dialer := net.Dialer{
-		KeepAliveConfig: t.keepAlive(),
-		Control: func(_, _ string, raw syscall.RawConn) error {
-			return control(raw, func(fd int) error { return limitHandshake(fd, t.cfg.Timeout) })
-		},
-	}
-	dialer.SetMultipathTCP(false)
+func (t *Transport) reach(ctx context.Context, address netip.AddrPort, pin secure.Pin) (*call, error) {
+	dialer := gate.Dialer(t.cfg.Timeout)
 	for attempt, left := 0, hangUps; backOff(ctx, attempt); attempt++ {
 		conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, address)
 		if err == nil {
-			c := &call{handshake{conn: conn, secret: t.cfg.Secret}, conn, address}
-			if err = during(ctx, conn, func() error { return c.challenge(r) }); err == nil {
+			var c *call
+			if err = during(ctx, conn, func() (err error) { c, err = t.challenge(conn, pin); return err }); err == nil {
 				return c, nil
 			}
 			_ = conn.Close()
@@ -152,19 +169,19 @@ func (t *Transport) reach(ctx context.Context, address netip.AddrPort, r route) 
 	return nil, ctx.Err()
 }
 
-// complete finishes the handshake and returns the bare socket.
-func (t *Transport) complete(ctx context.Context, c *call) (int, error) {
+// complete finishes the handshake.
+func (t *Transport) complete(ctx context.Context, c *call, lane transport.LaneID) (wire, error) {
 	defer c.conn.Close()
 	fd, err := detach(c.conn)
 	if err == nil {
-		if err = during(ctx, c.conn, c.commit); err == nil {
+		if err = during(ctx, c.conn, func() error { return c.commit(t.cfg.Rank, lane) }); err == nil {
 			if err = t.tune(fd); err == nil {
-				return fd, nil
+				return c.wire(fd), nil
 			}
 		}
 		closeSocket(fd)
 	}
-	return noSocket, fmt.Errorf("tcp: connecting to %v: %w", c.address, plain(err))
+	return noWire, fmt.Errorf("tcp: connecting to %v: %w", c.conn.RemoteAddr(), plain(err))
 }
 
 // during runs an exchange on conn, and interrupts it if ctx ends.

@@ -2,13 +2,14 @@ package tcp
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -48,25 +49,12 @@ func serve(t *testing.T, handle func(net.Conn)) netip.AddrPort {
 	return listener.Addr().(*net.TCPAddr).AddrPort()
 }
 
-// recorder keeps what is written to a connection.
-type recorder struct {
-	net.Conn
-	said []byte
-}
-
-func (r *recorder) Write(b []byte) (int, error) {
-	r.said = append(r.said, b...)
-	return r.Conn.Write(b)
-}
-
-// record makes a true handshake as rank 1, and returns what that side said.
-func record(t *testing.T, tr *Transport, lane transport.LaneID) *recorder {
+// callAs makes a handshake with one rank's key, and names another rank or the same.
+func callAs(t *testing.T, caller, callee *Transport, from int) (*call, error) {
 	t.Helper()
-	conn := &recorder{Conn: callRank(t, tr)}
-	h := handshake{conn: conn, secret: secret}
-	must(t, h.challenge(route{1, 0, lane}))
-	must(t, h.commit())
-	return conn
+	c, err := caller.challenge(callRank(t, callee).(*net.TCPConn), callee.identity.Pin)
+	must(t, err)
+	return c, c.commit(from, 1)
 }
 
 // lastAnswer reads until the far end hangs up.
@@ -79,33 +67,20 @@ func lastAnswer(t *testing.T, conn net.Conn) []byte {
 	return answer
 }
 
+// A stranger has read every card, as one who watches a launcher's traffic can.
 func TestStrangersAreTurnedAway(t *testing.T) {
-	said := record(t, startJob(t, 2, Config{})[0], 1).said
-	ranks := startJob(t, 2, Config{})
-	port := open(t, ranks[0], 1)
-	frame := appendPrefix(nil, 0, transport.Header{})
-	try := func(message []byte) []byte {
-		conn := callRank(t, ranks[0])
-		_, _ = conn.Write(append(bytes.Clone(message), frame...)) // The rank may hang up first.
-		return lastAnswer(t, conn)
-	}
-	if answer := try([]byte("GET / HTTP/1.1\r\n\r\n")); len(answer) > 0 {
-		t.Errorf("junk drew the answer %q", answer)
-	}
-	if answer := try(said); len(answer) > replySize {
-		t.Errorf("a replay drew the verdict %v", answer[replySize:])
-	}
-	for i := len(magic); i < helloSize; i++ { // The MAC covers the version, the ranks, the lane and the nonce.
-		forged := bytes.Clone(said)
-		forged[i] ^= 1
-		if answer := try(forged); !bytes.HasPrefix(refusal(denied), answer) {
-			t.Errorf("a hello with byte %d changed drew the answer %q", i, answer)
-		}
-	}
-	for _, r := range []route{{0, 0, 1}, {2, 0, 1}, {1, 1, 1}, {-1, 0, 1}} {
-		h := handshake{conn: callRank(t, ranks[0]), secret: secret}
-		if err := h.challenge(r); !errors.Is(err, denied) {
-			t.Errorf("the route %v drew %v", r, err)
+	ranks := startJob(t, 3, Config{})
+	port, stranger := open(t, ranks[0], 1), listen(t, Config{Rank: 1, Size: 3, Loopback: true})
+	conn := callRank(t, ranks[0])
+	_, err := conn.Write([]byte("GET / HTTP/1.1\r\n\r\n"))
+	must(t, err)
+	lastAnswer(t, conn)
+	for _, c := range []struct {
+		key  *Transport
+		from int
+	}{{stranger, 1}, {ranks[2], 1}, {ranks[0], 0}, {ranks[1], 3}, {ranks[1], -1}} {
+		if _, err := callAs(t, c.key, ranks[0], c.from); !errors.Is(err, denied) {
+			t.Errorf("calling as rank %d with another's key drew %v", c.from, err)
 		}
 	}
 	if port.Poll() {
@@ -115,21 +90,94 @@ func TestStrangersAreTurnedAway(t *testing.T) {
 }
 
 func TestCrowdOfStrangers(t *testing.T) {
-	hello := record(t, startJob(t, 2, Config{})[0], 1).said[:helloSize]
-	for name, message := range map[string][]byte{"silent": nil, "stalling": hello[:20], "replaying": hello} {
-		t.Run(name, func(t *testing.T) {
-			ranks := startJob(t, 2, Config{Timeout: time.Hour})
-			before := descriptors(t)
-			const crowd = 3 * gate.Seats
-			for range crowd {
-				_, err := callRank(t, ranks[0]).Write(message)
-				must(t, err)
-			}
-			pass(t, open(t, ranks[1], 1), open(t, ranks[0], 1), 0)
-			if held := descriptors(t) - before - crowd; held > gate.Seats+10 {
-				t.Errorf("%d strangers hold %d descriptors", crowd, held)
-			}
+	ranks := startJob(t, 2, Config{Timeout: time.Hour})
+	before := descriptors(t)
+	const crowd = 3 * gate.Seats
+	for i := range crowd {
+		_, err := callRank(t, ranks[0]).Write([]byte{22, 3, 1}[:i%4]) // silent, or stalling within a record
+		must(t, err)
+	}
+	pass(t, open(t, ranks[1], 1), open(t, ranks[0], 1), 0)
+	if held := descriptors(t) - before - crowd; held > gate.Seats+10 {
+		t.Errorf("%d strangers hold %d descriptors", crowd, held)
+	}
+}
+
+// relayed makes two ranks, of which the first reaches the second through carry.
+func relayed(t *testing.T, cfg Config, carry func(near, far net.Conn)) (caller, callee *tally) {
+	cfg.Size, cfg.Loopback = 2, true
+	a := listen(t, cfg)
+	cfg.Rank = 1
+	b := listen(t, cfg)
+	relay := serve(t, func(near net.Conn) {
+		far := callRank(t, b)
+		go func() {
+			_, _ = io.Copy(near, far)
+			_ = near.Close()
+		}()
+		go carry(near, far)
+	})
+	for _, tr := range []*Transport{a, b} {
+		must(t, tr.Start([][]byte{a.Card(), formatCard(b.identity.Pin, []netip.AddrPort{relay})}))
+	}
+	return open(t, a, 1), open(t, b, 1)
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(b []byte) (int, error) { return f(b) }
+
+func TestWhatTheWireShows(t *testing.T) {
+	marker := bytes.Repeat([]byte("marker"), 100)
+	for encrypt, shows := range map[string]bool{"on": false, "auto": true, "off": true} {
+		var seen atomic.Bool
+		a, b := relayed(t, Config{Encrypt: encrypt}, func(near, far net.Conn) {
+			_, _ = io.Copy(writerFunc(func(b []byte) (int, error) {
+				seen.Store(seen.Load() || bytes.Contains(b, marker[:6]))
+				return far.Write(b)
+			}), near)
 		})
+		a.Link(1).Send(transport.Header{}, marker)
+		until(t, "the frame arrives", func() bool { return b.frames == 1 }, a, b)
+		if route := b.rank.Route(0); seen.Load() != shows || route.Encrypted == shows || !strings.HasPrefix(route.Interface, "lo") {
+			t.Errorf("with %s on loopback, the data shows: %v, and the route is %+v", encrypt, seen.Load(), route)
+		}
+	}
+}
+
+func TestAlteredDataIsNotDelivered(t *testing.T) {
+	var alter atomic.Bool
+	a, b := relayed(t, Config{Encrypt: "on"}, func(near, far net.Conn) {
+		_, _ = io.Copy(writerFunc(func(b []byte) (int, error) {
+			if alter.Load() {
+				b[len(b)-20] ^= 1
+			}
+			return far.Write(b)
+		}), near)
+	})
+	pass(t, a, b, 1)
+	alter.Store(true)
+	a.Link(1).Send(transport.Header{}, make([]byte, 64))
+	until(t, "the loss is reported", func() bool { return b.lost != nil }, a, b)
+	if b.frames != 1 || !errors.Is(b.lost, errProtocol) || errors.Is(b.lost, transport.ErrEnded) {
+		t.Errorf("%d frames arrived, and then: %v", b.frames, b.lost)
+	}
+}
+
+// Both end the connection, but only one of them loses its vote in a Shrink.
+func TestADropIsNotADeath(t *testing.T) {
+	for _, encrypt := range []string{"on", "off"} {
+		ranks := startJob(t, 3, Config{Encrypt: encrypt})
+		a, dropped, bereaved := open(t, ranks[0], 1), open(t, ranks[1], 1), open(t, ranks[2], 1)
+		pass(t, a, dropped, 1)
+		pass(t, a, bereaved, 2)
+		a.Drop(1)
+		until(t, "the drop is reported", func() bool { return dropped.lost != nil }, dropped)
+		must(t, ranks[0].Close())
+		until(t, "the end is reported", func() bool { return bereaved.lost != nil }, bereaved)
+		if errors.Is(dropped.lost, transport.ErrEnded) || !errors.Is(bereaved.lost, transport.ErrEnded) {
+			t.Errorf("the drop is %q, and the end %q", dropped.lost, bereaved.lost)
+		}
 	}
 }
 
@@ -145,21 +193,19 @@ func TestEveryAddressIsTried(t *testing.T) {
 		return serve(t, func(conn net.Conn) { _, _ = conn.Write(message) })
 	}
 	wrong := map[netip.AddrPort]string{
-		listen(t, Config{Rank: 1, Size: 3, Loopback: true, Secret: []byte("other")}).own[0]: "another secret",
-		listen(t, Config{Rank: 2, Size: 3, Loopback: true}).own[0]:                          "another rank",
-
-		answer([]byte("SSH-2.0-something\r\n")):                    "not a yonder rank",
-		answer(binary.LittleEndian.AppendUint32([]byte(magic), 7)): "wire version 7 and this rank speaks version 1",
-		answer(refusal(proceed)):                                   "did not prove",
+		listen(t, Config{Rank: 1, Size: 3, Loopback: true}).own[0]: "another rank",
+		answer([]byte("SSH-2.0-something\r\n")):                    "another service",
+		answer([]byte("yonder tcp 7\n")):                           "version 7 of the tcp protocol, and this rank version 2",
 		serve(t, func(conn net.Conn) { _ = conn.Close() }):         "hung up",
 	}
 	var addresses []netip.AddrPort
 	for address := range wrong {
 		addresses = append(addresses, address)
 	}
+	peer := listen(t, Config{Rank: 1, Size: 2, Loopback: true})
 	caller := func(addresses ...netip.AddrPort) *tally {
 		tr := listen(t, Config{Size: 2, Loopback: true})
-		must(t, tr.Start([][]byte{tr.Card(), formatCard(addresses)}))
+		must(t, tr.Start([][]byte{tr.Card(), formatCard(peer.identity.Pin, addresses)}))
 		return open(t, tr, 1)
 	}
 
@@ -170,32 +216,22 @@ func TestEveryAddressIsTried(t *testing.T) {
 		wantText(t, port.lost, address.String(), why)
 	}
 
-	peer := listen(t, Config{Rank: 1, Size: 2, Loopback: true})
-	pass(t, caller(append(addresses, answer(nil), peer.own[0])...), open(t, peer, 1), 1)
+	port = caller(append(addresses, answer(nil), peer.own[0])...)
+	must(t, peer.Start([][]byte{port.rank.Card(), peer.Card()}))
+	pass(t, port, open(t, peer, 1), 1)
 }
 
 // A caller that stalls in mid-handshake is sent away by the deadline, and simply calls again.
 func TestSlowCallerIsNotLost(t *testing.T) {
-	for _, stallAt := range []int{0, helloSize} {
-		callee := listen(t, Config{Rank: 1, Size: 2, Loopback: true, Timeout: 20 * time.Millisecond})
-		calls := make(chan struct{}, 2*hangUps)
-		relay := serve(t, func(near net.Conn) {
-			far := callRank(t, callee)
-			select {
-			case calls <- struct{}{}:
-				_, _ = io.CopyN(far, near, int64(stallAt))
-			default:
-				go func() { _, _ = io.Copy(far, near) }()
-			}
-			go func() {
-				_, _ = io.Copy(near, far)
-				_ = near.Close()
-			}()
-		})
-		caller := listen(t, Config{Size: 2, Loopback: true})
-		must(t, caller.Start([][]byte{caller.Card(), formatCard([]netip.AddrPort{relay})}))
-		pass(t, open(t, caller, 1), open(t, callee, 1), 1)
-	}
+	var calls atomic.Int64
+	a, b := relayed(t, Config{Timeout: 50 * time.Millisecond}, func(near, far net.Conn) {
+		if n := calls.Add(1); n <= 2*hangUps {
+			_, _ = io.CopyN(far, near, 70*(n-1))
+		} else {
+			_, _ = io.Copy(far, near)
+		}
+	})
+	pass(t, a, b, 1)
 }
 
 func TestBrokenProtocolIsALoss(t *testing.T) {
@@ -204,9 +240,11 @@ func TestBrokenProtocolIsALoss(t *testing.T) {
 		"a frame of 1048577 bytes":      appendPrefix(nil, maxPayload+1, transport.Header{}),
 		"a frame after its port closed": append(appendPrefix(nil, goodbye, transport.Header{}), frame...),
 	} {
-		tr := startJob(t, 2, Config{})[0]
-		port := open(t, tr, 1)
-		_, err := record(t, tr, 1).Write(append(bytes.Clone(frame), rest...))
+		ranks := startJob(t, 2, Config{})
+		port := open(t, ranks[0], 1)
+		c, err := callAs(t, ranks[1], ranks[0], 1)
+		must(t, err)
+		_, err = c.conn.Write(append(bytes.Clone(frame), rest...))
 		must(t, err)
 		until(t, "the loss is reported", func() bool { return port.lost != nil }, port)
 		wantText(t, port.lost, "broke the protocol", want)
@@ -222,7 +260,7 @@ func TestUnreachablePeerKeepsItsCause(t *testing.T) {
 	port := open(t, ranks[0], 1)
 	port.Link(1)
 	until(t, "the loss is reported", func() bool { return port.lost != nil }, port)
-	if !errors.Is(port.lost, syscall.ECONNREFUSED) {
+	if !errors.Is(port.lost, syscall.ECONNREFUSED) || !errors.Is(port.lost, transport.ErrEnded) {
 		t.Errorf("the cause is %v", port.lost)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/test/testenv"
+	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
 // twoHosts puts each rank in a network namespace of its own, which ends with it. A cable joins their eth0, and both
@@ -48,11 +49,18 @@ func TestAddressesAcrossHosts(t *testing.T) {
 		if card := a.ask("listen"); strings.Contains(card, "127.0.0.1") || strings.Contains(card, "[::1]") || strings.Contains(card, "fe80") {
 			t.Errorf("the card %q has an address that no other host can use", card)
 		}
-		if card := a.ask("listen 198.51.100.0/24"); !strings.HasPrefix(card, "tcp/1 198.51.100.1:") || strings.Count(card, " ") != 1 {
+		if card := a.ask("listen 198.51.100.0/24"); !strings.Contains(card, " 198.51.100.1:") || strings.Count(card, " ") != 2 {
 			t.Errorf("the card is %q", card)
 		}
 		introduce(a, b, "198.51.100.0/24")
 		greetings(a, b)
+	})
+	t.Run("only the interface listens, and it encrypts", func(t *testing.T) {
+		a, b := twoHosts(t)
+		introduce(a, b, "eth0")
+		greetings(a, b)
+		a.do("sh test $(ss -Hltn | wc -l) = 3; ! ss -Hltn | awk '{ print $4 }' | grep -Ev '^(192.0.2.1|198.51.100.1|.2001:db8::1.):'")
+		wantText(t, a.ask("route")+b.ask("route"), "eth0 true}{  eth0 true}")
 	})
 	t.Run("nothing gets through", func(t *testing.T) {
 		a, b := twoHosts(t)
@@ -75,7 +83,9 @@ func TestCutOffHostIsLost(t *testing.T) {
 		a.ignore("meta l4proto tcp")
 		cut := time.Now()
 		carryOn()
-		wantText(t, a.ask("await"), "lost", "timed out")
+		if cause := a.ask("await"); !strings.Contains(cause, "timed out") || strings.Contains(cause, transport.ErrEnded.Error()) {
+			t.Errorf("got %q, want a timeout", cause)
+		}
 		t.Logf("lost after %v, with a timeout of %v", time.Since(cut), shortTimeout)
 	})
 }

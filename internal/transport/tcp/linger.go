@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/secure"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
@@ -24,8 +25,11 @@ func (l *link) linger() {
 		return
 	}
 	rest := appendPrefix(l.out[l.taken:], goodbye, transport.Header{})
+	if l.cipher != nil {
+		rest = l.cipher.finish(rest)
+	}
 	n, _ := socket(fd).write(rest, nil, nil) // Reading meets the same error.
-	in := l.in
+	in, w := l.in, l.wire
 	l.in, l.out, l.taken = decoder{}, nil, 0
 	t.background.Go(func() {
 		file := os.NewFile(uintptr(fd), "tcp")
@@ -33,14 +37,17 @@ func (l *link) linger() {
 		if n < len(rest) {
 			writer.Go(func() { _, _ = file.Write(rest[n:]) })
 		}
-		_ = during(t.ctx, file, func() (err error) {
-			for err == nil && !in.departed {
-				if _, err = in.deliver(bin{}); err == nil && !in.departed {
-					_, _, err = in.read(blockingSource{file}, bin{})
-				}
-			}
-			return err
-		})
+		if raw, err := file.SyscallConn(); err == nil {
+			_ = during(t.ctx, file, func() error {
+				return raw.Read(func(uintptr) (done bool) {
+					for moved := true; moved && !done; {
+						moved, err = in.receive(&w, bin{})
+						done = err != nil || in.departed || t.ctx.Err() != nil
+					}
+					return done
+				})
+			})
+		}
 		if t.ctx.Err() != nil {
 			t.leaveQuietly(fd)
 		}
@@ -54,7 +61,7 @@ func (l *link) linger() {
 
 // forget removes a closed port's link. The caller holds Transport.mu.
 func (l *link) forget() {
-	l.fd = noSocket
+	l.wire = noWire
 	delete(l.port.links, l.peer)
 	l.port.forgetIfIdle()
 }
@@ -66,18 +73,13 @@ func (t *Transport) leaveQuietly(fd int) {
 	for start := time.Now(); time.Since(start) < lastWords; {
 		n, err := socket(fd).read(unread, nil)
 		switch {
-		case err != nil, n == 0 && (t.cfg.Loopback || unacknowledged(fd) <= prefixSize):
+		case err != nil, n == 0 && (t.cfg.Loopback || unacknowledged(fd) <= prefixSize+secure.Overhead):
 			return
 		case n == 0:
 			time.Sleep(200 * time.Microsecond)
 		}
 	}
 }
-
-// A blockingSource waits in Go's netpoller.
-type blockingSource struct{ file *os.File }
-
-func (s blockingSource) read(first, _ []byte) (int, error) { return s.file.Read(first) }
 
 // bin takes what is sent to a closed port.
 type bin struct{}

@@ -37,20 +37,22 @@ type link struct {
 	port *port
 	peer int
 
-	stopDialing context.CancelFunc // set once this side calls
+	stopDialing context.CancelFunc // set once this side calls, or inquires
 	settled     bool               // fd or cause is set, and no other connection will be used
 	silent      bool               // the far host stopped answering
-	fd          int
 	cause       error
+	wire
 
-	state linkState // the owner's alone, even before the link is settled
-	in    decoder
+	state    linkState // the owner's alone, even before the link is settled
+	in       decoder
+	doubtful bool // the peer has hung up, and may yet be alive
 
 	out          []byte // accepted bytes, of which the socket has taken out[:taken]
 	taken        int
 	full         bool // the socket did not take all that it was last offered
 	refused      bool // a Send failed, and its caller is owed a Wake
 	watchingRoom bool
+	unread       bool // listed in port.unread
 	holding      bool // listed in port.holding
 	written      bool // listed in port.written
 
@@ -156,7 +158,7 @@ func (l *link) sendEarly(h transport.Header, payload []byte) bool {
 // what is not taken, and reports whether anything changed.
 func (l *link) write(payload []byte) bool {
 	pad := zeros[:padding(len(payload))]
-	n, err := socket(l.fd).write(l.out[l.taken:], payload, pad)
+	n, err := l.offer(l.out[l.taken:], payload, pad)
 	if err != nil {
 		l.writeFailed(err)
 		return true
@@ -219,25 +221,30 @@ func (l *link) emptied() {
 
 // settle records how connecting ended, and sends the early frames so that they need no further Poll.
 // The caller holds Transport.mu.
-func (l *link) settle(fd int, cause error) {
+func (l *link) settle(w wire, cause error) {
 	p := l.port
 	if l.settled || p.t.closed {
-		if fd != noSocket {
-			closeSocket(fd)
+		if w.fd != noSocket {
+			closeSocket(w.fd)
 		}
 		return
 	}
-	l.settled, l.fd, l.cause = true, fd, cause
+	l.settled, l.wire, l.cause = true, w, cause
 	if l.stopDialing != nil {
 		l.stopDialing()
 	}
-	if fd != noSocket && len(l.out) > 0 {
-		l.taken, _ = socket(fd).write(l.out, nil, nil) // The next write meets the same error.
+	if w.fd != noSocket && len(l.out) > 0 {
+		l.taken, _ = l.offer(l.out, nil, nil) // The next write meets the same error.
 	}
 	if p.closed {
 		l.linger()
 		return
 	}
+	p.announce(l)
+}
+
+// announce leaves a link for the port's owner to adopt. The caller holds Transport.mu.
+func (p *port) announce(l *link) {
 	p.news = append(p.news, l)
 	p.hasNews.Store(true)
 	p.wake()
@@ -259,5 +266,5 @@ func (l *link) explain(err error) error {
 	return fmt.Errorf("tcp: %w", err)
 }
 
-// read makes the link its decoder's source.
-func (l *link) read(first, second []byte) (int, error) { return socket(l.fd).read(first, second) }
+// hasUnread reports whether the link may have frames that have left its socket, of which the poller says nothing.
+func (l *link) hasUnread() bool { return l.in.declined || l.cipher != nil && l.cipher.pending() }

@@ -43,7 +43,7 @@ type port struct {
 	unwatched []*link // taken out of the poller, and read in every Poll
 	holding   []*link // may have bytes buffered
 	written   []*link // may have bytes waiting in the kernel
-	declined  []*link // may have a frame that the sink refused
+	unread    []*link // may have a frame that the sink refused, or that TLS holds
 	failed    []*link // to be reported as lost
 	ready     []int
 
@@ -64,7 +64,7 @@ func (p *port) now() time.Duration { return time.Since(p.born) }
 func (p *port) link(peer int) *link {
 	l := p.links[peer]
 	if l == nil {
-		l = &link{port: p, peer: peer, fd: noSocket, in: decoder{peer: peer}, sendRound: 1<<64 - 1}
+		l = &link{port: p, peer: peer, wire: noWire, in: decoder{peer: peer}, sendRound: 1<<64 - 1}
 		p.links[peer] = l
 	}
 	return l
@@ -162,11 +162,14 @@ func (p *port) writeHeld(evenFull bool) (moved bool) {
 func (l *link) holds() bool { return l.state == connecting || len(l.out) > 0 }
 
 func (p *port) readAll() (moved bool) {
-	if len(p.declined) > 0 {
-		for _, l := range p.declined {
+	if len(p.unread) > 0 {
+		for _, l := range p.unread {
 			moved = p.read(l) || moved
 		}
-		p.declined = slices.DeleteFunc(p.declined, func(l *link) bool { return !l.in.declined })
+		p.unread = slices.DeleteFunc(p.unread, func(l *link) bool {
+			l.unread = l.hasUnread()
+			return !l.unread
+		})
 	}
 	if len(p.connected) <= maxDirect {
 		for _, l := range p.connected {
@@ -232,16 +235,17 @@ func (p *port) read(l *link) bool {
 		return false
 	}
 	l.readRound = p.round
-	declinedBefore := l.in.declined
-	moved, err := l.in.receive(l, p.sink)
+	moved, err := l.in.receive(&l.wire, p.sink)
 	switch {
 	case err != nil:
 		p.t.mu.Lock()
+		l.doubtful = l.cause == nil && !l.silent && hungUp(err)
 		l.cause = l.explain(err)
 		p.t.mu.Unlock()
 		p.fail(l)
-	case l.in.declined && !declinedBefore:
-		p.declined = append(p.declined, l)
+	case !l.unread && l.hasUnread():
+		l.unread = true
+		p.unread = append(p.unread, l)
 		p.wake() // The frame has left the socket, so the alarm will not ring for it.
 	case l.in.departed && l.state == sending:
 		l.discard() // The connection stays, to show whether the peer dies.
@@ -253,8 +257,21 @@ func (p *port) reportLosses() {
 	for len(p.failed) > 0 {
 		l := p.failed[0]
 		p.disconnect(l)
-		p.sink.Lost(l.peer, l.cause)
+		if l.doubtful {
+			p.inquire(l)
+		} else {
+			p.sink.Lost(l.peer, l.cause)
+		}
 	}
+}
+
+func (p *port) inquire(l *link) {
+	p.t.mu.Lock()
+	defer p.t.mu.Unlock()
+	ctx, cancel := context.WithCancel(p.t.ctx)
+	l.doubtful, l.stopDialing = false, cancel
+	cause := l.cause
+	p.t.background.Go(func() { p.t.inquire(ctx, l, cause) })
 }
 
 // disconnect ends a link for good.
@@ -262,11 +279,11 @@ func (p *port) disconnect(l *link) {
 	p.t.mu.Lock()
 	l.discard()
 	fd := l.fd
-	l.settled, l.fd = true, noSocket
+	l.settled, l.wire = true, noWire
 	if l.stopDialing != nil {
 		l.stopDialing()
 	}
-	for _, list := range []*[]*link{&p.news, &p.connected, &p.unwatched, &p.declined, &p.failed} {
+	for _, list := range []*[]*link{&p.news, &p.connected, &p.unwatched, &p.unread, &p.failed} {
 		*list = slices.DeleteFunc(*list, func(other *link) bool { return other == l })
 	}
 	p.t.mu.Unlock()
@@ -309,7 +326,7 @@ func (p *port) Buffered() bool { return slices.ContainsFunc(p.holding, (*link).h
 func (p *port) Arm() bool {
 	p.arms++
 	p.watchAll()
-	if p.roomMade || len(p.failed) > 0 || len(p.declined) > 0 {
+	if p.roomMade || len(p.failed) > 0 || len(p.unread) > 0 {
 		p.roomMade = false
 		return false
 	}

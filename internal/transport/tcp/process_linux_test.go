@@ -58,6 +58,8 @@ func TestRankProcess(t *testing.T) {
 		case "await": // a frame or a loss
 			until(t, "something happens", func() bool { return port.frames > 0 || port.lost != nil }, port)
 			answer, port.frames = port.outcome(), 0
+		case "route":
+			answer = fmt.Sprint(tr.Route(peer))
 		case "poll":
 			port.Poll()
 			answer = port.outcome()
@@ -202,8 +204,8 @@ func TestKilledPeerIsLost(t *testing.T) {
 		must(t, b.Signal(syscall.SIGSTOP))
 		carryOn()
 		must(t, b.Kill())
-		if cause := a.ask("await"); !strings.HasPrefix(cause, "lost") || strings.Contains(cause, "timed out") {
-			t.Errorf("got %q, want a loss that did not wait for the timeout", cause)
+		if cause := a.ask("await"); !strings.HasSuffix(cause, transport.ErrEnded.Error()) {
+			t.Errorf("got %q, want a loss that says so", cause)
 		}
 	})
 }

@@ -1,20 +1,17 @@
 package tcp
 
 import (
-	"errors"
 	"io"
 	"net"
 	"os"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yonder-hpc/yonder/internal/base/gate"
 )
 
 const noSocket = -1
-
-// probesPerTimeout is how many times a quiet host is asked for a sign of life before Config.Timeout is over.
-const probesPerTimeout = 4
 
 // A socket is a non-blocking descriptor that Go's netpoller does not know.
 type socket int
@@ -37,7 +34,8 @@ func transferred(n int, err error) (int, error) {
 	switch err {
 	case nil:
 		return n, nil
-	case unix.EAGAIN, unix.EINTR: //nolint:errorlint // These come bare from the system call, on the hottest path.
+	// A shortage of this host's memory passes, and is no fault of the peer's.
+	case unix.EAGAIN, unix.EINTR, unix.ENOBUFS, unix.ENOMEM: //nolint:errorlint // These come bare from the system call, on the hottest path.
 		return 0, nil
 	}
 	return 0, err
@@ -46,33 +44,17 @@ func transferred(n int, err error) (int, error) {
 // closeSocket ignores the error: the descriptor is released whatever it says.
 func closeSocket(fd int) { _ = unix.Close(fd) }
 
-func control(raw syscall.RawConn, use func(fd int) error) error {
-	var inner error
-	outer := raw.Control(func(fd uintptr) { inner = use(int(fd)) })
-	return errors.Join(outer, inner)
-}
-
 // detach returns a second descriptor for a connection. Closing conn then takes the socket out of the netpoller.
 func detach(conn *net.TCPConn) (fd int, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return noSocket, err
 	}
-	err = control(raw, func(old int) (err error) {
+	err = gate.Control(raw, func(old int) (err error) {
 		fd, err = unix.FcntlInt(uintptr(old), unix.F_DUPFD_CLOEXEC, 0)
 		return os.NewSyscallError("dup", err)
 	})
 	return fd, err
-}
-
-func (t *Transport) probeInterval() time.Duration {
-	return min(time.Hour, (t.cfg.Timeout/probesPerTimeout + time.Second - 1).Truncate(time.Second))
-}
-
-// keepAlive has the kernel probe idle connections. The peer's kernel answers even if its process is stopped.
-func (t *Transport) keepAlive() net.KeepAliveConfig {
-	every := max(time.Second, t.probeInterval())
-	return net.KeepAliveConfig{Enable: true, Idle: every, Interval: every, Count: probesPerTimeout - 1}
 }
 
 // watchHosts ends the connections whose far host no longer answers. Keep-alive does not cover one with data in

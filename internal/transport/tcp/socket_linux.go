@@ -1,31 +1,25 @@
 package tcp
 
 import (
-	"math"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yonder-hpc/yonder/internal/base/gate"
 )
 
 // tcpRTOMaxMS caps the pause between retransmissions and between probes of a full window, from Linux 6.15 on.
 const tcpRTOMaxMS = 44
 
-// limitHandshake makes connecting and the handshake fail on a silent host. They are too short to fill a window.
-func limitHandshake(fd int, timeout time.Duration) error {
-	milliseconds := int(min(timeout.Milliseconds(), math.MaxInt32))
-	return os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, milliseconds))
-}
-
 // tune prepares a socket for frames.
 func (t *Transport) tune(fd int) error {
 	// Without this option, a host that is cut off long after its window filled is noticed up to four minutes late.
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpRTOMaxMS, int(t.probeInterval().Milliseconds()))
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, tcpRTOMaxMS, int(gate.KeepAlive(t.cfg.Timeout).Interval.Milliseconds()))
 	if t.cfg.Loopback {
 		// Loopback has no congestion, and an algorithm that paces only slows it. Reno is always built in.
 		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 	}
-	return limitHandshake(fd, 0)
+	return gate.LimitSilence(fd, 0)
 }
 
 // unanswered is how long the far host has been silent, provided that it has left repeated questions open.

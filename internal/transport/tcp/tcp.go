@@ -2,20 +2,22 @@
 //
 // Goroutines make and authenticate connections through package net. A finished connection is taken out of Go's
 // netpoller and handed to its port, whose owner polls it with non-blocking system calls, so that traffic wakes no
-// thread. Traffic is authenticated when it connects, and is not encrypted.
+// thread. Every connection is authenticated by TLS, against the key on the peer's card, and stays in TLS unless it is
+// within one host.
 package tcp
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/gate"
+	"github.com/yonder-hpc/yonder/internal/base/secure"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/alarm"
 )
@@ -29,20 +31,21 @@ type Config struct {
 	Rank, Size int
 	// Loopback says that the whole job is on one machine, so nothing listens beyond it.
 	Loopback bool
-	// Interface is YONDER_INTERFACE: a name or a CIDR that limits the addresses which peers are told.
+	// Interface is YONDER_INTERFACE: it limits the addresses at which this rank listens.
 	Interface string
-	// Secret is shared by the job's ranks, and by nobody else.
-	Secret []byte
+	// Encrypt is YONDER_ENCRYPT, for the calls that this rank makes. Empty is auto.
+	Encrypt string
 	// Timeout is how long a host may be silent before it is lost. 0 means 30 s. The kernel probes in whole seconds.
 	Timeout time.Duration
 }
 
 // Transport implements transport.Transport.
 type Transport struct {
-	cfg   Config
-	own   []netip.AddrPort
-	gate  *gate.Gate
-	alarm *alarm.Alarm
+	cfg      Config
+	identity *secure.Identity
+	own      []netip.AddrPort
+	gate     *gate.Gate
+	alarm    *alarm.Alarm
 
 	ctx        context.Context // ends at Close
 	cancel     context.CancelFunc
@@ -50,12 +53,12 @@ type Transport struct {
 	started    chan struct{} // closed by Start
 
 	// mu is where background goroutines and the owners of ports meet. No frame on a working connection takes it.
-	mu        sync.Mutex
-	closed    bool
-	addresses [][]netip.AddrPort // by rank; narrowed to one once it has proved right
-	ports     map[transport.LaneID]*port
-	pollers   map[int]*port                 // open ports, by the descriptor that the alarm reports
-	retired   map[transport.LaneID]struct{} // lanes that were closed here
+	mu      sync.Mutex
+	closed  bool
+	peers   []peer // by rank, from Start on
+	ports   map[transport.LaneID]*port
+	pollers map[int]*port                 // open ports, by the descriptor that the alarm reports
+	retired map[transport.LaneID]struct{} // lanes that were closed here
 }
 
 // Listen starts to accept peers, on a port that the system picks.
@@ -63,13 +66,10 @@ func Listen(cfg Config) (*Transport, error) {
 	switch {
 	case cfg.Rank < 0 || cfg.Rank >= cfg.Size:
 		return nil, fmt.Errorf("tcp: there is no rank %d in a job of %d", cfg.Rank, cfg.Size)
-	case len(cfg.Secret) == 0:
-		return nil, errors.New("tcp: the job has no secret")
 	case cfg.Timeout < 0:
 		return nil, fmt.Errorf("tcp: the timeout %v is negative", cfg.Timeout)
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
-	cfg.Secret = bytes.Clone(cfg.Secret)
 	t := &Transport{
 		cfg:     cfg,
 		started: make(chan struct{}),
@@ -78,6 +78,9 @@ func Listen(cfg Config) (*Transport, error) {
 		retired: map[transport.LaneID]struct{}{},
 	}
 	var err error
+	if t.identity, err = secure.NewIdentity(); err != nil {
+		return nil, fmt.Errorf("tcp: making a key: %w", err)
+	}
 	if t.alarm, err = alarm.New(t.ring); err != nil {
 		return nil, fmt.Errorf("tcp: %w", err)
 	}
@@ -91,49 +94,67 @@ func Listen(cfg Config) (*Transport, error) {
 }
 
 func (t *Transport) listen() error {
-	all, err := localAddresses()
+	all, err := gate.Addresses()
 	if err != nil {
 		return err
 	}
-	chosen, err := choose(all, t.cfg)
+	chosen, err := choose(all, t.cfg, linkSpeeds())
 	if err != nil {
 		return err
 	}
-	address := ":0"
-	if len(chosen) == 1 {
-		address = netip.AddrPortFrom(chosen[0], 0).String()
+	if t.cfg.Interface == "" && len(chosen) > 1 { // They may be hundreds.
+		got, err := t.gate.Listen(":0", t.cfg.Timeout)
+		for _, ip := range chosen {
+			t.own = append(t.own, netip.AddrPortFrom(ip, got.Port()))
+		}
+		return err
 	}
-	got, err := t.gate.Listen(address, t.keepAlive())
 	for _, ip := range chosen {
-		t.own = append(t.own, netip.AddrPortFrom(ip, got.Port()))
+		var got netip.AddrPort
+		if got, err = t.gate.Listen(netip.AddrPortFrom(ip, 0).String(), t.cfg.Timeout); err == nil {
+			t.own = append(t.own, netip.AddrPortFrom(ip, got.Port()))
+		} else if !errors.Is(err, syscall.EADDRNOTAVAIL) { // as a new IPv6 address is at first
+			return err
+		}
 	}
-	return err
+	if len(t.own) == 0 {
+		return err
+	}
+	return nil
+}
+
+// Addresses are those at which this rank can be reached.
+func (t *Transport) Addresses() (all []netip.Addr) {
+	for _, a := range t.own {
+		all = append(all, a.Addr())
+	}
+	return all
 }
 
 // Name is the transport's name in YONDER_TRANSPORT.
 func (*Transport) Name() string { return "tcp" }
 
-// Card lists this rank's addresses, for the others.
-func (t *Transport) Card() []byte { return formatCard(t.own) }
+// Card gives the others this rank's key and addresses.
+func (t *Transport) Card() []byte { return formatCard(t.identity.Pin, t.own) }
 
 // Start takes everyone's cards, by rank. Peers that started earlier may have connected already.
 func (t *Transport) Start(cards [][]byte) error {
 	if len(cards) != t.cfg.Size {
 		return fmt.Errorf("tcp: %d cards for %d ranks", len(cards), t.cfg.Size)
 	}
-	addresses := make([][]netip.AddrPort, len(cards))
+	peers := make([]peer, len(cards))
 	for rank, card := range cards {
 		var err error
-		if addresses[rank], err = parseCard(card); err != nil {
+		if peers[rank], err = parseCard(card); err != nil {
 			return fmt.Errorf("tcp: rank %d: %w", rank, err)
 		}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.addresses != nil {
+	if t.peers != nil {
 		return errors.New("tcp: the transport has started already")
 	}
-	t.addresses = addresses
+	t.peers = peers
 	close(t.started)
 	return nil
 }
@@ -182,6 +203,7 @@ func (t *Transport) ring(poller int) {
 
 // Close releases everything, and peers see this rank as lost. No port may be in use.
 func (t *Transport) Close() error {
+	t.gate.Close() // This goes first: a peer that sees a connection end asks here whether the rank has.
 	t.mu.Lock()
 	if t.closed {
 		t.mu.Unlock()
@@ -193,7 +215,6 @@ func (t *Transport) Close() error {
 	}
 	t.mu.Unlock()
 	t.cancel()
-	t.gate.Close()
 	t.alarm.Close()
 	t.background.Wait()
 	return nil

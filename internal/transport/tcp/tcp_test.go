@@ -10,17 +10,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yonder-hpc/yonder/internal/base/gate"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/transporttest"
 )
 
-var secret = []byte("the job's secret")
-
 func listen(t testing.TB, cfg Config) *Transport {
 	t.Helper()
-	if cfg.Secret == nil {
-		cfg.Secret = secret
-	}
 	tr, err := Listen(cfg)
 	must(t, err)
 	t.Cleanup(func() { must(t, tr.Close()) })
@@ -50,9 +46,12 @@ func startJob(t testing.TB, n int, cfg Config) []*Transport {
 }
 
 func TestConformance(t *testing.T) {
-	for name, cfg := range map[string]Config{"one machine": {}, "as between machines": {Interface: "127.0.0.0/8"}} {
+	for name, cfg := range map[string]Config{"one machine": {}, "as between machines": {Interface: "127.0.0.0/8", Encrypt: "on"}} {
 		t.Run(name, func(t *testing.T) {
 			transporttest.Run(t, func(t *testing.T, n int) (ranks []transport.Transport) {
+				if cfg.Encrypt == "on" && strings.HasSuffix(t.Name(), "NoAllocation") {
+					t.Skip("crypto/tls allocates a few bytes for each record that it reads")
+				}
 				for _, tr := range startJob(t, n, cfg) {
 					ranks = append(ranks, tr)
 				}
@@ -68,6 +67,7 @@ const patience = 30 * time.Second
 // A tally is a port that counts what arrives.
 type tally struct {
 	transport.Port
+	rank   *Transport
 	frames int
 	lost   error
 	memory []byte // where Stream frames go, if set
@@ -89,7 +89,7 @@ func (*tally) Wake()                                           {}
 
 func open(t testing.TB, tr *Transport, lane transport.LaneID) *tally {
 	t.Helper()
-	s := &tally{}
+	s := &tally{rank: tr}
 	var err error
 	s.Port, err = tr.Open(lane, s)
 	must(t, err)
@@ -129,10 +129,9 @@ func wantText(t testing.TB, got any, parts ...string) {
 
 func TestBadUse(t *testing.T) {
 	for want, cfg := range map[string]Config{
-		"no rank 2":    {Rank: 2, Size: 2, Secret: secret},
-		"no secret":    {Size: 2},
-		"is negative":  {Size: 2, Secret: secret, Timeout: -1},
-		"matches none": {Size: 2, Secret: secret, Interface: "nowhere0"},
+		"no rank 2":    {Rank: 2, Size: 2},
+		"is negative":  {Size: 2, Timeout: -1},
+		"matches none": {Size: 2, Interface: "nowhere0"},
 	} {
 		_, err := Listen(cfg)
 		wantText(t, err, want)
@@ -140,10 +139,11 @@ func TestBadUse(t *testing.T) {
 	tr := listen(t, Config{Size: 2, Loopback: true})
 	wantText(t, tr.Start([][]byte{tr.Card()}), "1 cards for 2 ranks")
 	for card, want := range map[string]string{
-		"":                  "not a TCP card",
-		"tcp/1":             "bad address",
-		"tcp/1 localhost:1": "bad address",
-		"tcp/2 anything":    "wire version 2",
+		"":                                 "not a TCP card",
+		"tcp/2":                            "cut short",
+		"tcp/2 key 127.0.0.1:1":            "bad key",
+		string(tr.Card()) + " localhost:1": "bad address",
+		"tcp/1 127.0.0.1:1":                "version 1 of the tcp protocol",
 	} {
 		wantText(t, tr.Start([][]byte{tr.Card(), []byte(card)}), "rank 1", want)
 	}
@@ -162,29 +162,29 @@ func TestBadUse(t *testing.T) {
 }
 
 func TestChoose(t *testing.T) {
-	var all []localAddress
+	var all []gate.Address
 	for _, a := range [][2]string{{"lo", "127.0.0.1"}, {"lo", "::1"}, {"eth0", "192.0.2.7"}, {"eth0", "2001:db8::7"}, {"ib0", "10.1.0.7"}} {
-		all = append(all, localAddress{a[0], netip.MustParseAddr(a[1])})
+		all = append(all, gate.Address{Device: a[0], IP: netip.MustParseAddr(a[1])})
 	}
 	for _, c := range []struct {
-		have []localAddress
+		have []gate.Address
 		cfg  Config
 		want string
 	}{
-		{all, Config{}, "[192.0.2.7 2001:db8::7 10.1.0.7] <nil>"},
+		{all, Config{}, "[10.1.0.7 192.0.2.7 2001:db8::7] <nil>"},
 		{all, Config{Loopback: true}, "[127.0.0.1] <nil>"},
 		{all, Config{Loopback: true, Interface: "eth0"}, "[127.0.0.1] <nil>"},
 		{all, Config{Loopback: true, Interface: "::1/128"}, "[::1] <nil>"},
 		{all, Config{Interface: "eth0"}, "[192.0.2.7 2001:db8::7] <nil>"},
 		{all, Config{Interface: "10.1.2.3/16"}, "[10.1.0.7] <nil>"},
-		{all, Config{Interface: "0.0.0.0/0"}, "[192.0.2.7 10.1.0.7] <nil>"},
+		{all, Config{Interface: "0.0.0.0/0"}, "[10.1.0.7 192.0.2.7] <nil>"},
 		{all, Config{Interface: "lo"}, "[127.0.0.1] <nil>"},
 		{all, Config{Interface: "eth1"}, "matches none of this host's addresses [lo 127.0.0.1"},
-		{all, Config{Interface: "10.1/16"}, "neither a name nor a CIDR"},
+		{all, Config{Interface: "192.0.2.7"}, "[192.0.2.7] <nil>"},
 		{all[:2], Config{}, "no address that another could reach"},
 		{all[2:], Config{Loopback: true}, "loopback interface is down"},
 	} {
-		wantText(t, fmt.Sprintln(choose(c.have, c.cfg)), c.want)
+		wantText(t, fmt.Sprintln(choose(c.have, c.cfg, func(device string) int { return map[string]int{"eth0": 1000, "ib0": 100_000}[device] })), c.want)
 	}
 }
 
@@ -196,6 +196,7 @@ func TestConnectsInTheBackground(t *testing.T) {
 		from.Link(1).Send(transport.Header{}, nil)
 	}
 	must(t, early.Start([][]byte{early.Card(), late.Card()}))
+	must(t, late.Start([][]byte{early.Card(), late.Card()}))
 	until(t, "the frames arrive", func() bool { return to.frames == 3 }, to)
 	pass(t, to, from, 0)
 }
@@ -266,7 +267,12 @@ func TestFlushWaitsForTheKernel(t *testing.T) {
 
 // A port that closes with its socket full still gets its goodbye through.
 func TestCloseWithFullSockets(t *testing.T) {
-	ranks := startJob(t, 2, Config{})
+	closeWithFullSockets(t, Config{})
+	closeWithFullSockets(t, Config{Encrypt: "on"})
+}
+
+func closeWithFullSockets(t *testing.T, cfg Config) {
+	ranks := startJob(t, 2, cfg)
 	ports := []*tally{open(t, ranks[0], 1), open(t, ranks[1], 1)}
 	pass(t, ports[0], ports[1], 1)
 	for rank, p := range ports {

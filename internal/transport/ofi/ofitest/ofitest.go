@@ -31,7 +31,7 @@ func Provider(t testing.TB) string {
 func Start(t testing.TB, n int, timeout time.Duration) []transport.Transport {
 	t.Helper()
 	cfg := ofi.Config{Provider: Provider(t)}
-	cfg.Size, cfg.Loopback, cfg.Secret, cfg.Timeout = n, true, []byte("the job's secret"), timeout
+	cfg.Size, cfg.Loopback, cfg.Timeout = n, true, timeout
 	ranks, cards := make([]transport.Transport, n), make([][]byte, n)
 	for cfg.Rank = range n {
 		rank, err := ofi.Listen(cfg)

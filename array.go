@@ -131,7 +131,7 @@ func (a *Array[T]) StartPut(rank, index int, src []T) Request {
 	if len(bytes) == 8 && part.PutWord(offset, (*[8]byte)(bytes)) {
 		return Request{}
 	}
-	return started(part.Put(offset, bytes, 0))
+	return started(part.Put(offset, bytes, engine.Started))
 }
 
 // StartGet starts a Get. dst must be left alone until the request has been waited for.
@@ -143,7 +143,7 @@ func (a *Array[T]) StartGet(rank, index int, dst []T) Request {
 	if len(bytes) == 8 && part.GetWord(offset, (*[8]byte)(bytes)) {
 		return Request{}
 	}
-	return started(part.Get(offset, bytes, 0))
+	return started(part.Get(offset, bytes, engine.Started))
 }
 
 // Flush waits until the puts and accumulates to a rank's part that have returned, or been waited for, on any goroutine

@@ -18,20 +18,18 @@ const (
 
 const maxTag = math.MaxInt32
 
-func checkSend[T any](to, tag int) error {
+func checkSend[T any](to, tag int) (dtype.Element, error) {
 	if uint(tag) > maxTag {
-		return badTag("send to", to, tag)
+		return 0, badTag("send to", to, tag)
 	}
-	_, err := dtype.ElementOf[T]("send")
-	return err
+	return dtype.ElementOf[T]("send")
 }
 
-func checkReceive[T any](from, tag int) error {
+func checkReceive[T any](from, tag int) (dtype.Element, error) {
 	if uint(tag) > maxTag && tag != AnyTag {
-		return badTag("receive from", from, tag)
+		return 0, badTag("receive from", from, tag)
 	}
-	_, err := dtype.ElementOf[T]("receive")
-	return err
+	return dtype.ElementOf[T]("receive")
 }
 
 func badTag(verb string, rank, tag int) error {
@@ -51,23 +49,30 @@ func ended(ctx context.Context, verb string, rank int) error {
 //
 // A send that returns the context's error sent nothing.
 func Send[T any](ctx context.Context, g *Group, to, tag int, data []T) error {
-	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
-		if err := checkSend[T](to, tag); err != nil {
+	element := dtype.Known((*T)(nil))
+	if uint(tag) > maxTag || element == 0 {
+		var err error
+		if element, err = checkSend[T](to, tag); err != nil {
 			return err
 		}
 	}
 	if engine.Ended(ctx) {
 		return ended(ctx, "send to", to)
 	}
-	return g.messages().Send(ctx, to, uint64(tag), kernel.Bytes(data))
+	return g.messages().SendOf(ctx, element.InMessage(), to, uint64(tag), kernel.Bytes(data))
 }
 
 // Recv receives the oldest message from a rank, or AnyRank, with a tag, or AnyTag. Receives match in the order posted.
 //
+// A message of another type is consumed, and gives ErrMismatch. Types match by layout, whatever their names. An array
+// or struct of one kind of number matches that number, and bytes on either side match anything.
+//
 // A receive that returns the context's error consumed nothing, though it may have written to into.
 func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status, error) {
-	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
-		if err := checkReceive[T](from, tag); err != nil {
+	element := dtype.Known((*T)(nil))
+	if uint(tag) > maxTag || element == 0 {
+		var err error
+		if element, err = checkReceive[T](from, tag); err != nil {
 			return Status{}, err
 		}
 	}
@@ -75,7 +80,7 @@ func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status
 		return Status{}, ended(ctx, "receive from", from)
 	}
 	var st engine.Status
-	err := g.messages().Receive(ctx, from, uint64(tag), kernel.Bytes(into), 0, &st)
+	err := g.messages().ReceiveOf(ctx, element.InMessage(), from, uint64(tag), kernel.Bytes(into), 0, &st)
 	if count := st.Size / dtype.SizeOf[T](); err == nil && count*dtype.SizeOf[T]() == st.Size {
 		return Status{Rank: st.Rank, Tag: int(st.Tag), Count: count}, nil
 	}
@@ -84,8 +89,10 @@ func Recv[T any](ctx context.Context, g *Group, from, tag int, into []T) (Status
 
 // RecvAlloc is Recv into a new slice of the message's length.
 func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status, error) {
-	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
-		if err := checkReceive[T](from, tag); err != nil {
+	element := dtype.Known((*T)(nil))
+	if uint(tag) > maxTag || element == 0 {
+		var err error
+		if element, err = checkReceive[T](from, tag); err != nil {
 			return nil, Status{}, err
 		}
 	}
@@ -93,7 +100,7 @@ func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status
 		return nil, Status{}, ended(ctx, "receive from", from)
 	}
 	var st engine.Status
-	err := g.messages().Receive(ctx, from, uint64(tag), nil, engine.Grow, &st)
+	err := g.messages().ReceiveOf(ctx, element.InMessage(), from, uint64(tag), nil, engine.Grow, &st)
 	status, err := statusOf(&st, dtype.SizeOf[T](), err)
 	if err != nil {
 		return nil, status, err
@@ -103,20 +110,25 @@ func RecvAlloc[T any](ctx context.Context, g *Group, from, tag int) ([]T, Status
 
 // StartSend starts a Send. data must not change until the request has been waited for.
 func StartSend[T any](g *Group, to, tag int, data []T) Request {
-	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
-		if err := checkSend[T](to, tag); err != nil {
+	element := dtype.Known((*T)(nil))
+	if uint(tag) > maxTag || element == 0 {
+		var err error
+		if element, err = checkSend[T](to, tag); err != nil {
 			return failed(err)
 		}
 	}
-	return started(g.messages().StartSend(to, uint64(tag), 0, kernel.Bytes(data), 0))
+	return started(g.messages().StartSend(to, uint64(tag), uint64(element.InMessage()), kernel.Bytes(data), 0))
 }
 
 // StartRecv starts a Recv. into must be left alone until the request has been waited for.
 func StartRecv[T any](g *Group, from, tag int, into []T) Request {
-	if uint(tag) > maxTag || dtype.Known((*T)(nil)) == 0 {
-		if err := checkReceive[T](from, tag); err != nil {
+	element := dtype.Known((*T)(nil))
+	if uint(tag) > maxTag || element == 0 {
+		var err error
+		if element, err = checkReceive[T](from, tag); err != nil {
 			return failed(err)
 		}
 	}
-	return Request{engine.Sized{Request: g.messages().StartReceive(from, uint64(tag), kernel.Bytes(into), 0), Elem: dtype.SizeOf[T]()}}
+	r := g.messages().StartReceiveOf(element.InMessage(), from, uint64(tag), kernel.Bytes(into), 0)
+	return Request{engine.Sized{Request: r, Elem: dtype.SizeOf[T]()}}
 }

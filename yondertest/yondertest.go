@@ -30,9 +30,15 @@ type rank struct {
 	err  error
 }
 
+// lenient holds the jobs that AllowLeftovers was called for, while they run.
+var lenient sync.Map
+
 // Run runs body on n ranks, and fails t with each rank's error. A rank whose body fails or panics is seen by the others
 // as failed. If every rank waits in the library and nothing moves for YONDER_HANG_TIMEOUT, 10s unless set, or the test's
 // deadline is near, Run fails t with what each rank waits for.
+//
+// Run also fails t for a request that was never waited for, and for a message that was never received, unless a rank
+// failed or called Shrink or [AllowLeftovers].
 //
 // Arrays live on the Go heap, so the race detector checks accesses to them, by any rank.
 func Run(t testing.TB, n int, body func(ctx context.Context, world *yonder.Group) error, opts ...yonder.Option) {
@@ -74,12 +80,25 @@ func Run(t testing.TB, n int, body func(ctx context.Context, world *yonder.Group
 		abandon(ranks, finished)
 		return
 	}
+	clean := true
 	for i := range ranks {
 		if err := ranks[i].err; err != nil {
 			t.Errorf("rank %d: %v", i, err)
+			clean = false
+		}
+		if _, allowed := lenient.LoadAndDelete(ranks[i].job.Load()); allowed || ranks[i].err == nil && ranks[i].job.Load().Crashed() {
+			clean = false
+		}
+	}
+	for i := 0; clean && i < n; i++ {
+		for _, left := range ranks[i].job.Load().Engine().Leftovers() {
+			t.Errorf("rank %d %s (with world ranks; if that is meant, call yondertest.AllowLeftovers)", i, left)
 		}
 	}
 }
+
+// AllowLeftovers says that the test means to leave requests open or messages unreceived. One rank's call covers all.
+func AllowLeftovers(world *yonder.Group) { lenient.Store(face.Core(world.Job()), true) }
 
 func (r *rank) run(ctx context.Context, job *join.Job, body func(context.Context, *yonder.Group) error) {
 	bodyCtx, cancel := context.WithCancel(ctx)
@@ -94,6 +113,9 @@ func (r *rank) run(ctx context.Context, job *join.Job, body func(context.Context
 			r.err = nil
 		} else if r.err != nil {
 			job.Crash(errCrashed)
+		} else {
+			// Every message then reaches its receiver in time to be missed. Close reports what goes wrong here.
+			_ = job.Engine().World().Lane().Drain(ctx)
 		}
 		if err := job.CloseIfOpen(ctx); r.err == nil && !job.Crashed() {
 			r.err = err

@@ -71,7 +71,7 @@ func TestHangIsExplained(t *testing.T) {
 	})
 	const where = `, for \d+ m?s, at yondertest_test.go:\d+`
 	r.want("the ranks are stuck:\nranks 0-1,3: barrier .*" + where + "\nrank 2: receive from rank 0, tag 7" + where +
-		"\nrank 4: send to rank 2, tag 8" + where)
+		"\nrank 4: send to rank 2, tag 8" + where + "\nrank 2 has messages that match no receive: from rank 4, tag 8\n.*world ranks.")
 }
 
 func TestALongComputationIsNoHang(t *testing.T) {
@@ -92,7 +92,7 @@ func TestTheDeadlineEndsRanksStuckElsewhere(t *testing.T) {
 		_, err := world.Shrink(ctx)
 		return err
 	})
-	r.want("the ranks are stuck:\nrank 0: shrink of a group of 2, waiting for rank 1, for .*\nrank 1: outside the library.*")
+	r.want("the ranks are stuck:\nrank 0: shrink of a group of 2, waiting for rank 1, for .*\nrank 1: outside the library.*\n.*world ranks.")
 }
 
 func TestBadArguments(t *testing.T) {
@@ -101,4 +101,49 @@ func TestBadArguments(t *testing.T) {
 	t.Setenv("YONDER_HANG_TIMEOUT", "soon")
 	yondertest.Run(r, 1, nil)
 	r.want(`yondertest: a job cannot have 0 ranks\nyondertest: YONDER_HANG_TIMEOUT is "soon".*`)
+}
+
+func TestLeftoversFailATest(t *testing.T) {
+	for _, transport := range []string{"auto", "tcp"} {
+		for _, meant := range []bool{false, true} {
+			r := &recorder{TB: t}
+			yondertest.Run(r, 2, func(ctx context.Context, world *yonder.Group) error {
+				if world.Rank() == 1 {
+					return nil
+				}
+				if meant {
+					yondertest.AllowLeftovers(world)
+				}
+				yonder.StartRecv(world, 0, 3, []int{0})
+				if err := yonder.Send(ctx, world, 1, 5, []int{1}); !errors.Is(err, yonder.ErrRankLeft) {
+					return err
+				}
+				return yonder.Send(ctx, world, 0, 5, []int{1})
+			}, yonder.WithTransport(transport))
+			if meant {
+				r.want("")
+			} else {
+				r.want("rank 0 never waited for its receive from rank 0, tag 3 .*\nrank . never received a message from rank 0, tag 5 .*")
+			}
+		}
+	}
+}
+
+func TestHangInASubgroupIsExplainedWithWorldRanks(t *testing.T) {
+	t.Setenv("YONDER_HANG_TIMEOUT", "100ms")
+	r := &recorder{TB: t}
+	yondertest.Run(r, 3, func(ctx context.Context, world *yonder.Group) error {
+		g, err := world.Split(ctx, min(world.Rank(), 1), 0)
+		switch {
+		case err != nil || world.Rank() == 0:
+			return err
+		case g.Rank() == 0:
+			return yonder.Send(ctx, g, 1, 8, make([]byte, 2<<20))
+		}
+		_, err = yonder.Recv(ctx, g, 0, 7, []byte{0})
+		return err
+	})
+	r.want(`(?s).*\nrank 1: send to rank 2, tag 8, in a group of ranks 1-2, .*\nrank 2: receive from rank 1, tag 7, in a group of ranks 1-2, .*
+rank 2 has messages that match no receive: from rank 1, tag 8, in a group of ranks 1-2
+\(all of these are world ranks\)`)
 }

@@ -15,6 +15,9 @@ func (l *Lane) abort(o *op, err error) {
 		return
 	case queued:
 		p.out.Remove(&o.node)
+		p.uncount(o)
+	case withheld:
+		p.backlogs[o.space.id].sends.Remove(&o.entry)
 	case inRDMA:
 		l.cancelRDMA(o)
 		p.out.Remove(&o.node)
@@ -37,9 +40,9 @@ func (l *Lane) abort(o *op, err error) {
 			o.notified.noteWaits.Remove(&o.entry)
 		}
 	case matched:
-		if !l.detach(o) {
-			return
-		}
+		l.detach(o)
+	case inLine:
+		o.line.leave(o)
 	case calling:
 		o.call.cancel(err)
 		return

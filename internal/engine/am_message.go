@@ -44,9 +44,7 @@ func (m *Message) Receive(into []byte, mode Mode) Request {
 func (l *Lane) hold(m *Message) *Message {
 	m = l.claim(m)
 	m.held = true
-	if m.state == pendingCTS {
-		m.from.expect(m)
-	} else if l.observer != nil {
+	if m.state != pendingCTS && l.observer != nil {
 		l.observer.taken(m)
 	}
 	return m

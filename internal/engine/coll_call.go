@@ -374,6 +374,9 @@ func (c *Call) describe() string {
 // FlushWrites starts a flush to each member that one of this rank's writes may not have reached, for Call.After.
 func (g *Group) FlushWrites() (flushes []Request) {
 	l := g.lane
+	if l.unflushed.Load() == 0 {
+		return nil
+	}
 	for _, rank := range g.members {
 		if l.gates[rank].Load()&^gateFailed != 0 {
 			if r := l.Flush(rank); !r.Finished() {

@@ -28,6 +28,8 @@ type Config struct {
 	// EagerLimit is the longest message sent before its receive is known to be posted. Credit is how many bytes of
 	// unexpected messages this rank may leave with each peer. Zero picks a default.
 	EagerLimit, Credit int
+	// Envelopes is how many rendezvous that no receive has matched it may leave there. It is alike on all ranks.
+	Envelopes int
 
 	// Tokens is shared by ranks that are goroutines of one process, and nil otherwise.
 	Tokens *Tokens
@@ -66,6 +68,9 @@ type Engine struct {
 func New(cfg Config) (*Engine, error) {
 	if cfg.Credit == 0 {
 		cfg.Credit = min(max(totalCredit/len(cfg.Nodes), minCredit), maxCredit)
+	}
+	if cfg.Envelopes == 0 {
+		cfg.Envelopes = min(max(totalEnvelopes/max(len(cfg.Nodes)-1, 1), minEnvelopes), cfg.Credit/32)
 	}
 	e := &Engine{
 		cfg:     cfg,

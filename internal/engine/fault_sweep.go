@@ -68,6 +68,10 @@ func (l *Lane) failPeer(rank int) {
 func (l *Lane) disconnect(p *peer, cause func(*op) error) {
 	p.cut, p.link = true, nowhere{}
 	l.disconnectRDMA(p)
+	for o := range p.withheld {
+		l.abort(o, cause(o))
+	}
+	p.backlogs = nil
 	for _, o := range inOrder(p.rendezvous) {
 		l.abort(o, cause(o))
 	}
@@ -151,16 +155,19 @@ func (l *Lane) sweepTransfers(p *peer) {
 			l.abort(o, err)
 		}
 	}
-	for o := range p.out.All {
+	sweepSend := func(o *op) bool {
 		if o.kind != opSend || o.orphan {
-			continue
+			return true
 		}
 		if o.space.revoked() {
 			l.abort(o, o.space.group.interruption())
 		} else if err := o.space.unreachable(p.rank); err != nil {
 			l.abort(o, err)
 		}
+		return true
 	}
+	p.withheld(sweepSend)
+	p.out.All(sweepSend)
 	for _, m := range inOrder(p.inbound) {
 		if m.receive != nil && m.space.revoked() {
 			l.abandon(m)

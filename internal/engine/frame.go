@@ -67,6 +67,8 @@ func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
 		l.onRendezvousReply(p, h)
 	case wire.Credit:
 		p.credit[h.A&1] += int(min(h.B, uint64(l.engine.cfg.Credit)))
+	case wire.Envelopes, wire.Backlog, wire.Want, wire.Offered:
+		l.dispatchBacklog(p, h)
 	case wire.Put:
 		l.onPut(p, h, payload)
 	case wire.Signal:

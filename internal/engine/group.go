@@ -76,10 +76,16 @@ func (l *Lane) newGroup(id ID, members []int, rank int) *Group {
 	return g
 }
 
+// userSpace is set in the id of a group's own space of messages, so that frames show it before the group is made.
+const userSpace = 2
+
 func spaceID(group ID, name uint64, policy policy) uint64 {
-	id := uint64(group.With(name).With(uint64(policy))) &^ 1
-	if policy == collectives {
+	id := uint64(group.With(name).With(uint64(policy))) &^ (1 | userSpace)
+	switch policy {
+	case collectives:
 		id |= 1
+	case messages:
+		id |= userSpace
 	}
 	return id
 }

@@ -34,12 +34,14 @@ type Message struct {
 	state messageState
 	// buffered says that into is the engine's, not the receive's. charged says that the sender spent credit.
 	buffered, charged, held bool
+	counted                 bool // against its sender's envelopes
 
 	id uint64
-	// more counts the RTS frames that followed this one, alike but for their ids. A flood without credit thus
-	// takes no memory.
-	more int
-	loan transport.CMAHandle
+	// later has each RTS that followed this one, alike but for its id, in the same block of match.Places ids.
+	// A flood without credit thus takes little memory.
+	later idSet
+	line  *line // that it waits in, or leads
+	loan  transport.CMAHandle
 
 	key       transport.Key // to read it with
 	transfer  transport.Transfer
@@ -87,23 +89,30 @@ func (l *Lane) buffer(m *Message) {
 	}
 }
 
+func (l *Lane) unbuffer(m *Message) {
+	if m.buffered && m.size > len(m.small) {
+		l.buffers.put(m.into)
+	}
+	m.buffered, m.into, m.got = false, nil, 0
+}
+
 // release recycles a message that is in no queue.
 func (l *Lane) release(m *Message) {
 	if m.charged {
 		m.from.refund(m.space.pool(), m.size)
 		m.from.auditKept(-m.size - envelopeCost)
 	}
-	if m.buffered && m.size > len(m.small) {
-		l.buffers.put(m.into)
-	}
-	if m.state != whole {
+	if l.unbuffer(m); !m.charged || m.state != whole {
 		if m.from.run == m {
 			m.from.run = nil
 		}
-		m.more, m.loan, m.receive, m.fused, m.began = 0, transport.CMAHandle{}, nil, nil, 0
-		m.key = transport.Key{}
+		if m.counted {
+			m.from.refundEnvelope()
+		}
+		m.later, m.loan, m.receive, m.fused, m.began = idSet{}, transport.CMAHandle{}, nil, nil, 0
+		m.key, m.counted = transport.Key{}, false
 	}
-	m.buffered, m.held, m.into, m.got = false, false, nil, 0
+	m.held = false
 	give(&l.freeMessages, m)
 }
 
@@ -144,10 +153,10 @@ func (l *Lane) matchPosted(m *Message) (kept bool) {
 func (l *Lane) discard(m *Message) {
 	switch m.state {
 	case pendingCTS:
-		for id := m.id; id <= m.id+uint64(m.more); id++ {
-			l.refuse(m.from, id)
-		}
 		delete(m.from.inbound, m.id)
+		for l.refuse(m.from, m.id); !m.later.empty(); l.refuse(m.from, m.id) {
+			m.skip()
+		}
 	case filling:
 		delete(m.from.inbound, m.id)
 	}
@@ -156,37 +165,43 @@ func (l *Lane) discard(m *Message) {
 
 // claim takes a message out of the unexpected queue, or the first of a run.
 func (l *Lane) claim(m *Message) *Message {
-	if m.more == 0 {
-		if m.from.run == m {
-			m.from.run = nil
-		}
-		m.space.unexpected.Remove(&m.entry)
-		return m
+	if !m.later.empty() {
+		return l.splitRun(m)
 	}
-	first := l.splitRun(m)
-	m.id++
-	m.more--
-	return first
-}
-
-// splitRun returns a message like the first of m's run.
-func (l *Lane) splitRun(m *Message) *Message {
-	c := l.blankMessage()
-	c.entry.TakePlace(&m.entry)
-	c.space, c.from, c.label, c.size, c.expected, c.id = m.space, m.from, m.label, m.size, m.size, m.id
-	c.state, c.charged = pendingCTS, false
-	return c
+	if m.from.run == m {
+		m.from.run = nil
+	}
+	m.space.unexpected.Remove(&m.entry)
+	return m
 }
 
 // accept joins a receive and a message, neither of which is in a queue.
 func (l *Lane) accept(o *op, m *Message) {
-	if !l.bind(o, m.from.rank, m.entry.Key.Tag, m.label, m.size) {
-		if m.state == pendingCTS {
-			l.release(m) // its sender hears of the mismatch from the events
-		} else {
-			l.discard(m)
+	if s := m.space; s.lineCount > 0 && o.mode&held == 0 {
+		if ln := s.lines[m.entry.Key]; ln != nil {
+			ln.join(o, m)
+			return
 		}
-		return
+	}
+	if l.deliverTo(o, m) && !m.charged && o.call == nil && o.mode&held == 0 {
+		m.space.openLine(m)
+	}
+}
+
+// deliverTo reports whether the data is still on its way.
+func (l *Lane) deliverTo(o *op, m *Message) (inFlight bool) {
+	collective := o.call != nil
+	if !l.bind(o, m.from.rank, m.entry.Key.Tag, m.label, m.size) {
+		if m.state != pendingCTS {
+			l.discard(m)
+			return false
+		}
+		if !collective { // whose sender hears of the mismatch from the event log
+			l.sendUrgent(m.from, transport.Header{Meta: wire.FIN, A: m.id})
+		}
+		delete(m.from.inbound, m.id)
+		l.release(m)
+		return false
 	}
 	if m.state == whole {
 		if cpu.Race {
@@ -196,10 +211,14 @@ func (l *Lane) accept(o *op, m *Message) {
 		o.fill(0, m.into)
 		l.release(m)
 		l.received(o)
-		return
+		return false
 	}
 	o.rare, o.phase, o.message, m.receive = true, matched, m, o
-	if !m.buffered {
+	switch {
+	case m.buffered:
+	case m.size > len(o.buf) && !collective:
+		l.buffer(m) // If the receive is cancelled, the next must find all of it.
+	default:
 		m.into = o.buf[:min(m.size, len(o.buf))]
 		if o.fused.reduce != nil {
 			m.fused = &o.fused
@@ -208,9 +227,9 @@ func (l *Lane) accept(o *op, m *Message) {
 	if m.state == pendingCTS {
 		l.spendReserve(m)
 		m.expected = len(m.into)
-		m.from.expect(m)
 		l.fetch(m)
 	}
+	return true
 }
 
 func envelope(payload []byte) (id uint64, size int, ok bool) {
@@ -230,6 +249,7 @@ func (l *Lane) onBegin(p *peer, h transport.Header, payload []byte) {
 	p.run = nil
 	s := l.space(p, h.A)
 	if s == nil {
+		l.noteUnreceived(h.A, p.rank, h.B)
 		p.refund(h.A&1, size)
 		return
 	}
@@ -262,9 +282,9 @@ func (l *Lane) onData(p *peer, h transport.Header, payload []byte) {
 // arrived finishes a message whose last byte has come.
 func (l *Lane) arrived(m *Message) {
 	delete(m.from.inbound, m.id)
-	o := m.receive
+	o, ln := m.receive, m.line
 	if o == nil {
-		m.state, m.loan, m.began = whole, transport.CMAHandle{}, 0
+		m.state = whole
 		return
 	}
 	if m.buffered {
@@ -272,52 +292,57 @@ func (l *Lane) arrived(m *Message) {
 	} else if m.began != 0 {
 		m.from.paths.record(m, l.engine.now())
 	}
+	m.line = nil
 	l.release(m)
-	l.received(o)
+	if l.received(o); ln != nil {
+		ln.leader = nil
+		ln.advance()
+	}
 }
 
-// detach parts a cancelled receive from its message, which another receive can then have. It reports false if it
-// completed the receive instead.
-func (l *Lane) detach(o *op) bool {
+// detach parts a cancelled receive from its message, which another receive can then have.
+func (l *Lane) detach(o *op) {
 	m := o.message
-	o.message, m.receive = nil, nil
+	o.message, m.receive, o.source = nil, nil, -1
 	switch {
 	case m.state == readingCMA, m.state == readingRDMA:
 		l.stopFetching(m)
-		delete(m.from.inbound, m.id)
-		m.state, m.into, m.got, m.expected = pendingCTS, nil, 0, m.size
+		l.unbuffer(m)
+		m.state, m.expected = pendingCTS, m.size
 	case m.buffered:
 	case o.call != nil:
 		l.discard(m)
-		return true
-	case len(m.into) < m.size:
-		// The rest is lost already, so the message counts as consumed.
-		l.discard(m)
-		l.received(o)
-		return false
+		return
 	default:
 		sofar := m.into[:m.got]
 		l.buffer(m)
 		copy(m.into, sofar)
 	}
-	o.source = -1
+	if ln := m.line; ln != nil {
+		ln.stepBack(m)
+	} else {
+		l.giveBack(m)
+	}
+}
+
+// giveBack finds a message that had been matched another receive, or its old place.
+func (l *Lane) giveBack(m *Message) {
 	s := m.space
+	m.held = false
 	if s.freed {
 		l.discard(m)
 	} else if next := s.posted.FindReceive(m.entry.Key); next != nil {
 		s.posted.Remove(&next.entry)
 		l.accept(next, m)
 	} else {
-		m.held = false
 		s.unexpected.Restore(&m.entry)
 	}
-	return true
 }
 
 // abandon drops an inbound message whose sender has withdrawn it or died.
 func (l *Lane) abandon(m *Message) {
 	delete(m.from.inbound, m.id)
-	o := m.receive
+	o, ln := m.receive, m.line
 	switch {
 	case m.state == readingCMA, m.state == readingRDMA:
 		l.stopFetching(m)
@@ -327,8 +352,11 @@ func (l *Lane) abandon(m *Message) {
 		m.state = withdrawn
 		return
 	}
-	l.release(m)
-	if o != nil {
+	if ln != nil {
+		ln.lose(m)
+		return
+	}
+	if l.release(m); o != nil {
 		l.repost(o)
 	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/match"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 )
@@ -29,21 +30,21 @@ func (l *Lane) peekSpins() int {
 func (p *peer) hasPeeker() bool { return p != nil && p.peeker != nil && !p.cut }
 
 // idle reports whether the next message to arrive is the next to be received.
-func (s *Space) idle() bool { return s.posted.Len()|s.unexpected.Len() == 0 && !s.freed }
+func (s *Space) idle() bool { return s.posted.Len()|s.unexpected.Len()|s.lineCount == 0 && !s.freed }
 
 // unclaimed is idle for the messages of one key.
 func (s *Space) unclaimed(key match.Key) bool {
-	return key.Tag != AnyTag && !s.freed && s.posted.FindReceive(key) == nil && s.unexpected.FindMessage(key) == nil
+	return key.Tag != AnyTag && !s.freed && s.lineCount == 0 && s.posted.FindReceive(key) == nil && s.unexpected.FindMessage(key) == nil
 }
 
 // peek takes p's next frame from its link, if that is an eager message of this space and tag that comes soon and fits.
-// One that does not fit goes to the matching.
-func (s *Space) peek(p *peer, tag uint64, into []byte) (value uint64, size int, ok bool) {
+// One that does not fit, or has another type, goes to the matching.
+func (s *Space) peek(p *peer, tag uint64, element dtype.Element, into []byte) (value uint64, size int, ok bool) {
 	value, payload, ok := p.peeker.Expect(wire.Eager, s.id, tag, s.lane.peekSpins(), nil)
 	if !ok {
 		return 0, 0, false
 	}
-	if len(payload) > len(into) {
+	if len(payload) > len(into) || !suits(value, element) {
 		s.lane.onEager(p, s.header(wire.Eager, tag, label{word: value}), payload)
 		return 0, 0, false
 	}
@@ -58,8 +59,8 @@ func (l *Lane) peekReceive(o *op) {
 	if o.kind != opReceive || o.rare || o.mode != 0 || key.Source < 0 || key.Tag == AnyTag || s.posted.First(key) != o {
 		return
 	}
-	if p := l.peers[key.Source]; p.hasPeeker() && l.canPeek() && s.group.healthy() {
-		if value, size, ok := s.peek(p, key.Tag, o.buf); ok {
+	if p := l.peers[key.Source]; p.hasPeeker() && l.canPeek() && s.group.healthy() && s.lineCount == 0 {
+		if value, size, ok := s.peek(p, key.Tag, o.expects, o.buf); ok {
 			s.posted.PopFirst()
 			o.source, o.tag, o.label.word, o.size, o.phase = key.Source, key.Tag, value, size, done
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/match"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/transport"
@@ -14,16 +15,22 @@ import (
 // StartReceive posts a receive for a message from a rank of the space's group, or AnyRank, with a tag, or AnyTag.
 // A longer message fills the buffer, is consumed, and ends the receive with ErrTruncated.
 func (s *Space) StartReceive(from int, tag uint64, into []byte, mode Mode) Request {
+	return s.StartReceiveOf(0, from, tag, into, mode)
+}
+
+// StartReceiveOf is StartReceive for a message whose value is the type of its elements. If neither that nor element is
+// zero and they differ, the message is consumed, the buffer is left alone, and the receive ends with ErrMismatch.
+func (s *Space) StartReceiveOf(element dtype.Element, from int, tag uint64, into []byte, mode Mode) Request {
 	l := s.lane
 	l.lock()
 	members := s.group.members
-	if uint(from) >= uint(len(members)) || s.unexpected.Len() > 0 || !s.group.healthy() || s.freed || len(l.freeOps) == 0 {
-		r := s.startReceive(from, tag, into, mode)
+	if uint(from) >= uint(len(members)) || s.unexpected.Len()|len(s.withholders) > 0 || !s.group.healthy() || s.freed || len(l.freeOps) == 0 {
+		r := s.startReceive(element, from, tag, into, mode)
 		l.unlock()
 		return r
 	}
 	o := take(&l.freeOps)
-	o.kind, o.phase, o.mode, o.space, o.buf, o.source = opReceive, posted, mode, s, into, -1
+	o.kind, o.phase, o.mode, o.space, o.buf, o.source, o.expects = opReceive, posted, mode, s, into, -1, element
 	o.entry.Key = match.Key{Source: members[from], Tag: tag}
 	s.posted.Push(&o.entry)
 	r := o.request()
@@ -31,14 +38,14 @@ func (s *Space) StartReceive(from int, tag uint64, into []byte, mode Mode) Reque
 	return r
 }
 
-func (s *Space) startReceive(from int, tag uint64, into []byte, mode Mode) Request {
+func (s *Space) startReceive(element dtype.Element, from int, tag uint64, into []byte, mode Mode) Request {
 	if members := s.group.members; uint(from) < uint(len(members)) {
 		from = members[from]
 	} else if from != AnyRank {
 		return Failed(s.badRank("receive from", from))
 	}
 	o := s.newReceive(from, tag, into)
-	o.mode = mode
+	o.mode, o.expects = mode, element
 	s.post(o)
 	return o.request()
 }
@@ -51,11 +58,12 @@ func (s *Space) post(o *op) {
 	}
 	o.phase = posted
 	s.posted.Push(&o.entry)
+	s.askWithholders(o.entry.Key)
 }
 
 func (s *Space) newReceive(from int, tag uint64, into []byte) *op {
 	o := s.lane.newOp(opReceive)
-	o.space, o.buf, o.source = s, into, -1
+	o.space, o.buf, o.source, o.expects = s, into, -1, 0
 	o.entry.Key = match.Key{Source: from, Tag: tag}
 	return o
 }
@@ -99,6 +107,7 @@ func (l *Lane) repost(o *op) {
 	if !o.space.matchUnexpected(o) {
 		o.phase = posted
 		o.space.posted.Restore(&o.entry)
+		o.space.askWithholders(o.entry.Key)
 	}
 }
 
@@ -116,11 +125,11 @@ func headerLabel(h transport.Header) label { return label{word: h.C, extra: h.Me
 // and wants nothing special. It reports false if it did nothing.
 func (l *Lane) deliverInline(p *peer, h transport.Header, payload []byte) bool {
 	s := p.lastSpace
-	if s == nil || s.id != h.A {
+	if s == nil || s.id != h.A || s.lineCount > 0 {
 		return false
 	}
 	o := s.posted.First(match.Key{Source: p.rank, Tag: h.B})
-	if o == nil || o.rare || o.mode != 0 || o.call != nil || len(payload) > len(o.buf) {
+	if o == nil || o.rare || o.mode != 0 || o.call != nil || len(payload) > len(o.buf) || !suits(h.C, o.expects) {
 		return false
 	}
 	s.posted.PopFirst()
@@ -137,10 +146,11 @@ func (l *Lane) onEager(p *peer, h transport.Header, payload []byte) {
 	s := l.space(p, h.A)
 	if s == nil {
 		l.compareLate(p, h)
+		l.noteUnreceived(h.A, p.rank, h.B)
 		p.consumed(h.A&1, len(payload))
 		return
 	}
-	if o := s.posted.FindReceive(match.Key{Source: p.rank, Tag: h.B}); o != nil {
+	if o := s.posted.FindReceive(match.Key{Source: p.rank, Tag: h.B}); o != nil && s.lineCount == 0 {
 		s.posted.Remove(&o.entry)
 		redeem(l.token)
 		if l.bind(o, p.rank, h.B, headerLabel(h), len(payload)) {
@@ -156,16 +166,26 @@ func (l *Lane) onEager(p *peer, h transport.Header, payload []byte) {
 	if cpu.Race {
 		m.token = l.token
 	}
-	l.pushUnexpected(m)
+	if s.lineCount == 0 {
+		l.pushUnexpected(m)
+	} else {
+		l.matchPosted(m)
+	}
 }
 
-// bind tells a receive what it has matched. It fails the receive, and reports false, if that is another collective's.
+// bind tells a receive what it has matched. It fails the receive, and reports false, if that is another collective's
+// or has another type.
 func (l *Lane) bind(o *op, source int, tag uint64, lb label, size int) bool {
 	if o.call != nil && lb != o.label {
 		l.fail(o, o.space.group.mismatch(tag, o.label, source, lb))
 		return false
 	}
-	o.source, o.tag, o.label, o.size = source, tag, lb, size
+	o.source, o.tag, o.label = source, tag, lb
+	if !suits(lb.word, o.expects) {
+		l.fail(o, fault.New(fault.ErrMismatch, "a message of %v cannot be received as %v", dtype.Element(lb.word), o.expects))
+		return false
+	}
+	o.size = size
 	if o.mode&Grow != 0 {
 		if size <= cap(o.buf) {
 			o.buf = o.buf[:size]
@@ -174,6 +194,10 @@ func (l *Lane) bind(o *op, source int, tag uint64, lb label, size int) bool {
 		}
 	}
 	return true
+}
+
+func suits(sent uint64, expected dtype.Element) bool {
+	return sent == uint64(expected) || expected == 0 || sent == 0
 }
 
 // fill takes the part of a message at offset, as far as the buffer goes.
@@ -212,18 +236,23 @@ func (f *fusedReduce) fold(out []byte, offset int, data []byte) {
 }
 
 // Receive is StartReceive and Wait in one turn at the lock.
-func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, mode Mode, st *Status) (err error) {
+func (s *Space) Receive(ctx context.Context, from int, tag uint64, into []byte, mode Mode, st *Status) error {
+	return s.ReceiveOf(ctx, 0, from, tag, into, mode, st)
+}
+
+// ReceiveOf is that for StartReceiveOf.
+func (s *Space) ReceiveOf(ctx context.Context, element dtype.Element, from int, tag uint64, into []byte, mode Mode, st *Status) (err error) {
 	l := s.lane
 	l.lock()
 	if members := s.group.members; uint(from) < uint(len(members)) && mode == 0 && l.canPeek() && s.group.healthy() &&
 		l.peers[members[from]].hasPeeker() && (s.idle() || s.unclaimed(match.Key{Source: members[from], Tag: tag})) {
-		if value, size, ok := s.peek(l.peers[members[from]], tag, into); ok {
+		if value, size, ok := s.peek(l.peers[members[from]], tag, element, into); ok {
 			st.Rank, st.Size, st.Tag, st.Value, st.Data = from, size, tag, value, into[:size]
 			l.unlock()
 			return nil
 		}
 	}
-	if r := s.startReceive(from, tag, into, mode); r.settled() {
+	if r := s.startReceive(element, from, tag, into, mode); r.settled() {
 		err = r.Err()
 	} else {
 		err = l.wait(ctx, r, st)

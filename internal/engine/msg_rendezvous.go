@@ -1,7 +1,11 @@
 package engine
 
 import (
+	"math/bits"
+	"slices"
+
 	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/engine/match"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -16,12 +20,16 @@ func (l *Lane) sendRTS(p *peer, o *op) bool {
 		}
 	}
 	l.scratch = p.offerRead(o, l.scratch)
-	if !p.send(o.space.header(wire.RTS, o.tag, o.label), l.scratch) {
+	h := o.space.header(wire.RTS, o.tag, o.label)
+	if o.mode&counted != 0 {
+		h.Meta |= wire.Counted
+	}
+	if !p.send(h, l.scratch) {
 		p.reclaim(o)
 		return false
 	}
 	p.lastID++
-	o.id, o.phase = p.lastID, rendezvous
+	o.id, o.phase, o.mode = p.lastID, rendezvous, o.mode&^counted
 	if p.rendezvous == nil {
 		p.rendezvous = map[uint64]*op{}
 	}
@@ -93,58 +101,81 @@ func (l *Lane) onRTS(p *peer, h transport.Header, payload []byte) {
 		l.violation(p, "the announcement of a message that cannot be")
 		return
 	}
-	s := l.space(p, h.A)
-	if s == nil {
+	s, counted, lent := l.space(p, h.A), h.Meta&wire.Counted != 0, len(payload) >= 4*wire.WordSize
+	switch r := p.run; {
+	case s == nil:
 		l.refuse(p, id)
+	case r != nil && !lent && r.space == s && r.entry.Key.Tag == h.B && r.label == headerLabel(h) && r.size == size &&
+		r.id/match.Places == id/match.Places && id > r.id:
+		r.later.add(id)
+	default:
+		m := l.newMessage(p, s, h, size, pendingCTS)
+		m.id, m.counted, p.run = id, counted, nil
+		if lent && p.cma != nil {
+			m.loan = transport.CMAHandle{Ticket: wire.Word(payload, 2), Address: wire.Word(payload, 3)}
+		} else {
+			m.key = readKey(payload[2*wire.WordSize:])
+		}
+		if p.expect(m); l.matchPosted(m) && !lent {
+			p.run = m
+		}
 		return
 	}
-	lent := len(payload) >= 4*wire.WordSize
-	if r := p.run; r != nil && !lent && r.space == s && r.entry.Key.Tag == h.B && r.label == headerLabel(h) &&
-		r.size == size && r.id+uint64(r.more)+1 == id {
-		r.more++
-		return
+	if counted {
+		p.refundEnvelope()
 	}
-	m := l.newMessage(p, s, h, size, pendingCTS)
-	m.id, p.run = id, nil
-	if lent && p.cma != nil {
-		m.loan = transport.CMAHandle{Ticket: wire.Word(payload, 2), Address: wire.Word(payload, 3)}
-	} else {
-		m.key = readKey(payload[2*wire.WordSize:])
-	}
-	if l.matchPosted(m) && !lent {
-		p.run = m
-	}
+}
+
+// An idSet holds ids of one block.
+type idSet [match.Places / 64]uint64
+
+func (s *idSet) empty() bool      { return *s == idSet{} }
+func (s *idSet) add(id uint64)    { s[id%match.Places/64] |= 1 << (id % 64) }
+func (s *idSet) remove(id uint64) { s[id%match.Places/64] &^= 1 << (id % 64) }
+
+// skip makes the second message of a run its first.
+func (m *Message) skip() {
+	i := slices.IndexFunc(m.later[:], func(word uint64) bool { return word != 0 })
+	m.id = m.id&^(match.Places-1) | uint64(64*i+bits.TrailingZeros64(m.later[i]))
+	m.later.remove(m.id)
+}
+
+func (m *Message) dropFirst() {
+	delete(m.from.inbound, m.id)
+	m.skip()
+	m.from.expect(m)
+}
+
+// splitRun takes the first message off a run of several.
+func (l *Lane) splitRun(run *Message) *Message {
+	m := l.blankMessage()
+	m.entry.TakePlace(&run.entry, int(run.id%match.Places))
+	m.space, m.from, m.label, m.size, m.expected, m.id = run.space, run.from, run.label, run.size, run.size, run.id
+	m.state, m.charged = pendingCTS, false
+	run.dropFirst()
+	m.from.expect(m)
+	return m
 }
 
 func (l *Lane) onWithdraw(p *peer, h transport.Header) {
 	id := h.C
-	if m := p.inbound[id]; m != nil {
-		l.abandon(m)
-		return
-	}
-	s := l.spaces[h.A]
-	if s == nil {
-		return
-	}
-	for m := range s.unexpected.All {
-		if m.from != p || m.state != pendingCTS || id < m.id || id > m.id+uint64(m.more) {
+	for first := id; first/match.Places == id/match.Places; first-- {
+		switch m := p.inbound[first]; {
+		case m == nil:
 			continue
-		}
-		if last := m.id + uint64(m.more); id < last && id > m.id {
-			before := l.splitRun(m)
-			before.more = int(id-m.id) - 1
-			s.unexpected.Restore(&before.entry)
-			m.id, m.more = id+1, int(last-id)-1
-		} else if id < last {
-			m.id++
-			m.more--
-		} else if m.more--; m.more < 0 {
-			s.unexpected.Remove(&m.entry)
-			l.release(m)
+		case first != id:
+			m.later.remove(id)
+		case !m.later.empty():
+			m.dropFirst()
+		default:
+			l.abandon(m)
 		}
 		return
 	}
 }
+
+// fetchable reports whether a rendezvous may be answered before it has a receive: it is one only for want of credit.
+func (m *Message) fetchable() bool { return m.label.extra == 0 && m.size <= m.from.eager }
 
 // aheadBytes bounds what fetchAhead asks for, counted as credit is.
 const aheadBytes = 256 << 10
@@ -152,21 +183,18 @@ const aheadBytes = 256 << 10
 // fetchAhead asks for the next messages of a run that is being received, so that a flood which ran out of credit does
 // not drain at a round trip a message.
 func (l *Lane) fetchAhead(run *Message) {
-	n := min(run.more, min(aheadBytes, l.engine.cfg.Credit)/(run.size+envelopeCost))
-	if run.label.extra != 0 || n < 2 {
+	n := min(aheadBytes, l.engine.cfg.Credit) / (run.size + envelopeCost)
+	if !run.fetchable() || n < 2 {
 		return
 	}
-	// Last first, since each goes ahead of those of its age.
-	for i := n - 1; i >= 0; i-- {
-		m := l.splitRun(run)
-		m.id += uint64(i)
+	for m := (*Message)(nil); n > 0 && m != run; n-- {
+		if m = run; !run.later.empty() {
+			m = l.splitRun(run)
+			run.space.unexpected.Restore(&m.entry)
+		} else if run.from.run == run {
+			run.from.run = nil
+		}
 		l.buffer(m)
-		m.from.expect(m)
-		run.space.unexpected.Restore(&m.entry)
+		l.sendCTS(m)
 	}
-	for i := range uint64(n) {
-		l.sendCTS(run.from.inbound[run.id+i])
-	}
-	run.id += uint64(n)
-	run.more -= n
 }

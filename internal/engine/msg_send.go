@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -47,11 +48,16 @@ func (s *Space) StartSend(to int, tag, value uint64, data []byte, mode Mode) (r 
 }
 
 // Send is StartSend and Wait in one turn at the lock.
-func (s *Space) Send(ctx context.Context, to int, tag uint64, data []byte) (err error) {
+func (s *Space) Send(ctx context.Context, to int, tag uint64, data []byte) error {
+	return s.SendOf(ctx, 0, to, tag, data)
+}
+
+// SendOf is Send with the type of the elements as the message's value, for ReceiveOf.
+func (s *Space) SendOf(ctx context.Context, element dtype.Element, to int, tag uint64, data []byte) (err error) {
 	l := s.lane
 	l.lock()
-	if !s.sendInline(to, tag, 0, data, 0) {
-		if r := s.startSend(to, tag, 0, data, 0); r.settled() {
+	if !s.sendInline(to, tag, uint64(element), data, 0) {
+		if r := s.startSend(to, tag, uint64(element), data, 0); r.settled() {
 			err = r.Err()
 		} else {
 			err = l.wait(ctx, r, nil)
@@ -68,7 +74,7 @@ func (s *Space) sendInline(to int, tag, value uint64, data []byte, mode Mode) bo
 		return false
 	}
 	p := l.peers[members[to]]
-	return p != nil && p.sendEager(transport.Header{Meta: wire.Eager | mode.flags(), A: s.id, B: tag, C: value}, data)
+	return p != nil && p.backlogs == nil && p.sendEager(transport.Header{Meta: wire.Eager | mode.flags(), A: s.id, B: tag, C: value}, data)
 }
 
 func (s *Space) startSend(to int, tag, value uint64, data []byte, mode Mode) Request {
@@ -97,6 +103,9 @@ func (s *Space) sendTo(rank int, tag, value uint64, data []byte, mode Mode) Requ
 	o := s.newSend(p, tag, label{word: value}, data)
 	if o.mode = mode; mode&Synchronous != 0 {
 		o.label.extra = 1
+	}
+	if s.policy == messages && mode&NoQueue == 0 && l.withhold(p, o) {
+		return o.request()
 	}
 	return l.post(p, o)
 }
@@ -147,6 +156,7 @@ func (l *Lane) emitMessage(p *peer, o *op) bool {
 				return false
 			}
 			p.credit[s.pool()] -= o.size + envelopeCost
+			p.uncount(o)
 			return true
 		}
 		l.scratch = wire.AppendWords(l.scratch[:0], p.lastID+1, uint64(o.size))
@@ -156,6 +166,7 @@ func (l *Lane) emitMessage(p *peer, o *op) bool {
 		p.lastID++
 		p.credit[s.pool()] -= o.size + envelopeCost
 		o.rare, o.id, o.phase = true, p.lastID, streaming
+		p.uncount(o)
 	}
 	return p.stream(o, transport.Header{Meta: wire.Data, A: o.id}, o.buf)
 }

@@ -11,9 +11,10 @@ import (
 
 // msgLane is a lane's state for messages.
 type msgLane struct {
-	cmaReads list.List[Message]
-	spaces   map[uint64]*Space
-	retired  map[uint64]struct{} // freed spaces, whose late messages are refused
+	cmaReads  list.List[Message]
+	spaces    map[uint64]*Space
+	freeLines []*line
+	retired   map[uint64]struct{} // freed spaces, whose late messages are refused
 }
 
 // msgPeer is a peer's. What a short message touches comes first.
@@ -24,7 +25,10 @@ type msgPeer struct {
 	// credit is what we may still leave unexpected there, and owed what it has earned back, by pool.
 	credit, owed [2]int
 	lastSpace    *Space
-	run          *Message // the last message from the peer, if it is a rendezvous that no receive has matched
+	backlogs     map[uint64]*backlog // by space; nil if there is none
+	run          *Message            // the last message from the peer, if it is a rendezvous that no receive has matched
+
+	envelopes, owedEnvelopes int // as credit and owed, for rendezvous that no receive has matched
 
 	lastID     uint64
 	rendezvous map[uint64]*op // sends that wait for a CTS
@@ -51,14 +55,17 @@ const (
 // A Space is a set of messages that match only each other. It may get messages before this rank has made its group.
 // The low bit of its id picks the pool of credit, so that collectives go on under a flood of messages.
 type Space struct {
-	lane       *Lane
-	id         uint64
-	group      *Group
-	policy     policy
-	freed      bool
-	posted     match.Queue[op]
-	unexpected match.Queue[Message]
-	probes     map[uint64][]probe // by number, for collectives not yet begun here
+	lane        *Lane
+	id          uint64
+	group       *Group
+	policy      policy
+	freed       bool
+	lineCount   int // len(lines), for the inline paths
+	posted      match.Queue[op]
+	unexpected  match.Queue[Message]
+	withholders []*peer // that have a backlog for this space
+	lines       map[match.Key]*line
+	probes      map[uint64][]probe // by number, for collectives not yet begun here
 }
 
 // A label travels beside a message: a word that the receiver sees, or a collective's signature. A message with
@@ -101,7 +108,13 @@ func (s *Space) free(cause error) {
 	}
 	for m := range s.unexpected.All {
 		s.unexpected.Remove(&m.entry)
+		if m.state != pendingCTS {
+			l.noteUnreceived(s.id, m.from.rank, m.entry.Key.Tag)
+		}
 		l.discard(m)
+	}
+	for _, p := range s.withholders {
+		l.wantAll(p, s.id)
 	}
 	delete(l.spaces, s.id)
 	l.retired[s.id] = struct{}{}
@@ -138,9 +151,16 @@ func (s *Space) badRank(verb string, rank int) error {
 }
 
 func (s *Space) describe(verb string, worldRank int, tag uint64) string {
+	if worldRank == AnyRank {
+		return describeMessage(verb, AnyRank, tag)
+	}
+	return describeMessage(verb, s.group.RankOf(worldRank), tag)
+}
+
+func describeMessage(verb string, rank int, tag uint64) string {
 	who, which := "any rank", "any tag"
-	if worldRank != AnyRank {
-		who = fmt.Sprintf("rank %d", s.group.RankOf(worldRank))
+	if rank != AnyRank {
+		who = fmt.Sprintf("rank %d", rank)
 	}
 	if tag != AnyTag {
 		which = fmt.Sprintf("tag %d", tag)

@@ -14,6 +14,7 @@ import (
 // step aside without a test of their own. What is sent, and how, stays the same.
 
 type observedLane struct {
+	leftovers
 	observer *observer // nil unless observed; set before the lane is used
 	// shownGates are the gates that remotes test: the lane's own, or while it is observed ones that never open.
 	shownGates []atomic.Uint32

@@ -5,6 +5,7 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/match"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -39,6 +40,8 @@ const (
 	rendezvous       // in peer.rendezvous
 	asked            // in peer.asked
 	posted           // in a queue of receives or of waits for a notification
+	inLine           // a receive behind another that has matched the same source and tag
+	withheld         // a send in a backlog
 	matched          // a receive whose message is on its way
 	calling          // the request for a collective
 	watching         // in lane.watches
@@ -46,7 +49,7 @@ const (
 )
 
 // A Mode adjusts how an operation starts.
-type Mode uint8
+type Mode uint16
 
 const (
 	// More holds the operation back, where that saves system calls, until one without More or until Lane.Push.
@@ -59,7 +62,11 @@ const (
 	Grow
 	// NoReply completes an atomic once it is sent, without its old value, and leaves it for Flush as a put is.
 	NoReply
+	// Started marks a transfer that the program must wait for itself, for Engine.Leftovers.
+	Started
 
+	// counted marks a send that has an envelope set aside.
+	counted
 	// held marks a receive for one message that a host holds, which can match no other.
 	held
 )
@@ -82,6 +89,7 @@ type op struct {
 	mode  Mode
 	// orphan marks an op that no Request refers to, which is recycled when it completes.
 	orphan   bool
+	expects  dtype.Element // of a receive, or zero for any
 	buf      []byte
 	size     int // of the whole message or transfer
 	moved    int
@@ -102,6 +110,7 @@ type op struct {
 // rareOp is what small messages do not need.
 type rareOp struct {
 	message *Message
+	line    *line
 	fused   fusedReduce
 	id      uint64
 	part    int // the buffer of its call that a receive may grow
@@ -131,6 +140,9 @@ func (l *Lane) newOp(kind opKind) *op {
 		o = &op{lane: l}
 		o.node.Value = o
 		o.entry.Init(o)
+		if l.inProcess {
+			l.everyOp = append(l.everyOp, o)
+		}
 	}
 	o.kind = kind
 	return o

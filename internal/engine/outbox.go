@@ -86,6 +86,10 @@ func (l *Lane) pump() (worked bool) {
 		if l.pumpQueue(p, &p.out) {
 			worked = true
 		}
+		if p.backlogs != nil && p.envelopes > 0 {
+			p.flowBacklogs()
+			worked = true
+		}
 		if !p.reads.Empty() && l.finishReads(p) {
 			worked = true
 		}

@@ -41,6 +41,7 @@ func (l *Lane) newPeer(rank int) *peer {
 	cfg := &l.engine.cfg
 	p := &peer{lane: l, rank: rank}
 	p.credit, p.owed = [2]int{cfg.Credit, cfg.Credit}, [2]int{cfg.reserve(), cfg.reserve()}
+	p.envelopes = cfg.Envelopes
 	switch {
 	case l.states[rank]&failed != 0 || l.ports == nil && rank != cfg.Rank:
 		p.link, p.cut = nowhere{}, true

@@ -198,8 +198,12 @@ func (l *Lane) appendWaits(waits []stuck.Wait) []stuck.Wait {
 	l.lockContended()
 	defer l.unlock()
 	now := cpu.Now()
+	unmatched := l.describeUnexpected()
 	for w := range l.sleepers.All {
-		waits = append(waits, stuck.Wait{What: w.op.describe(), For: now - w.since, Where: stuck.UserCaller(w.stack)})
+		waits = append(waits, stuck.Wait{
+			What: w.op.describeInWorld(), For: now - w.since, Where: stuck.UserCaller(w.stack), Unmatched: unmatched,
+		})
+		unmatched = ""
 	}
 	return waits
 }

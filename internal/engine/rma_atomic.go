@@ -72,10 +72,12 @@ func (r *Remote) Atomic(a AtomicOp, offset int, operand, compare uint64, mode Mo
 		}
 		old := a.apply(word, operand, compare)
 		watched := atomic.LoadUint32(&r.header.Watchers) != 0
-		if g.leave(); watched {
-			r.lane.WakeRank(r.world)
+		if r.leaveAfterRead(g) {
+			if watched {
+				r.lane.WakeRank(r.world)
+			}
+			return old, Request{}
 		}
-		return old, Request{}
 	}
 	if r.observed() {
 		return r.observeAtomic(a, offset, operand, compare, mode)
@@ -95,10 +97,10 @@ func (r *Remote) AddWord(offset int, delta uint64) (old uint64, ok bool) {
 	}
 	old = atomic.AddUint64(layout.At[uint64](r.mem[offset:]), delta) - delta
 	watched := atomic.LoadUint32(&r.header.Watchers) != 0
-	if g.leave(); watched {
+	if ok = r.leaveAfterRead(g); ok && watched {
 		r.lane.WakeRank(r.world)
 	}
-	return old, true
+	return old, ok
 }
 
 // WakeRank makes a world rank poll this lane, and so look at what its goroutines watch.

@@ -83,3 +83,16 @@ func (l *Lane) flushEach(ctx context.Context, failedToo bool) error {
 	}
 	return WaitAll(ctx, flushes)
 }
+
+// shutGate and openGate keep count of the ranks at which writes may not have landed.
+func (l *Lane) shutGate(rank int, why uint32) {
+	if l.gates[rank].Or(why)&gateUnflushed == 0 {
+		l.unflushed.Add(1)
+	}
+}
+
+func (l *Lane) openGate(rank int, why uint32) {
+	if before := l.gates[rank].And(^why) & gateUnflushed; before != 0 && before&^why == 0 {
+		l.unflushed.Add(-1)
+	}
+}

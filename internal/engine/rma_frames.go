@@ -267,7 +267,7 @@ func (l *Lane) acknowledge(p *peer, writes uint64) {
 	// A rejection keeps the gate shut, so that the next Flush comes to report it.
 	if p.rejected == 0 && writes > p.acked {
 		if p.acked = writes; p.acked == p.written {
-			l.gates[p.rank].And(^uint32(gateWrites))
+			l.openGate(p.rank, gateWrites)
 		}
 	}
 }

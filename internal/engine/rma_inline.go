@@ -19,7 +19,8 @@ import (
 const (
 	maxInline = 2 * wire.WordSize
 	// inlinePause is how many notifications go the plain way after one had to be recalled.
-	inlinePause = 64
+	inlinePause  = 64
+	landingSpins = 256
 
 	// Tickets are even, and rise. The claim word has this bit set while the target is storing.
 	inlineStoring = 1
@@ -92,7 +93,7 @@ func (p *peer) putInline(r *Remote, h transport.Header, src []byte, cells *Remot
 	c.word, c.claim, c.ticket = layout.At[uint64](shared), claim, ticket
 	c.size, c.header, c.remote, c.cells = len(src), h, r, cells
 	if p.used = true; r.gate.Load() == 0 {
-		r.gate.Or(gateInline)
+		p.lane.shutGate(p.rank, gateInline)
 	}
 	return true
 }
@@ -102,10 +103,14 @@ func (r *Remote) recall() bool {
 	if r.gate.Load()&gateInline == 0 {
 		return false
 	}
-	l := r.lane
-	l.lock()
-	defer l.unlock()
-	p := l.peers[r.world]
+	r.lane.lock()
+	defer r.lane.unlock()
+	r.lane.peers[r.world].recallInline()
+	return true
+}
+
+func (p *peer) recallInline() {
+	l := p.lane
 	if c := &p.inlinePut; c.word != nil && !p.cut {
 		switch {
 		case !c.open():
@@ -116,12 +121,22 @@ func (r *Remote) recall() bool {
 			} else {
 				c.cells.signalDirectly(p, c.header.B)
 			}
-		case c.open():
+		case !c.landsSoon():
 			l.noteWrite(p) // it is the target's to finish, like any write in a frame
+			l.flushThen(p, nil)
 		}
 		c.word, c.remote, c.cells = nil, nil, nil
 	}
-	r.gate.And(^uint32(gateInline))
+	l.openGate(p.rank, gateInline)
+}
+
+// landsSoon waits a moment for a target that is storing, since a shut gate would send the next puts in frames too.
+func (c *inlinePut) landsSoon() bool {
+	for spins := 0; c.open(); spins++ {
+		if cpu.Pause(); spins == landingSpins {
+			return false
+		}
+	}
 	return true
 }
 

@@ -68,7 +68,7 @@ func (r *Remote) newOp(kind opKind, p *peer, mode Mode) *op {
 
 func (l *Lane) noteWrite(p *peer) {
 	if p.written == p.acked {
-		l.gates[p.rank].Or(gateWrites)
+		l.shutGate(p.rank, gateWrites)
 	}
 	p.written++
 	p.used = true

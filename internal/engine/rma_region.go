@@ -13,6 +13,7 @@ import (
 // rmaLane is a lane's state for one-sided access.
 type rmaLane struct {
 	gates          []atomic.Uint32 // by world rank; read without the lock
+	unflushed      atomic.Int32    // ranks at which this one's writes may not have landed; likewise
 	notifier       *peer           // the last to send a notification
 	notifiedOffset uint64          // where its put began
 	regions        map[uint64]*Region

@@ -38,6 +38,8 @@ const (
 	gateObserved
 	// gateInline says that a put may still be on its way inside a notification.
 	gateInline
+
+	gateUnflushed = gateWrites | gateInline
 )
 
 // Size returns the region's length.
@@ -71,6 +73,15 @@ func (r *Remote) direct() bool { return r.gate.Load() == 0 && r.live() }
 // live reports, under a hazard pointer or the lock, whether a mapped region is still there.
 func (r *Remote) live() bool { return !r.life.closed.Load() && atomic.LoadUint32(&r.header.Live) != 0 }
 
+// leaveAfterRead ends a direct operation, and reports whether what it read counts. An owner in another process does not
+// see the hazard pointer: it clears Live and then gives the memory back. The caller then asks by frames, for the error.
+func (r *Remote) leaveAfterRead(g *hazard) bool {
+	cpu.LoadFence()
+	live := atomic.LoadUint32(&r.header.Live) != 0
+	g.leave()
+	return live
+}
+
 func (r *Remote) holds(offset, n int) bool { return offset >= 0 && n <= r.size-offset }
 
 // PutWord tries Put for eight bytes on a mapped region, where the calls that Put makes would cost more than the copy.
@@ -99,8 +110,11 @@ func (r *Remote) GetWord(offset int, dst *[8]byte) bool {
 		g.leave()
 		return false
 	}
-	*dst = [8]byte(r.mem[offset:])
-	g.leave()
+	word := [8]byte(r.mem[offset:])
+	if !r.leaveAfterRead(g) {
+		return false
+	}
+	*dst = word
 	return true
 }
 
@@ -126,9 +140,9 @@ func (r *Remote) Get(offset int, dst []byte, mode Mode) Request {
 		return r.outside(opGet, offset, len(dst))
 	}
 	if g := r.enter(); g != nil {
-		kernel.Copy(dst, r.mem[offset:offset+len(dst)])
-		g.leave()
-		return Request{}
+		if kernel.Copy(dst, r.mem[offset:offset+len(dst)]); r.leaveAfterRead(g) {
+			return Request{}
+		}
 	}
 	if r.observed() {
 		return r.observeGet(offset, dst, mode)
@@ -195,6 +209,9 @@ func (r *Remote) transfer(kind opKind, offset int, local []byte, how *Layout, mo
 			how.Shape.Copy(remote, local)
 		case opGet:
 			how.Shape.Copy(local, remote)
+			if cpu.LoadFence(); atomic.LoadUint32(&r.header.Live) == 0 {
+				moved = 0 // as in leaveAfterRead
+			}
 		default:
 			moved = r.accumulateDirect(offset, remote, local, how, size)
 		}

@@ -16,3 +16,6 @@ func Fence() {
 	var word uint32
 	atomic.AddUint32(&word, 1)
 }
+
+// LoadFence keeps later atomic loads behind earlier loads, as amd64 does anyway.
+func LoadFence() {}

@@ -16,3 +16,6 @@ func Fence() {
 	atomic.StoreUint32(&word, 1)
 	atomic.LoadUint32(&word)
 }
+
+// LoadFence keeps later atomic loads behind earlier loads.
+func LoadFence() { Fence() }

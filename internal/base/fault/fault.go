@@ -12,7 +12,7 @@ var (
 	ErrInvalid    = errors.New("invalid argument")
 	ErrBounds     = errors.New("out of bounds")
 	ErrTruncated  = errors.New("message truncated")
-	ErrMismatch   = errors.New("mismatched collective")
+	ErrMismatch   = errors.New("mismatch")
 	ErrNoMemory   = errors.New("not enough memory")
 	ErrClosed     = errors.New("closed")
 	ErrRankFailed = errors.New("rank failed")

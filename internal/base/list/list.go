@@ -10,6 +10,9 @@ type Node[T any] struct {
 // Next returns the node after n, or nil.
 func (n *Node[T]) Next() *Node[T] { return n.next }
 
+// Prev returns the node before n, or nil.
+func (n *Node[T]) Prev() *Node[T] { return n.prev }
+
 // A List is empty as its zero value.
 type List[T any] struct {
 	head, tail *Node[T]
@@ -20,6 +23,9 @@ func (l *List[T]) Empty() bool { return l.head == nil }
 
 // Front returns the first node, or nil.
 func (l *List[T]) Front() *Node[T] { return l.head }
+
+// Back returns the last node, or nil.
+func (l *List[T]) Back() *Node[T] { return l.tail }
 
 // Push appends n.
 func (l *List[T]) Push(n *Node[T]) {

@@ -19,10 +19,35 @@ type ref[T any] struct {
 	age   uint64
 }
 
-// A chain lists one key's entries, oldest first. Most keys have one, which then needs no slice.
+// A chain holds one key's entries: the oldest, and a heap of the rest. Most keys have one, which then needs no slice.
 type chain[T any] struct {
 	first ref[T]
 	rest  []ref[T]
+}
+
+func (c *chain[T]) push(r ref[T]) {
+	if r.age < c.first.age {
+		r, c.first = c.first, r
+	}
+	c.rest = append(c.rest, r)
+	h := c.rest
+	for i := len(h) - 1; i > 0 && h[i].age < h[(i-1)/2].age; i = (i - 1) / 2 {
+		h[i], h[(i-1)/2] = h[(i-1)/2], h[i]
+	}
+}
+
+func (c *chain[T]) pop() {
+	h, last := c.rest, len(c.rest)-1
+	c.first, h[0], c.rest = h[0], h[last], h[:last]
+	for i, child := 0, 1; child < last; i, child = child, 2*child+1 {
+		if child+1 < last && h[child+1].age < h[child].age {
+			child++
+		}
+		if h[i].age <= h[child].age {
+			break
+		}
+		h[i], h[child] = h[child], h[i]
+	}
 }
 
 // indexFor returns an index that can answer for key, with few entries outside it.
@@ -38,12 +63,16 @@ func (q *Queue[T]) indexFor(key Key, receives bool) *index[T] {
 		q.index = x
 	}
 	if x.freshCount > scanLimit {
-		for ; x.fresh != nil; x.fresh = x.fresh.Next() {
-			x.file(x.fresh.Value)
-		}
-		x.freshCount = 0
+		x.fileFresh()
 	}
 	return x
+}
+
+func (x *index[T]) fileFresh() {
+	for ; x.fresh != nil; x.fresh = x.fresh.Next() {
+		x.file(x.fresh.Value)
+	}
+	x.freshCount = 0
 }
 
 func (x *index[T]) file(e *Entry[T]) {
@@ -70,7 +99,7 @@ func (x *index[T]) add(key Key, e *Entry[T]) {
 		c.first = ref[T]{e, e.age}
 		x.refs--
 	default:
-		c.rest = append(c.rest, ref[T]{e, e.age})
+		c.push(ref[T]{e, e.age})
 	}
 	x.chains[key] = c
 	x.refs++
@@ -122,7 +151,8 @@ func (x *index[T]) head(q *Queue[T], key Key) *Entry[T] {
 			delete(x.chains, key)
 			return nil
 		}
-		c.first, c.rest, skipped = c.rest[0], c.rest[1:], true
+		c.pop()
+		skipped = true
 	}
 	if skipped {
 		x.chains[key] = c

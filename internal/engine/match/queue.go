@@ -70,8 +70,13 @@ func (e *Entry[T]) Init(value *T) { e.node.Value, e.value = e, value }
 // Queued reports whether the entry is in a queue.
 func (e *Entry[T]) Queued() bool { return e.queue != nil }
 
-// TakePlace gives e the key and age of other, for Restore.
-func (e *Entry[T]) TakePlace(other *Entry[T]) { e.Key, e.age = other.Key, other.age }
+// Places is how many values one entry can stand for.
+const Places = 256
+
+// TakePlace gives e the key of other and, for Restore, one of the places just ahead of it, in ascending order.
+func (e *Entry[T]) TakePlace(other *Entry[T], place int) {
+	e.Key, e.age = other.Key, other.age-(Places-1)+uint64(place)
+}
 
 // A Queue holds either receives or messages. Its zero value is empty.
 type Queue[T any] struct {
@@ -79,6 +84,7 @@ type Queue[T any] struct {
 	length  int
 	clock   uint64
 	index   *index[T]
+	finger  *Entry[T] // where a long queue last changed, and so where Restore starts to look
 }
 
 // Len returns the number of entries.
@@ -91,7 +97,7 @@ func (q *Queue[T]) HasOlder(e *Entry[T]) bool {
 
 // Stamp makes e the youngest without queueing it, so that it can be restored later.
 func (q *Queue[T]) Stamp(e *Entry[T]) {
-	q.clock++
+	q.clock += Places
 	e.age = q.clock
 }
 
@@ -106,23 +112,46 @@ func (q *Queue[T]) Push(e *Entry[T]) {
 	}
 }
 
-// Restore puts an entry that was removed or stamped back in its old place, ahead of any of the same age.
+// Restore puts an entry that was removed or stamped back in its old place.
 func (q *Queue[T]) Restore(e *Entry[T]) {
+	if x := q.index; x != nil {
+		x.fileFresh()
+	}
+	q.entries.InsertBefore(&e.node, q.firstYounger(e))
+	e.queue, q.finger = q, e
+	q.length++
+	if x := q.index; x != nil {
+		x.file(e)
+	}
+}
+
+func (q *Queue[T]) firstYounger(e *Entry[T]) *list.Node[Entry[T]] {
 	at := q.entries.Front()
+	if at == nil || at.Value.age > e.age {
+		return at
+	}
+	if at = q.entries.Back(); q.finger != nil && q.finger.queue == q && at.Value.age > e.age {
+		at = &q.finger.node
+	}
+	for at.Value.age > e.age {
+		at = at.Prev()
+	}
 	for at != nil && at.Value.age < e.age {
 		at = at.Next()
 	}
-	e.queue = q
-	q.entries.InsertBefore(&e.node, at)
-	q.length++
-	q.index = nil
+	return at
 }
 
 // Remove takes e out.
 func (q *Queue[T]) Remove(e *Entry[T]) {
 	q.length--
-	if q.index != nil && !q.index.removing(e, q.length) {
-		q.index = nil
+	if q.index != nil {
+		if before := e.node.Prev(); before != nil {
+			q.finger = before.Value
+		}
+		if !q.index.removing(e, q.length) {
+			q.index = nil
+		}
 	}
 	q.entries.Remove(&e.node)
 	e.queue = nil

@@ -20,6 +20,11 @@ const (
 	FIN    // A: id; the receiver has read the data itself
 	Refuse // A: id; B: 1 if the receiver is leaving, 0 if it freed the group
 	Credit // A: pool; B: bytes
+
+	Envelopes // B: how many more RTS frames may be left unmatched
+	Backlog   // A: space; B: 1 if sends are withheld from now on, 0 if no longer
+	Want      // A: space; B: the tag of a receive; C: 1 for every send
+	Offered   // A and B as wanted; follows the message
 )
 
 // One-sided access. A is the region and C the offset.
@@ -63,6 +68,7 @@ const (
 	Shaped     = 1 << 10
 	NoReply    = 1 << 11
 	WantsAck   = 1 << 12 // on a write: answer it, once whole, as a flush
+	Counted    = 1 << 13 // on an RTS: it uses up an envelope
 	ExtraShift = 16
 )
 

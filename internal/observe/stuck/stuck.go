@@ -16,7 +16,14 @@ type Wait struct {
 	What  string        // "receive from rank 0, tag 7"
 	For   time.Duration // 0 if unknown
 	Where string        // "solver.go:88"; empty if unknown
+	// Unmatched lists, with one of a rank's waits, the messages that have arrived there and match no receive.
+	Unmatched string
 }
+
+// listedRanks bounds the lines about unmatched messages.
+const listedRanks = 8
+
+const numbering = "(all of these are world ranks)"
 
 const outside = "outside the library (computing, or blocked on something else)"
 
@@ -53,7 +60,16 @@ func Report(byRank map[int][]Wait) string {
 	for i, l := range lines {
 		text[i] = l.String()
 	}
-	return strings.Join(text, "\n")
+	listed := 0
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		for _, w := range byRank[rank] {
+			if w.Unmatched != "" && listed < listedRanks {
+				listed++
+				text = append(text, fmt.Sprintf("rank %d has messages that match no receive: %s", rank, w.Unmatched))
+			}
+		}
+	}
+	return strings.Join(append(text, numbering), "\n")
 }
 
 func countAlike(waits []Wait) []line {

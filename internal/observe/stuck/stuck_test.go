@@ -19,7 +19,8 @@ func TestReport(t *testing.T) {
 rank 4: receive from rank 0, tag 7, for 31 s, at solver.go:88
 rank 5: receive from rank 0, tag 7, for 31 s, at solver.go:88 (2 calls)
 rank 5: send to rank 1, for 20 ms
-ranks 6,8: outside the library (computing, or blocked on something else)`
+ranks 6,8: outside the library (computing, or blocked on something else)
+(all of these are world ranks)`
 	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}

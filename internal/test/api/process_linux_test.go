@@ -296,7 +296,7 @@ func TestLongMessagesWithoutCrossMemoryReads(t *testing.T) {
 // The three flooders start every send, so nothing but the receiver's own limits protects it.
 func TestAFloodStaysBounded(t *testing.T) {
 	skipUnderRace(t)
-	for transport, count := range map[string]int{"shm": 2_000_000, "tcp": 200_000} {
+	for transport, count := range map[string]int{"shm": testenv.Scale(400_000, 2_000_000), "tcp": 200_000} {
 		t.Run(transport, func(t *testing.T) {
 			processes(t, 4, launch.Config{Transport: transport}, func(ctx context.Context, world *yonder.Group) error {
 				if world.Rank() != 0 {

@@ -14,6 +14,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/join"
 	"github.com/yonder-hpc/yonder/internal/test/jobtest"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
@@ -38,11 +39,7 @@ type program struct {
 }
 
 func TestRandomPrograms(t *testing.T) {
-	checks := 50
-	if testing.Short() {
-		checks = 8
-	}
-	limitChecks(t, checks)
+	limitChecks(t, testenv.Scale(8, 40))
 	jobtest.EachTransport(t, func(t *testing.T, transport yonder.Option) {
 		rapid.Check(t, func(rt *rapid.T) {
 			n := rapid.IntRange(1, 6).Draw(rt, "ranks")

@@ -11,7 +11,8 @@ var (
 	// ErrTruncated is a message longer than the buffer. It is consumed, the buffer holds its start, and Status.Count
 	// has its length.
 	ErrTruncated = fault.ErrTruncated
-	// ErrMismatch is a collective whose members disagree on its kind, length, type, operator or root.
+	// ErrMismatch is a collective whose members disagree on its kind, length, type, operator or root, or a message
+	// that was received as another type.
 	ErrMismatch = fault.ErrMismatch
 	// ErrNoMemory is an allocation beyond what a machine or its control group has left.
 	ErrNoMemory = fault.ErrNoMemory

@@ -15,9 +15,7 @@ import (
 
 // These are the README's steps.
 func TestUseFromOutsideTheCheckout(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it builds the command twice")
-	}
+	testenv.Long(t)
 	const module = "github.com/yonder-hpc/yonder"
 	git, root := testenv.Program(t, "git"), t.TempDir()
 	if exec.Command(git, "rev-parse", "HEAD").Run() != nil {

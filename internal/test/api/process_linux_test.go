@@ -220,6 +220,7 @@ func TestThousandsOfArraysTakeNoDescriptors(t *testing.T) {
 }
 
 func TestOffsetsPastFourGiB(t *testing.T) {
+	testenv.Long(t)
 	skipUnderRace(t)
 	const length = 1<<32 + 4096
 	if os.Getenv(rankVariable) == "" && memory.Available() < length+1<<30 {

@@ -115,6 +115,7 @@ func arrayCalls(ctx context.Context, a *yonder.Array[int], rank int) []func() er
 
 func TestFreeAndCloseRaceWithCalls(t *testing.T) {
 	jobtest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
+		yondertest.AllowLeftovers(world)
 		random, other := rand.New(rand.NewPCG(uint64(world.Rank()), 1)), 1-world.Rank()
 		for round := 0; ; round++ {
 			a, err := yonder.Alloc[int](ctx, world, stressLength)

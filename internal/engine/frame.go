@@ -40,6 +40,11 @@ func (l *Lane) deliver(rank int, h transport.Header, payload []byte) bool {
 			l.stalled = true
 			return false
 		}
+	case wire.Scatter:
+		if !l.onScatter(p, h, payload) {
+			l.stalled = true
+			return false
+		}
 	default:
 		l.dispatch(p, h, payload)
 	}
@@ -75,6 +80,8 @@ func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
 		l.region(p, h.A).onSignal(p, h.B, h.C, payload)
 	case wire.Get:
 		l.onGet(p, h, payload)
+	case wire.Gather:
+		l.onGather(p, h, payload)
 	case wire.Atomic:
 		l.onAtomic(p, h, payload)
 	case wire.Flush:

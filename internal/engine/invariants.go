@@ -72,7 +72,7 @@ func (p *peer) auditArrival(h transport.Header, payload []byte) {
 func (p *peer) auditDeparture(h transport.Header) {
 	p.lane.checkLocked()
 	switch h.Meta & wire.KindMask {
-	case wire.Eager, wire.Begin, wire.RTS, wire.Put, wire.Packed, wire.Atomic, wire.Notify:
+	case wire.Eager, wire.Begin, wire.RTS, wire.Put, wire.Packed, wire.Scatter, wire.Atomic, wire.Notify:
 		p.audit.sent = true
 	}
 }

@@ -128,6 +128,8 @@ type rareOp struct {
 	element kernel.Type
 	scale   kernel.Scalar
 
+	indexing Indexing
+
 	condition Condition
 	signal    chan struct{}
 	completer Completer

@@ -133,7 +133,7 @@ func (l *Lane) emit(p *peer, o *op) bool {
 	case opReply:
 		return l.emitReply(p, o)
 	case opGet:
-		return p.send(o.header, l.shapePayload(o))
+		return l.emitGet(p, o)
 	case opAtomic:
 		l.scratch = wire.AppendWords(l.scratch[:0], o.compare)
 		return p.send(o.header, l.scratch)

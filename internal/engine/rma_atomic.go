@@ -2,8 +2,10 @@ package engine
 
 import (
 	"math"
+	"slices"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 	"github.com/yonder-hpc/yonder/internal/transport"
@@ -21,8 +23,20 @@ const (
 	CompareSwap32
 	CompareSwap64
 
-	atomicOps
+	// From here on there are four for each operator of UpdateOp: signed or not, in each width.
+	firstUpdate
+	atomicOps = firstUpdate + 4*AtomicOp(kernel.Xor-kernel.Sum)
 )
+
+// UpdateOp returns the atomic that combines its operand into a word of an atomic type, with an operator up to Xor.
+func UpdateOp(t kernel.Type, op kernel.Op) AtomicOp {
+	if op == kernel.Sum {
+		return Add32.OfWidth(t.Size())
+	}
+	return firstUpdate + 4*AtomicOp(op-kernel.Prod) + AtomicOp(slices.Index(updateTypes[:], t))
+}
+
+var updateTypes = [...]kernel.Type{kernel.Int32, kernel.Int64, kernel.Uint32, kernel.Uint64}
 
 // Width returns the size of the word in bytes.
 func (a AtomicOp) Width() int { return 4 << (a & 1) }
@@ -46,12 +60,14 @@ func (a AtomicOp) apply(word []byte, operand, compare uint64) uint64 {
 				return old
 			}
 		}
-	}
-	for p := layout.At[uint32](word); ; {
-		if old := atomic.LoadUint32(p); uint64(old) != compare&math.MaxUint32 || atomic.CompareAndSwapUint32(p, old, uint32(operand)) {
-			return uint64(old)
+	case CompareSwap32:
+		for p := layout.At[uint32](word); ; {
+			if old := atomic.LoadUint32(p); uint64(old) != compare&math.MaxUint32 || atomic.CompareAndSwapUint32(p, old, uint32(operand)) {
+				return uint64(old)
+			}
 		}
 	}
+	return kernel.FetchUpdate(updateTypes[(a-firstUpdate)%4], kernel.Prod+kernel.Op(a-firstUpdate)/4, word, operand)
 }
 
 func aligned(word []byte, width int) bool { return layout.Address(word)&uint64(width-1) == 0 }

@@ -97,9 +97,19 @@ func (l *Lane) pack(prefix []byte, p *peer, o *op) (payload []byte, n int) {
 	return l.scratch, n
 }
 
+func (l *Lane) emitGet(p *peer, o *op) bool {
+	if o.header.Meta&wire.KindMask == wire.Gather {
+		return l.emitGather(p, o)
+	}
+	return p.send(o.header, l.shapePayload(o))
+}
+
 func (l *Lane) emitWrite(p *peer, o *op) bool {
-	if o.header.Meta&wire.KindMask == wire.Put {
+	switch o.header.Meta & wire.KindMask {
+	case wire.Put:
 		return p.stream(o, o.header, o.buf)
+	case wire.Scatter:
+		return l.emitScatter(p, o)
 	}
 	for stop := o.moved + burst; o.moved < min(stop, o.size); {
 		h, n := o.header, min(o.size-o.moved, p.chunk)
@@ -201,6 +211,8 @@ func (l *Lane) emitReply(p *peer, o *op) bool {
 	switch {
 	case o.region.freed:
 		return p.send(transport.Header{Meta: wire.Ack, B: uint64(unknownRegion)}, nil)
+	case o.indexing.Indexes != nil:
+		return l.emitGathered(p, o)
 	case len(o.shape.Dims) == 0:
 		return p.stream(o, transport.Header{Meta: wire.Reply}, o.buf)
 	}

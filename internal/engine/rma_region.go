@@ -18,6 +18,7 @@ type rmaLane struct {
 	notifiedOffset uint64          // where its put began
 	regions        map[uint64]*Region
 	lastRegionKey  uint64
+	spareIndexes   []int     // for the next indexed get that is served
 	releasing      int       // freed windows whose memory is still served
 	life           *lifetime // of the remotes that map nothing
 	lives          map[*lifetime]struct{}
@@ -29,6 +30,7 @@ type rmaPeer struct {
 	asked          opList // requests sent and not yet answered, in order
 	written, acked uint64
 	rejected       rejection
+	gathering      []int // of an indexed get that has yet to come whole
 	forecast       forecast
 	inlinePut      inlinePut
 }

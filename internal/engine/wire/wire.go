@@ -36,7 +36,9 @@ const (
 	Notify               // B: id; payload: nothing, or an inline put
 	Signal               // B: a value above the index of its cell; payload: an inline put
 	Flush
-	Wake // only makes the peer poll
+	Wake    // only makes the peer poll
+	Scatter // B: how many indexes; extra: size, operator and type; payload: indexes, then data. With no indexes, C counts
+	Gather  // B: an element's size; C: the indexes sent before; payload: indexes, of which more follow if NoReply
 )
 
 // Answers to one-sided access come in the order of the requests, so they name none.

@@ -22,6 +22,8 @@ var (
 	ErrRankFailed = fault.ErrRankFailed
 	// ErrRankLeft is a rank that closed while this one still waited for it. A *RankError names it.
 	ErrRankLeft = fault.ErrRankLeft
+	// ErrRemote is an error or panic of the program's own that happened on another rank: in a handler or a service.
+	ErrRemote = fault.ErrRemote
 )
 
 // A RankError names the rank whose death or departure ended a call. Get it with [errors.As].

@@ -25,13 +25,18 @@ func (m *Message) Receive(into []byte, mode Mode) Request {
 	l := m.space.lane
 	l.lock()
 	defer l.unlock()
+	return m.receiveHeld(into, mode)
+}
+
+func (m *Message) receiveHeld(into []byte, mode Mode) Request {
+	l := m.space.lane
 	o := m.space.newReceive(m.from.rank, m.entry.Key.Tag, into)
 	o.mode = mode | held
 	r := o.request()
 	if l.observer != nil && m.state == pendingCTS {
 		l.observer.posted(o)
 	}
-	if m.state == whole || m.state == pendingCTS && l.closed == nil {
+	if m.state == whole || m.state == pendingCTS && (l.closed == nil || m.space.policy == served && !l.stopped) {
 		l.accept(o, m)
 	} else {
 		l.fail(o, m.space.vanished(m.from.rank))

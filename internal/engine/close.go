@@ -15,8 +15,8 @@ import (
 // close together, and then a few frames each are all it takes.
 const linger = 10 * time.Millisecond
 
-// Close delivers what this rank has sent and discards what it has not received. It serves its regions until every
-// rank has closed or failed, or ctx ends, and then releases everything.
+// Close delivers what this rank has sent and discards what it has not received. It serves its regions and calls until
+// every rank has closed or failed, or ctx ends, and then releases everything.
 func (e *Engine) Close(ctx context.Context) error {
 	if !e.shut(closedError("job")) {
 		return closedError("job")
@@ -71,14 +71,18 @@ func (l *Lane) shut(cause error) {
 		g.endCalls(cause)
 	}
 	for _, s := range inOrder(l.spaces) {
-		s.free(cause)
+		if s.server == nil {
+			s.free(cause)
+		} else {
+			s.server.free()
+		}
 	}
 	for _, p := range l.peers {
 		if p == nil {
 			continue
 		}
 		for _, m := range inOrder(p.inbound) {
-			if m.receive != nil {
+			if m.receive != nil && m.space.server == nil {
 				l.abort(m.receive, cause)
 			}
 		}
@@ -185,6 +189,9 @@ func (l *Lane) stop(cause error) error {
 		}
 	}
 	l.shut(cause)
+	for _, s := range inOrder(l.servers) {
+		s.end(l.closed)
+	}
 	for _, p := range l.peers {
 		if p != nil {
 			l.disconnect(p, func(*op) error { return l.closed })

@@ -32,6 +32,11 @@ const (
 	ForSync
 	ForLengths // the first half of an allgatherv
 
+	ForValues  Purpose = 8
+	ForMailbox Purpose = 9
+	ForService Purpose = 10
+	ForDrain   Purpose = 11
+
 	ForSelectMin Purpose = 12
 	ForSelectMax Purpose = 13
 
@@ -67,6 +72,14 @@ func (lb label) String() string {
 		return fmt.Sprintf("alloc of %v", element)
 	case ForLengths:
 		kind = schedule.Allgatherv
+	case ForValues:
+		return "a collective of values"
+	case ForMailbox:
+		return "new mailbox"
+	case ForService:
+		return "new service"
+	case ForDrain:
+		return "push or drain"
 	case ForSync:
 		return "sync"
 	case ForSelectMin:

@@ -39,6 +39,8 @@ type Config struct {
 	Clock func() time.Duration
 	// Suspend goes with Clock. It stands in for every wait, and returns once that is over.
 	Suspend func(Suspension)
+	// Go goes with Suspend, and stands in for the go statement that starts a Worker. It is called under a lane's lock.
+	Go func(func())
 }
 
 // An Engine is one rank of one job.

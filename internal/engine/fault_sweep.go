@@ -134,6 +134,9 @@ func (l *Lane) sweep() {
 	for _, r := range inOrder(l.regions) {
 		r.sweepNoteWaits()
 	}
+	for _, s := range inOrder(l.servers) {
+		s.sweep()
+	}
 	for _, t := range inOrder(l.barriers) {
 		t.check()
 	}

@@ -37,6 +37,7 @@ type Lane struct {
 	msgLane
 	rmaLane
 	collLane
+	amLane
 	faultLane
 	waiting
 	background

@@ -130,7 +130,9 @@ func (l *Lane) pushUnexpected(m *Message) {
 		l.discard(m)
 		return
 	}
-	s.unexpected.Push(&m.entry)
+	if s.unexpected.Push(&m.entry); s.server != nil {
+		s.server.summon()
+	}
 }
 
 // matchPosted gives a message to the oldest receive that wants it, or keeps it.
@@ -284,7 +286,9 @@ func (l *Lane) arrived(m *Message) {
 	delete(m.from.inbound, m.id)
 	o, ln := m.receive, m.line
 	if o == nil {
-		m.state = whole
+		if m.state = whole; m.space.server != nil {
+			m.space.server.summon()
+		}
 		return
 	}
 	if m.buffered {

@@ -50,6 +50,7 @@ const (
 	plain       policy = iota // nothing
 	messages                  // revocation; and for AnyRank an unacknowledged death, or everyone's departure
 	collectives               // whatever ends the call that it belongs to
+	served                    // revocation. Neither end is stopped by closing.
 )
 
 // A Space is a set of messages that match only each other. It may get messages before this rank has made its group.
@@ -65,6 +66,7 @@ type Space struct {
 	unexpected  match.Queue[Message]
 	withholders []*peer // that have a backlog for this space
 	lines       map[match.Key]*line
+	server      *Server            // if the policy is served
 	probes      map[uint64][]probe // by number, for collectives not yet begun here
 }
 
@@ -81,7 +83,7 @@ func (l *Lane) space(p *peer, id uint64) *Space {
 	if s := p.lastSpace; s != nil && s.id == id && !s.freed {
 		return s
 	}
-	if _, gone := l.retired[id]; gone || l.closed != nil {
+	if _, gone := l.retired[id]; gone || l.closed != nil && l.spaces[id] == nil {
 		return nil
 	}
 	p.lastSpace = l.openSpace(id)
@@ -123,8 +125,10 @@ func (s *Space) free(cause error) {
 // shut says why the space takes no operation at all.
 func (s *Space) shut() error {
 	switch {
-	case s.lane.closed != nil:
+	case s.lane.closed != nil && (s.policy != served || s.freed):
 		return s.lane.closed
+	case s.freed && s.policy == served:
+		return closedError("service")
 	case s.freed:
 		return closedError("group")
 	case s.group.revoked && s.policy != plain:
@@ -137,7 +141,7 @@ func (s *Space) shut() error {
 func (s *Space) unreachable(rank int) error {
 	switch {
 	case rank != AnyRank:
-		if s.lane.states[rank] != 0 {
+		if state := s.lane.states[rank]; state != 0 && (s.policy != served || state != left) {
 			return s.lane.rankError(s.group.RankOf(rank), rank)
 		}
 	case s.policy == messages:
@@ -151,6 +155,9 @@ func (s *Space) badRank(verb string, rank int) error {
 }
 
 func (s *Space) describe(verb string, worldRank int, tag uint64) string {
+	if s.policy == served {
+		return fmt.Sprintf("call to rank %d", s.group.RankOf(worldRank))
+	}
 	if worldRank == AnyRank {
 		return describeMessage(verb, AnyRank, tag)
 	}

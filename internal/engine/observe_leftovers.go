@@ -44,6 +44,9 @@ func (e *Engine) Leftovers() (found []string) {
 
 // describeInWorld is describe with world ranks, for reports that set ranks of different groups side by side.
 func (o *op) describeInWorld() string {
+	if (o.kind == opSend || o.kind == opReceive) && o.space.policy == served {
+		return fmt.Sprintf("call to rank %d", o.awaitedRank()) + o.space.group.aside()
+	}
 	switch o.kind {
 	case opSend:
 		return describeMessage("send to", o.peer.rank, o.tag) + o.space.group.aside()

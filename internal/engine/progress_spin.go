@@ -49,7 +49,7 @@ func newPace(cfg *Config) pace {
 }
 
 // pollFor polls until o completes or the limit is reached, or else until nothing has happened for so long that it is
-// time to sleep, which it reports.
+// time to sleep, which it reports. It also returns if a Server relieves it.
 func (l *Lane) pollFor(ctx context.Context, o *op, limit *timeLimit) (tired bool) {
 	l.polling, o.waiter = true, &l.poller
 	if l.crowded {
@@ -60,7 +60,7 @@ func (l *Lane) pollFor(ctx context.Context, o *op, limit *timeLimit) (tired bool
 	if o.phase != done {
 		tired = l.yieldFor(ctx, o, limit)
 	}
-	l.polling, o.waiter = false, nil
+	l.polling, l.relieved, o.waiter = false, false, nil
 	if tired {
 		l.rest()
 	}
@@ -107,7 +107,7 @@ func (l *Lane) spinFor(o *op, polls int) (worked bool) {
 func (l *Lane) yieldFor(ctx context.Context, o *op, limit *timeLimit) (tired bool) {
 	now := cpu.Now()
 	lively, idleYields, worked := now, 0, false
-	for !limit.over(ctx, now) {
+	for !l.relieved && !limit.over(ctx, now) {
 		l.yield(!worked)
 		if worked = l.spinFor(o, l.spin); o.phase == done {
 			break

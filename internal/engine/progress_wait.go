@@ -94,7 +94,7 @@ func (l *Lane) awaitParked(ctx context.Context, o *op, limit *timeLimit, tired b
 			break
 		}
 		if !w.tired && !l.polling {
-			if w.tired = l.pollFor(ctx, o, limit); !w.tired {
+			if w.tired = l.pollFor(ctx, o, limit); !w.tired && (o.phase == done || limit.over(ctx, cpu.Now())) {
 				break
 			}
 		}

@@ -238,16 +238,20 @@ func (r Request) succeeded() bool {
 
 // Forget lets a send go on with nobody to end it or to hear how it went. Its data must never change.
 func (r Request) Forget() {
-	if r.settled() {
-		return
+	if !r.settled() {
+		l := r.op.lane
+		l.lock()
+		r.forget()
+		l.unlock()
 	}
-	o, l := r.op, r.op.lane
-	l.lock()
-	defer l.unlock()
-	switch {
+}
+
+func (r Request) forget() {
+	switch o := r.op; {
+	case r.settled():
 	case o.gen != r.gen:
 	case o.phase == done:
-		l.recycle(o)
+		o.lane.recycle(o)
 	default:
 		o.rare, o.orphan = true, true
 	}

@@ -17,6 +17,7 @@ var (
 	ErrClosed     = errors.New("closed")
 	ErrRankFailed = errors.New("rank failed")
 	ErrRankLeft   = errors.New("rank left")
+	ErrRemote     = errors.New("remote failure")
 )
 
 // RankError names the rank whose death or departure ended a call. It unwraps to ErrRankFailed or ErrRankLeft.

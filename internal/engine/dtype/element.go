@@ -47,6 +47,12 @@ func Number(t kernel.Type) Element { return Element(t) }
 // Opaque is the Element of so many bytes.
 func Opaque(size int) Element { return pack(Number(kernel.Uint8), uint32(size-1)) }
 
+// Encoded is the Element of a message that holds one encoded value, of a type with pointers.
+func Encoded(kind reflect.Kind) Element { return pack(0, uint32(kind)) }
+
+// IsEncoded reports whether e came from Encoded.
+func (e Element) IsEncoded() bool { return e != 0 && e&form == 0 }
+
 func pack(form Element, rest uint32) Element { return form | Element(rest)<<formBits%(1<<Bits) }
 
 // Number returns the numeric type that e is, or zero.
@@ -124,6 +130,8 @@ func appendRuns(runs []run, t reflect.Type, offset uintptr) []run {
 
 func (e Element) String() string {
 	switch kind, rest := e&form, uint32(e>>formBits); {
+	case e.IsEncoded():
+		return fmt.Sprintf("one %v value", reflect.Kind(rest))
 	case kind == hashed:
 		return fmt.Sprintf("struct with the layout %06x", rest)
 	case kind == listed:

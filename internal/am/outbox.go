@@ -1,0 +1,195 @@
+package am
+
+import (
+	"slices"
+
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
+	"github.com/yonder-hpc/yonder/internal/engine"
+)
+
+// A rank's memory does not grow with the group: the more members and mailboxes, the shorter each batch and each window.
+const (
+	// The batches that are being filled share fillingBytes, within these bounds for each.
+	fillingBytes       = 4 << 20
+	minBatch, maxBatch = 256, 32 << 10
+	// A window is what one rank may have sent to another that has yet to handle it. A rank's windows share flyingBytes.
+	flyingBytes          = 8 << 20
+	minWindow, maxWindow = 2 << 10, 1 << 20
+	// maxBacklog is what may wait for windows before a Push does.
+	maxBacklog = 1 << 20
+	// batchOverhead is about what it takes to keep a message, besides its bytes.
+	batchOverhead = 320
+)
+
+func cost(size int) int { return size + batchOverhead }
+
+type outbox struct {
+	peers     []*peer // by rank; nil until dealt with
+	batchSize int
+	window    int
+	filling   []slot
+	spare     [][]byte
+
+	backlog   int  // the cost of the batches that wait for a window, and the excess of those lent
+	congested bool // it is too high, and the last Push could not wait
+}
+
+// A slot is the place of a batch that is being filled.
+type slot struct {
+	box *box
+	to  int
+}
+
+type peer struct {
+	sent, receipted int // costs, so far
+	owed            int // the cost of its batches that were handled here since the last receipt
+	waiting         []parcel
+	lent            []parcel // the engine may read these until their receipt
+}
+
+type parcel struct {
+	data []byte
+	tag  uint64
+	end  int // peer.sent, once it was
+}
+
+func newOutbox(ranks int) outbox {
+	return outbox{peers: make([]*peer, ranks), window: min(max(flyingBytes/ranks, minWindow), maxWindow)}
+}
+
+func (x *outbox) sizeBatches(boxes int) {
+	x.batchSize, x.spare = min(max(fillingBytes/len(x.peers)/boxes, minBatch), maxBatch)&^(minBatch-1), nil
+}
+
+func (x *outbox) peer(rank int) *peer {
+	if x.peers[rank] == nil {
+		x.peers[rank] = new(peer)
+	}
+	return x.peers[rank]
+}
+
+// buffer returns an empty batch, aligned for any item, with room for one of the given size.
+func (x *outbox) buffer(size int) []byte {
+	if n := len(x.spare) - 1; n >= 0 && size <= x.batchSize {
+		b := x.spare[n]
+		x.spare[n], x.spare = nil, x.spare[:n]
+		return b
+	}
+	return kernel.Bytes(make([]uint64, (max(size, x.batchSize)+7)/8))[:0]
+}
+
+func (x *outbox) recycle(b []byte) {
+	if cap(b) == x.batchSize && len(x.spare)*x.batchSize < fillingBytes {
+		x.spare = append(x.spare, b[:0])
+	}
+}
+
+// beginBatch is where a Push hears of trouble, and where the first of an epoch announces the Drain to come.
+func (o *office) beginBatch(b *box, to int) error {
+	if !o.reserved {
+		if err := o.beginEpoch(); err != nil {
+			return err
+		}
+	}
+	if !o.handling {
+		if err := o.group.Check(); err != nil {
+			o.abandon(err)
+			return o.cause
+		}
+	}
+	o.filling = append(o.filling, slot{b, to})
+	return nil
+}
+
+// flush posts every batch that is being filled.
+func (o *office) flush() {
+	for _, s := range o.filling {
+		o.post(s.box, s.to, s.box.batches[s.to])
+		s.box.batches[s.to] = nil
+	}
+	clear(o.filling)
+	o.filling = o.filling[:0]
+}
+
+func (o *office) post(b *box, to int, batch []byte) {
+	if len(batch) == 0 {
+		o.recycle(batch)
+		return
+	}
+	o.sent++
+	p, next := o.peer(to), parcel{data: batch, tag: b.id<<boxShift | batchKind | o.epoch&1}
+	if len(p.waiting) == 0 && p.sent-p.receipted < o.window {
+		o.send(p, to, next)
+		return
+	}
+	next.data = o.trim(batch)
+	p.waiting = append(p.waiting, next)
+	o.backlog += cost(len(batch))
+}
+
+// trim makes a batch that must be kept take about what it costs.
+func (x *outbox) trim(batch []byte) []byte {
+	if len(batch) >= cap(batch)/2 {
+		return batch
+	}
+	defer x.recycle(batch)
+	return slices.Clone(batch)
+}
+
+// send ignores errors, each of which also ends the wave or is the group's obstacle.
+func (o *office) send(p *peer, to int, next parcel) {
+	if p.sent += cost(len(next.data)); o.space.TrySend(to, next.tag, 0, next.data) == engine.Clear {
+		o.recycle(next.data)
+		return
+	}
+	next.data, next.end = o.trim(next.data), p.sent
+	if r := o.space.StartSend(to, next.tag, 0, next.data, 0); r.Finished() {
+		o.recycle(next.data)
+	} else {
+		r.Forget()
+		p.lent = append(p.lent, next)
+		o.backlog += o.excess(next)
+	}
+}
+
+// excess is what a parcel takes beyond a whole window. One that has any is sure to get a receipt.
+func (x *outbox) excess(p parcel) int { return max(len(p.data)-x.window, 0) }
+
+// acknowledge sends a receipt for each half of a window.
+func (o *office) acknowledge(from, size int) {
+	p := o.peer(from)
+	if p.owed += cost(size); p.owed >= o.window/2 {
+		o.sent++
+		o.space.StartSend(from, receiptKind|o.epoch&1, uint64(p.owed), nil, 0).Forget()
+		p.owed = 0
+	}
+}
+
+func (o *office) onReceipt(from, handled int) {
+	p := o.peer(from)
+	p.receipted += min(max(handled, 0), p.sent-p.receipted)
+	for len(p.lent) > 0 && p.lent[0].end <= p.receipted {
+		done := pop(&p.lent)
+		o.backlog -= o.excess(done)
+		o.recycle(done.data)
+	}
+	for len(p.waiting) > 0 && p.sent-p.receipted < o.window {
+		next := pop(&p.waiting)
+		o.backlog -= cost(len(next.data))
+		o.send(p, from, next)
+	}
+}
+
+func pop(queue *[]parcel) (first parcel) {
+	first, (*queue)[0] = (*queue)[0], parcel{}
+	*queue = (*queue)[1:]
+	return first
+}
+
+func (x *outbox) dropUnsent() {
+	for _, s := range x.filling {
+		s.box.batches[s.to] = nil
+	}
+	clear(x.peers)
+	x.filling, x.spare, x.backlog = nil, nil, 0
+}

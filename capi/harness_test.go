@@ -58,7 +58,10 @@ func installed(t testing.TB, mpi string) *installation {
 	for _, program := range []string{"make", "cc", "pkg-config"} {
 		testenv.Program(t, program)
 	}
-	mpicc := ""
+	mpicc, static := "", ""
+	if mpi == "" && testenv.Thorough() {
+		static = "yes"
+	}
 	if mpi != "" {
 		if _, isTest := t.(*testing.T); isTest {
 			testenv.Long(t)
@@ -72,7 +75,7 @@ func installed(t testing.TB, mpi string) *installation {
 		in = &installation{prefix: filepath.Join(scratch, "prefix-"+mpi), mpi: mpi, err: noteSources()}
 		installations[mpi] = in
 		out, err := exec.Command("make", "-C", "..", "install", "PREFIX="+in.prefix, "MPICC="+mpicc,
-			"BUILD="+filepath.Join(scratch, "build"), "CFLAGS=-O2 -g -Werror").CombinedOutput()
+			"STATIC="+static, "BUILD="+filepath.Join(scratch, "build"), "CFLAGS=-O2 -g -Werror").CombinedOutput()
 		if err != nil {
 			in.err = fmt.Errorf("make install: %w\n%s", err, out)
 		}

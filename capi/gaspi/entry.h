@@ -2,6 +2,8 @@
 #ifndef YONDER_GASPI_ENTRY_H
 #define YONDER_GASPI_ENTRY_H
 
+#include "GASPI_Ext.h"
+#include "GASPI_Threads.h"
 #include "PGASPI.h"
 #include "libyonder.h"
 

@@ -27,11 +27,11 @@ FORWARD(group_size, (group, count), gaspi_group_t group, gaspi_number_t *count)
 FORWARD(group_ranks, (group, ranks), gaspi_group_t group, gaspi_rank_t *ranks)
 
 FORWARD(barrier, (group, timeout), gaspi_group_t group, gaspi_timeout_t timeout)
-FORWARD(allreduce, ((void *)source, result, count, operation, type, group, timeout),
-	const void *source, gaspi_pointer_t result, gaspi_number_t count, gaspi_operation_t operation, gaspi_datatype_t type,
+FORWARD(allreduce, (source, result, count, operation, type, group, timeout),
+	gaspi_const_pointer_t source, gaspi_pointer_t result, gaspi_number_t count, gaspi_operation_t operation, gaspi_datatype_t type,
 	gaspi_group_t group, gaspi_timeout_t timeout)
-FORWARD(allreduce_user, ((void *)source, result, &(struct yonder_gaspi_operator){operation, state, count, element_size, timeout}, group),
-	const void *source, gaspi_pointer_t result, gaspi_number_t count, gaspi_size_t element_size,
+FORWARD(allreduce_user, (source, result, &(struct yonder_gaspi_operator){operation, state, count, element_size, timeout}, group),
+	gaspi_const_pointer_t source, gaspi_pointer_t result, gaspi_number_t count, gaspi_size_t element_size,
 	gaspi_reduce_operation_t operation, gaspi_reduce_state_t state, gaspi_group_t group, gaspi_timeout_t timeout)
 
 FORWARD(segment_alloc, (id, size), gaspi_segment_id_t id, gaspi_size_t size, gaspi_alloc_t policy)

@@ -73,6 +73,24 @@ ENTRY(statistic_counter_info, gaspi_statistic_counter_t counter, gaspi_statistic
 	return yonder_gaspi_statistic_counter_info(counter, name, description, level);
 }
 
+ENTRY(statistic_counter_get_f, gaspi_statistic_counter_t counter, gaspi_number_t argument, float *value)
+{
+	unsigned long whole;
+	gaspi_return_t code = pgaspi_statistic_counter_get(counter, argument, &whole);
+	return code == GASPI_SUCCESS ? ANSWER(value, whole) : code;
+}
+
+ENTRY_RETURNING(void, statistic_print_counters, void)
+{
+	for (gaspi_statistic_counter_t i = 0; i < yonder_gaspi_statistic_counter_max(); i++) {
+		gaspi_string_t name, description;
+		gaspi_number_t level;
+		unsigned long value;
+		if (!yonder_gaspi_statistic_counter_get(i, &value) && value && !yonder_gaspi_statistic_counter_info(i, &name, &description, &level))
+			pgaspi_printf("%s: %lu\n", name, value);
+	}
+}
+
 ENTRY(pcontrol, gaspi_pointer_t argument)
 {
 	(void)argument;

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "GASPI_Threads.h"
 #include "entry.h"
 
 static struct {
@@ -16,7 +15,7 @@ static struct {
 
 static __thread int own_id = -1;
 
-gaspi_return_t gaspi_threads_get_num_cores(gaspi_int *count)
+ENTRY(threads_get_num_cores, gaspi_int *count)
 {
 	cpu_set_t allowed[16];
 	if (sched_getaffinity(0, sizeof allowed, allowed) != 0)
@@ -31,29 +30,29 @@ static gaspi_return_t resize(int size)
 	return GASPI_SUCCESS;
 }
 
-gaspi_return_t gaspi_threads_init(gaspi_int *count)
+ENTRY(threads_init, gaspi_int *count)
 {
-	gaspi_return_t code = gaspi_threads_get_num_cores(count);
+	gaspi_return_t code = pgaspi_threads_get_num_cores(count);
 	return code == GASPI_SUCCESS ? resize(*count) : code;
 }
 
-gaspi_return_t gaspi_threads_init_user(unsigned int count)
+ENTRY(threads_init_user, unsigned int count)
 {
 	return count < 1 || count > INT_MAX ? GASPI_ERR_INV_NUM : resize(count);
 }
 
-gaspi_return_t gaspi_threads_term(void)
+ENTRY(threads_term, void)
 {
 	return resize(0);
 }
 
-gaspi_return_t gaspi_threads_get_total(gaspi_int *count)
+ENTRY(threads_get_total, gaspi_int *count)
 {
 	int size = YONDER_LOAD(team.size);
 	return size ? ANSWER(count, size) : GASPI_ERR_NOINIT;
 }
 
-gaspi_return_t gaspi_threads_run(void *(*function)(void *), void *argument)
+ENTRY(threads_run, void *(*function)(void *), void *argument)
 {
 	pthread_t thread;
 	if (!function)
@@ -64,12 +63,12 @@ gaspi_return_t gaspi_threads_run(void *(*function)(void *), void *argument)
 	return GASPI_SUCCESS;
 }
 
-gaspi_return_t gaspi_threads_register(gaspi_int *id)
+ENTRY(threads_register, gaspi_int *id)
 {
 	return ANSWER(id, own_id = __atomic_fetch_add(&team.registered, 1, __ATOMIC_SEQ_CST));
 }
 
-gaspi_return_t gaspi_threads_get_tid(gaspi_int *id)
+ENTRY(threads_get_tid, gaspi_int *id)
 {
 	return own_id < 0 ? GASPI_ERR_NOINIT : ANSWER(id, own_id);
 }
@@ -92,12 +91,12 @@ static gaspi_return_t meet(const gaspi_group_t *group, gaspi_timeout_t timeout)
 	return outcome;
 }
 
-void gaspi_threads_sync(void)
+ENTRY_RETURNING(void, threads_sync, void)
 {
 	meet(NULL, GASPI_BLOCK);
 }
 
-gaspi_return_t gaspi_threads_sync_all(gaspi_group_t group, gaspi_timeout_t timeout)
+ENTRY(threads_sync_all, gaspi_group_t group, gaspi_timeout_t timeout)
 {
 	return meet(&group, timeout);
 }

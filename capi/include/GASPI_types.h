@@ -12,7 +12,7 @@ typedef int gaspi_int, gaspi_memory_description_t;
 typedef long gaspi_long;
 typedef float gaspi_float, gaspi_time_t;
 typedef double gaspi_double;
-typedef void *gaspi_pointer_t, *gaspi_reduce_state_t;
+typedef void *gaspi_pointer_t, *gaspi_const_pointer_t, *gaspi_reduce_state_t;
 typedef unsigned char gaspi_uchar, gaspi_group_t, gaspi_queue_id_t, gaspi_segment_id_t;
 typedef unsigned short gaspi_ushort, gaspi_rank_t;
 typedef unsigned int gaspi_uint, gaspi_number_t, gaspi_notification_id_t, gaspi_notification_t, gaspi_statistic_counter_t;
@@ -63,7 +63,7 @@ typedef struct {
 typedef struct gaspi_config {
 	gaspi_uint logger; /* 0 silences gaspi_printf and the explanations of errors */
 
-	/* These have no effect. */
+	/* These have no effect, but rank 0 says so if another network than GASPI_ETHERNET is asked for and the job uses TCP. */
 	gaspi_uint sn_port, net_info, user_net;
 	gaspi_int sn_persistent;
 	gaspi_timeout_t sn_timeout;
@@ -79,9 +79,9 @@ typedef struct gaspi_config {
 	gaspi_number_t segment_max;               /* 255, or fewer */
 	gaspi_size_t transfer_size_max;           /* 1 GiB, or less */
 	gaspi_number_t notification_num;          /* 65536, up to 2^28 */
-	gaspi_number_t passive_queue_size_max;    /* no effect */
+	gaspi_number_t passive_queue_size_max;    /* 1024 sends that have timed out and await their repeats */
 	gaspi_number_t passive_transfer_size_max; /* 65535, or less */
-	gaspi_size_t allreduce_buf_size;          /* always 8 times the next */
+	gaspi_size_t allreduce_buf_size;          /* always 8 times the next, which a larger one raises */
 	gaspi_number_t allreduce_elem_max;        /* 255, up to 2^28 */
 	gaspi_number_t rw_list_elem_max;          /* 255, or fewer */
 	gaspi_topology_t build_infrastructure;    /* with GASPI_TOPOLOGY_NONE there is no GASPI_GROUP_ALL */

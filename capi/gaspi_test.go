@@ -34,6 +34,7 @@ func TestGASPIInACProcess(t *testing.T) {
 	for _, transport := range transports {
 		for _, scene := range []string{
 			"exit_after_wait", "exit_while_busy", "exit_in_a_child", "spin_on_a_flag", "handlers", "late_start", "resumed_atomic",
+			"notify_after_read", "term_after_an_error", "wait_for_self",
 		} {
 			t.Run(scene+"/"+transport, func(t *testing.T) {
 				env := []string{"YONDER_TRANSPORT=" + transport, "MARK=" + filepath.Join(t.TempDir(), "mark")}
@@ -62,13 +63,24 @@ func TestGASPIFromOtherLanguages(t *testing.T) {
 		{"cc", "-std=c89", "-pedantic", gaspiSource("profiler.c")},
 		{"c++", "-std=c++98", "-pedantic", "-x", "c++", gaspiSource("profiler.c")},
 		{"c++", "-std=c++17", "-pedantic", "-x", "c++", gaspiSource("profiler.c")},
-		{"gfortran", "-std=f2018", gaspiSource("ring.f90")},
 	} {
 		t.Run(command[1], func(t *testing.T) {
 			in := installed(t, "")
 			in.run(t, "auto", 3, in.compileWith(t, command[0], "GPI2", command[1:]...))
 		})
 	}
+}
+
+func TestGASPIFromFortran(t *testing.T) {
+	in := installed(t, "")
+	program := in.compileWith(t, "gfortran", "GPI2", "-std=f2018", "-J", t.TempDir(), gaspiSource("ring.f90"))
+	for _, transport := range transports {
+		wantAll(t, in.run(t, transport, 3, program), `:2:2\] 100%s done$`)
+	}
+}
+
+func TestGASPIHeadersLeaveOtherNamesFree(t *testing.T) {
+	installed(t, "").compile(t, "GPI2", gaspiSource("names.c"))
 }
 
 func TestGASPIBesideMPI(t *testing.T) {
@@ -121,7 +133,7 @@ func TestEveryGASPIFunctionExistsAndIsCalled(t *testing.T) {
 	}
 	called := gaspiNames(t, gaspiSource("*.[ch]"), `\b(gaspi_\w+)[(),]`)
 	for _, name := range gaspiNames(t, "include/GASPI*.h", `(?m)^\w+ (gaspi_\w+)\(`) {
-		if !defined(name) || !strings.HasPrefix(name, "gaspi_threads") && !defined("p"+name) {
+		if !defined(name) || !defined("p"+name) {
 			t.Errorf("libGPI2.so lacks %s or its twin", name)
 		}
 		if !slices.Contains(called, name) {

@@ -44,6 +44,9 @@ func (p *Proc) atomic(how engine.AtomicOp, id SegmentID, offset, rank int, opera
 	op := operation{updating, how, rank, offset, seg, operand, compare}
 	r, resumed := s.suspended.take(op)
 	if !resumed {
+		if timeout != Block && s.suspended.count.Load() >= mostSuspended {
+			return 0, ErrQueueFull.errorf("%d atomics have timed out, and have not been repeated", mostSuspended)
+		}
 		var old uint64
 		if old, r = seg.data.Atomic(how, offset, operand, compare, 0); r.Finished() {
 			return old, nil

@@ -34,41 +34,38 @@ var kernelOps = [...]kernel.Op{OpMin: kernel.Min, OpMax: kernel.Max, OpSum: kern
 func (p *Proc) Barrier(group GroupID, timeout time.Duration) error {
 	const operation = "barrier"
 	s := p.live.Load()
-	g, err := s.enter(group)
+	g, err := s.enter(group, inBarrier)
 	if err != nil {
 		return in(operation, err)
 	}
-	began := p.stopwatch()
-	if timeout != Block || g.pending.kind != 0 {
-		err = s.resumableBarrier(g, timeout)
-	} else if err = g.team.Barrier(s.ctx); err != nil {
+	t, began := &g.tracks[inBarrier], p.stopwatch()
+	if timeout != Block || t.timedOut {
+		err = s.resumableBarrier(t, &deadline{timeout: timeout})
+	} else if err = t.team.Barrier(s.ctx); err != nil {
 		err = s.outcome(true, err)
 	}
-	g.leave()
+	t.leave()
 	s.timed(CounterBarrierTime, began)
 	return in(operation, s.counted(CounterBarrier, err))
 }
 
-func (s *session) resumableBarrier(g *group, timeout time.Duration) error {
-	args := collective.Args{Signature: engine.Signature{Kind: schedule.Barrier}}
-	call := pending{kind: inBarrier}
-	resumed, err := g.resumes(call)
-	if err == nil && !resumed {
-		err = g.team.Start(&g.job, &args)
-	}
-	if err != nil {
-		return err
-	}
-	return s.await(g, call, &deadline{timeout: timeout})
+func barrierArgs() *collective.Args {
+	return &collective.Args{Signature: engine.Signature{Kind: schedule.Barrier}}
 }
 
-// await waits for the group's job, and leaves call pending if that times out.
-func (s *session) await(g *group, call pending, limit *deadline) error {
-	g.pending = pending{}
-	ended, err := g.job.Await(s.ctx, limit.left())
-	if !ended {
-		g.pending = call
+func (s *session) resumableBarrier(t *track, limit *deadline) error {
+	if !t.timedOut {
+		if err := t.team.Start(&t.job, barrierArgs()); err != nil {
+			return err
+		}
 	}
+	return s.await(t, pending{}, limit)
+}
+
+// await waits for a track's job, and leaves call pending if that times out.
+func (s *session) await(t *track, call pending, limit *deadline) error {
+	ended, err := t.job.Await(s.ctx, limit.left())
+	t.timedOut, t.pending = !ended, call
 	return s.outcome(ended, err)
 }
 
@@ -88,18 +85,18 @@ func resize(b []byte, n int) []byte {
 }
 
 func (s *session) reduce(g *group, args *collective.Args, timeout time.Duration) error {
-	call, r, dst := pending{reducing, args.Signature, len(args.Src)}, &g.reduction, args.Dst
-	resumed, err := g.resumes(call)
+	call, t, r, dst := pending{signature: args.Signature, size: len(args.Src)}, &g.tracks[reducing], &g.reduction, args.Dst
+	resumed, err := g.resumes(reducing, call)
 	if err == nil && !resumed {
 		r.src, r.dst = resize(r.src, len(dst)), resize(r.dst, len(dst))
 		copy(r.src, args.Src)
 		args.Src, args.Dst = r.src, r.dst
-		err = g.team.Start(&g.job, args)
+		err = t.team.Start(&t.job, args)
 	}
 	if err != nil {
 		return err
 	}
-	if err = s.await(g, call, &deadline{timeout: timeout}); err == nil {
+	if err = s.await(t, call, &deadline{timeout: timeout}); err == nil {
 		copy(dst, r.dst)
 	}
 	return err
@@ -108,7 +105,7 @@ func (s *session) reduce(g *group, args *collective.Args, timeout time.Duration)
 // enterReduction is enter, with the checks of a reduction's lengths in elements.
 func (p *Proc) enterReduction(id GroupID, dst, src int) (*session, *group, error) {
 	s := p.live.Load()
-	g, err := s.enter(id)
+	g, err := s.enter(id, reducing)
 	switch {
 	case err != nil:
 		return nil, nil, err
@@ -118,7 +115,7 @@ func (p *Proc) enterReduction(id GroupID, dst, src int) (*session, *group, error
 		err = ErrCount.errorf("the destination has %d elements and the source %d", dst, src)
 	}
 	if err != nil {
-		g.leave()
+		g.tracks[reducing].leave()
 	}
 	return s, g, err
 }
@@ -132,7 +129,7 @@ func Allreduce[T Number](p *Proc, dst, src []T, op Op, group GroupID, timeout ti
 		return in(operation, err)
 	}
 	if uint(op) >= uint(len(kernelOps)) {
-		g.leave()
+		g.tracks[reducing].leave()
 		return in(operation, ErrFailed.errorf("there is no operator %d", op))
 	}
 	element, _ := dtype.ElementOf[T]("") // every Number passes
@@ -140,12 +137,12 @@ func Allreduce[T Number](p *Proc, dst, src []T, op Op, group GroupID, timeout ti
 		Signature: engine.Signature{Kind: schedule.Allreduce, Op: kernelOps[op], Element: element},
 		Elem:      dtype.SizeOf[T](), Dst: kernel.Bytes(dst), Src: kernel.Bytes(src),
 	}
-	if timeout != Block || g.pending.kind != 0 {
+	if t := &g.tracks[reducing]; timeout != Block || t.timedOut {
 		err = s.reduce(g, &args, timeout)
-	} else if err = g.team.Run(s.ctx, &args); err != nil {
+	} else if err = t.team.Run(s.ctx, &args); err != nil {
 		err = s.outcome(true, err)
 	}
-	g.leave()
+	g.tracks[reducing].leave()
 	return in(operation, err)
 }
 
@@ -153,7 +150,7 @@ func Allreduce[T Number](p *Proc, dst, src []T, op Op, group GroupID, timeout ti
 // pointers.
 //
 // op is called on the caller's goroutine with whole vectors, which it must not keep; result overlaps neither operand.
-// If it fails, so does the call on every member that needs its result, and the group takes no more collectives.
+// If it fails, so does the call on every member that needs its result, and the group takes no more reductions.
 func AllreduceUser[T any](p *Proc, dst, src []T, op func(result, left, right []T) error, group GroupID,
 	timeout time.Duration,
 ) error {
@@ -178,7 +175,7 @@ func (p *Proc) AllreduceBytes(dst, src []byte, elementSize int, op func(result, 
 	if err != nil {
 		return in(operation, err)
 	}
-	defer g.leave()
+	defer g.tracks[reducing].leave()
 	switch {
 	case op == nil:
 		return in(operation, ErrNullPointer.errorf("the operator is nil"))
@@ -205,7 +202,7 @@ func (g *group) applyUser(out, left, right []byte) {
 		if CodeOf(err) == ErrTimeout {
 			err = errors.New(err.Error()) // or the caller would take it for the call's own, and repeat that
 		}
-		_ = g.job.Cancel(ErrFailed.wrap(fmt.Errorf("the operator failed: %w", err)))
+		_ = g.tracks[reducing].job.Cancel(ErrFailed.wrap(fmt.Errorf("the operator failed: %w", err)))
 		return
 	}
 	copy(out, r.result)

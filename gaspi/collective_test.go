@@ -94,7 +94,6 @@ func TestTimedOutCollectivesResume(t *testing.T) {
 			fails(allreduce(gaspi.Test), gaspi.ErrTimeout)
 			fails(allreduce(brief), gaspi.ErrTimeout)
 			equal(sum[0], 1)
-			fails(r.Barrier(all, block), gaspi.ErrActiveCollective)
 			fails(gaspi.Allreduce(r.Proc, sum, sum, gaspi.OpMax, all, block), gaspi.ErrActiveCollective)
 			fails(gaspi.AllreduceUser(r.Proc, sum, sum, func(_, _, _ []int) error { return nil }, all, block), gaspi.ErrActiveCollective)
 		})
@@ -104,12 +103,33 @@ func TestTimedOutCollectivesResume(t *testing.T) {
 		r.inTurn(func() {
 			fails(r.Barrier(all, brief), gaspi.ErrTimeout)
 			fails(r.Barrier(all, gaspi.Test), gaspi.ErrTimeout)
-			fails(allreduce(block), gaspi.ErrActiveCollective)
 		})
 		must(r.Barrier(all, block))
 		must(allreduce(block))
 		equal(sum[0], 18)
 		equal(get(r.StateVec()), make([]gaspi.State, 3))
+	})
+}
+
+func TestKindsOfCollectiveOverlapInAnyOrder(t *testing.T) {
+	run(t, 3, func(r rank) {
+		sum := []int{r.me + 1}
+		calls := []func(time.Duration) error{
+			func(timeout time.Duration) error { return r.Barrier(all, timeout) },
+			func(timeout time.Duration) error { return gaspi.Allreduce(r.Proc, sum, sum, gaspi.OpSum, all, timeout) },
+			func(timeout time.Duration) error { return r.SegmentCreate(0, 8, all, timeout) },
+		}
+		fails(calls[r.me](gaspi.Test), gaspi.ErrTimeout)
+		if r.meet(); r.me == 2 {
+			fails(r.SegmentCreate(0, 16, all, block), gaspi.ErrActiveCollective)
+			fails(r.SegmentUse(0, make([]byte, 8), all, block), gaspi.ErrActiveCollective)
+		}
+		done := make(chan error)
+		for _, call := range calls {
+			go func() { done <- call(block) }()
+		}
+		must(errors.Join(<-done, <-done, <-done))
+		equal([]int{sum[0], get(r.SegmentSize(0, r.left))}, []int{6, 8})
 	})
 }
 

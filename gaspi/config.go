@@ -1,5 +1,7 @@
 package gaspi
 
+import "math"
+
 // The limits that no configuration changes.
 const (
 	QueueMax               = 16         // gaspi_queue_max
@@ -31,17 +33,20 @@ type Config struct {
 	TransferSizeMax        int      // gaspi_transfer_size_max: 1 GiB, or less
 	NotificationNum        int      // gaspi_notification_num, in each segment: 65536, from 0 to 2^28
 	PassiveTransferSizeMax int      // gaspi_passive_transfer_size_max: 65535, or less
+	PassiveQueueSizeMax    int      // passive sends that have timed out and await their repeats: 1024, also if this is 0
 	AllreduceElemMax       int      // gaspi_allreduce_elem_max: 255, from 1 to 2^28
 	RWListElemMax          int      // gaspi_rw_list_elem_max: 255, or fewer
 	BuildInfrastructure    Topology // gaspi_build_infrastructure
 }
+
+const defaultPassiveQueue = 1024
 
 // DefaultConfig returns the configuration that a Proc starts with.
 func DefaultConfig() Config {
 	return Config{
 		Logger: true, QueueNum: 8, QueueSizeMax: 1024, GroupMax: 32, SegmentMax: 255, TransferSizeMax: 1 << 30,
 		NotificationNum: 1 << 16, PassiveTransferSizeMax: 1<<16 - 1, AllreduceElemMax: 255, RWListElemMax: 255,
-		BuildInfrastructure: TopologyStatic,
+		PassiveQueueSizeMax: defaultPassiveQueue, BuildInfrastructure: TopologyStatic,
 	}
 }
 
@@ -62,6 +67,7 @@ func (c Config) Validate() error {
 		{"TransferSizeMax", c.TransferSizeMax, 1, most.TransferSizeMax},
 		{"NotificationNum", c.NotificationNum, 0, 1 << 28},
 		{"PassiveTransferSizeMax", c.PassiveTransferSizeMax, 1, most.PassiveTransferSizeMax},
+		{"PassiveQueueSizeMax", c.PassiveQueueSizeMax, 0, math.MaxInt},
 		{"AllreduceElemMax", c.AllreduceElemMax, 1, 1 << 28},
 		{"RWListElemMax", c.RWListElemMax, 1, most.RWListElemMax},
 		{"BuildInfrastructure", int(c.BuildInfrastructure), int(TopologyNone), int(TopologyDynamic)},

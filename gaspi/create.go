@@ -2,6 +2,7 @@ package gaspi
 
 import (
 	"time"
+	"unsafe"
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/collective"
@@ -23,20 +24,23 @@ func (p *Proc) SegmentUse(id SegmentID, memory []byte, group GroupID, timeout ti
 	})
 }
 
-// A creation is a SegmentCreate or SegmentUse under way.
+// A creation is a SegmentCreate or SegmentUse under way. After the handshake comes a barrier: a member that mapped a
+// segment after its owner had gone on to delete it would bring its pages back, for good.
 type creation struct {
 	collective.Handshake[card]
-	made *segment
+	made     *segment
+	admitted bool
 }
 
 func (s *session) create(group GroupID, id SegmentID, size int, memory []byte, timeout time.Duration) error {
-	g, err := s.enter(group)
+	g, err := s.enter(group, creating)
 	if err != nil {
 		return err
 	}
-	defer g.leave()
-	call, c, limit := pending{kind: creating, detail: int(id)}, &g.creation, deadline{timeout: timeout}
-	resumed, err := g.resumes(call)
+	t, c, limit := &g.tracks[creating], &g.creation, deadline{timeout: timeout}
+	defer t.leave()
+	call := pending{segment: id, size: size, memory: unsafe.SliceData(memory)}
+	resumed, err := g.resumes(creating, call)
 	if err == nil && !resumed {
 		err = s.checkNewSegment(id, size)
 	}
@@ -44,7 +48,7 @@ func (s *session) create(group GroupID, id SegmentID, size int, memory []byte, t
 	case err != nil:
 		return err
 	case resumed:
-		err = s.await(g, call, &limit)
+		err = s.await(t, call, &limit)
 	default:
 		c.Element, c.Size = dtype.Number(kernel.Uint8), size-len(memory)
 		c.Take = func() (_ card, err error) {
@@ -54,20 +58,22 @@ func (s *session) create(group GroupID, id SegmentID, size int, memory []byte, t
 			return c.made.card, nil
 		}
 	}
-	for err == nil && !c.Done() {
-		if err = g.team.Start(&g.job, c.Next(s.ctx, g.team)); err == nil {
-			err = s.await(g, call, &limit)
+	for err == nil && !c.admitted {
+		args := barrierArgs()
+		if c.Done() {
+			c.admitted, err = true, s.admitAll(g, c)
+		} else {
+			args = c.Next(s.ctx, t.team)
+		}
+		if err == nil {
+			err = t.team.Start(&t.job, args)
+		}
+		if err == nil {
+			err = s.await(t, call, &limit)
 		}
 	}
-	if g.pending.kind != 0 {
+	if t.timedOut {
 		return err
-	}
-	var cards []card
-	if err == nil {
-		cards, err = c.Result()
-	}
-	for i := 0; i < len(cards) && err == nil; i++ {
-		err = s.admit(g.members[i], cards[i])
 	}
 	if err != nil && c.made != nil {
 		_ = s.edit(func() error { // it fails only if Term has removed the segment
@@ -78,5 +84,13 @@ func (s *session) create(group GroupID, id SegmentID, size int, memory []byte, t
 		})
 	}
 	*c = creation{}
+	return err
+}
+
+func (s *session) admitAll(g *group, c *creation) error {
+	cards, err := c.Result()
+	for i := 0; i < len(cards) && err == nil; i++ {
+		err = s.admit(g.members[i], cards[i])
+	}
 	return err
 }

@@ -3,6 +3,7 @@ package gaspi_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/gaspi"
@@ -48,6 +49,7 @@ func TestRecovery(t *testing.T) {
 		must(r.Wait(0, block))
 		must(r.ReadNotify(0, 8, dead, 0, 0, 8, 9, 1))
 		must(r.QueuePurge(1))
+		must(r.QueuePurge(2))
 		must(r.Wait(1, gaspi.Test))
 		equal(get(r.NotifyReset(0, 9)), 0)
 
@@ -107,17 +109,39 @@ func TestKill(t *testing.T) {
 	})
 }
 
-func TestWaitsForAnyRankEndWhenAllOthersHaveLeft(t *testing.T) {
+func TestARankCanEndItsOwnWaitsOnceTheOthersHaveLeft(t *testing.T) {
 	runBare(t, 3, func(r rank) {
 		r.start()
-		if r.words(0, 1); r.me != 0 {
-			must(r.Notify(0, 0, r.me, 1, 0))
-			must(r.Wait(0, block))
+		if r.words(0, 2); r.me != 0 {
 			return
 		}
-		fails(failure(r.NotifyWaitsome(0, 9, 1, block)), gaspi.ErrFailed, yonder.ErrRankLeft)
-		fails(failure(r.PassiveReceive(0, 0, 8, block)), gaspi.ErrFailed, yonder.ErrRankLeft)
-		r.take(0, 1)
-		r.take(0, 2)
+		for other := 1; other < 3; other++ {
+			equal(errors.Is(failure(yonder.Recv(r.ctx, r.world, other, 0, []byte{})), yonder.ErrRankLeft), true)
+		}
+		done := make(chan error, 2)
+		go func() { done <- failure(r.NotifyWaitsome(0, 9, 1, block)) }()
+		go func() { done <- failure(r.PassiveReceive(0, 0, 8, block)) }()
+		for len(done) == 0 && r.sleepers() < 2 {
+			time.Sleep(time.Millisecond)
+		}
+		equal(len(done), 0)
+		must(r.Notify(0, 0, 9, 1, 0))
+		must(r.PassiveSend(0, 8, 0, 8, block))
+		must(errors.Join(<-done, <-done))
+	})
+}
+
+func TestTermReportsAQueuesErrorAndEnds(t *testing.T) {
+	runBare(t, 2, func(r rank) {
+		r.start()
+		if r.words(0, 1); r.me == 1 {
+			must(r.SegmentDelete(0))
+		}
+		r.meet()
+		r.inTurn(func() {
+			must(r.Read(0, 0, 1, 0, 0, 8, 3))
+			fails(poll(func() error { return r.Term(gaspi.Test) }), gaspi.ErrFailed, yonder.ErrClosed)
+			equal(r.Initialized(), false)
+		})
 	})
 }

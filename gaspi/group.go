@@ -18,56 +18,75 @@ type GroupID uint8
 const GroupAll GroupID = 0
 
 type group struct {
-	// These change under the session's mu, and only while the group is not committed.
+	// These and the tracks' teams change under the session's mu, and only while the group is not committed.
 	members   []int
-	team      *collective.Team // nil until a commit begins
 	committed atomic.Bool
 
-	busy      uint32 // a goroutine is in a collective, and owns the fields below
-	pending   pending
-	job       collective.Job
-	creation  creation
+	tracks    [len(collectiveNames)]track
+	creation  creation // belongs to its track, as does the next
 	reduction reduction
 }
 
-// pending is the collective that timed out, as far as a repeat must equal it.
+// A track runs one kind of a group's collectives. Each has a team of its own, since members may start a barrier and an
+// allreduce in either order.
+type track struct {
+	team *collective.Team // nil until a commit begins
+
+	busy     uint32 // a goroutine is in a collective, and owns the fields below
+	timedOut bool
+	pending  pending
+	job      collective.Job
+}
+
+// pending is a collective that timed out, as far as a repeat must equal it.
 type pending struct {
-	kind      collectiveKind
 	signature engine.Signature
-	detail    int
+	size      int
+	segment   SegmentID
+	memory    *byte
 }
 
 type collectiveKind uint8
 
 const (
-	inBarrier collectiveKind = iota + 1
+	inBarrier collectiveKind = iota
 	reducing
 	creating
 )
 
-var collectiveNames = [...]string{inBarrier: "barrier", reducing: "allreduce", creating: "creation of a segment"}
+var (
+	collectiveNames = [...]string{inBarrier: "barrier", reducing: "allreduce", creating: "creation of a segment"}
 
-var errBusy = ErrActiveCollective.errorf("another goroutine is in a collective on the group")
+	errBusy = ErrActiveCollective.errorf("another goroutine is in a collective of this kind on the group")
+)
 
-func (g *group) acquire() error {
-	if !atomic.CompareAndSwapUint32(&g.busy, 0, 1) {
+func (t *track) acquire() error {
+	if !atomic.CompareAndSwapUint32(&t.busy, 0, 1) {
 		return errBusy
 	}
 	return nil
 }
 
-func (g *group) leave() { cpu.Publish32(&g.busy, 0) }
+func (t *track) leave() { cpu.Publish32(&t.busy, 0) }
 
 // resumes reports whether the call is the repeat of one that timed out.
-func (g *group) resumes(call pending) (bool, error) {
-	if g.pending.kind == 0 {
-		return false, nil
-	}
-	if g.pending != call {
+func (g *group) resumes(kind collectiveKind, call pending) (bool, error) {
+	t := &g.tracks[kind]
+	if t.timedOut && t.pending != call {
 		return false, ErrActiveCollective.errorf("the group's %s timed out, and must be repeated with the same arguments first",
-			collectiveNames[g.pending.kind])
+			collectiveNames[kind])
 	}
-	return true, nil
+	return t.timedOut, nil
+}
+
+func (g *group) formed() bool { return g.tracks[0].team != nil }
+
+func (g *group) free() {
+	for i := range g.tracks {
+		if team := g.tracks[i].team; team != nil {
+			team.Group().Free()
+		}
+	}
 }
 
 func (s *session) group(id GroupID) (*group, error) {
@@ -81,13 +100,13 @@ func (s *session) group(id GroupID) (*group, error) {
 	return g, nil
 }
 
-// enter takes a committed group for a collective, until its leave. The session may be nil.
-func (s *session) enter(id GroupID) (*group, error) {
+// enter takes a committed group for a collective, until its track's leave. The session may be nil.
+func (s *session) enter(id GroupID, kind collectiveKind) (*group, error) {
 	if s == nil {
 		return nil, ErrNotInitialized
 	}
 	if g := s.groups[id].Load(); g != nil && g.committed.Load() {
-		return g, g.acquire()
+		return g, g.tracks[kind].acquire()
 	}
 	_, err := s.group(id)
 	return nil, cmp.Or(err, ErrGroup.errorf("group %d has not been committed", id))
@@ -133,8 +152,8 @@ func (p *Proc) GroupDelete(id GroupID) error {
 }
 
 func (s *session) removeGroup(id GroupID) {
-	if g := s.groups[id].Swap(nil); g != nil && g.team != nil {
-		g.team.Group().Free()
+	if g := s.groups[id].Swap(nil); g != nil {
+		g.free()
 	}
 }
 
@@ -148,7 +167,7 @@ func (p *Proc) GroupAdd(id GroupID, rank int) error {
 		switch {
 		case present:
 			return ErrRank.errorf("rank %d is in group %d already", rank, id)
-		case g.team != nil:
+		case g.formed():
 			return ErrGroup.errorf("group %d has been committed", id)
 		}
 		g.members = slices.Insert(g.members, at, rank)
@@ -172,14 +191,18 @@ func (s *session) commit(g *group, timeout time.Duration) error {
 	if g.committed.Load() {
 		return nil
 	}
-	if err := g.acquire(); err != nil {
+	t := &g.tracks[inBarrier]
+	if err := t.acquire(); err != nil {
 		return err
 	}
-	defer g.leave()
+	defer t.leave()
+	if g.committed.Load() {
+		return nil // by the goroutine that had the track
+	}
 	if err := s.edit(func() error { return s.form(g) }); err != nil {
 		return err
 	}
-	err := s.resumableBarrier(g, timeout)
+	err := s.resumableBarrier(t, &deadline{timeout: timeout})
 	switch CodeOf(err) {
 	case Success:
 		g.committed.Store(true)
@@ -187,24 +210,30 @@ func (s *session) commit(g *group, timeout time.Duration) error {
 	default:
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		g.team.Group().Free()
-		g.team = nil
+		g.free()
+		for i := range g.tracks {
+			g.tracks[i].team = nil
+		}
 	}
 	return err
 }
 
 func (s *session) form(g *group) error {
-	if g.team != nil {
+	if g.formed() {
 		return nil
 	}
 	if !slices.Contains(g.members, s.rank) {
 		return ErrGroup.errorf("rank %d is not a member of the group", s.rank)
 	}
-	core, err := s.lane.NewGroup(s.proc.engine.Next(s.everyone.ID().WithRanks(g.members)), slices.Clone(g.members))
-	if err == nil {
-		g.team = collective.NewPrivateTeam(core)
+	id, members := s.proc.engine.Next(s.everyone.ID().WithRanks(g.members)), slices.Clone(g.members)
+	for i := range g.tracks {
+		core, err := s.lane.NewGroup(id.With(uint64(i)), members)
+		if err != nil {
+			return err // the job is closed
+		}
+		g.tracks[i].team = collective.NewPrivateTeam(core)
 	}
-	return err
+	return nil
 }
 
 // GroupRanks (gaspi_group_ranks) returns a group's members, in ascending order.

@@ -140,9 +140,12 @@ func poll(call func() error) error {
 	}
 }
 
-// asleep returns once n goroutines of this rank have given up polling.
+// sleepers counts the goroutines of this rank that have given up polling.
+func (r rank) sleepers() int { return len(face.Core(r.world.Job()).Engine().Waits()) }
+
+// asleep returns once there are n.
 func (r rank) asleep(n int) {
-	for e := face.Core(r.world.Job()).Engine(); len(e.Waits()) < n; {
+	for r.sleepers() < n {
 		time.Sleep(time.Millisecond)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
-	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
@@ -69,8 +68,6 @@ func (s *session) pinCells(id SegmentID, begin, n int) (seg *segment, pin engine
 	return seg, pin, err
 }
 
-var errSegmentGone = fault.New(fault.ErrClosed, "the segment has been deleted, or the job is closed")
-
 // NotifyWaitsome (gaspi_notify_waitsome) waits until one of n notifications of this rank's segment, from begin on, is not 0,
 // and returns the lowest. It resets none. If n is 0 it returns -1 at once.
 //
@@ -94,7 +91,12 @@ func (p *Proc) NotifyWaitsome(segment SegmentID, begin, n int, timeout time.Dura
 			return id, nil
 		}
 	}
-	id, err = s.keep(vigil{what: "waitsome", cells: cells, mourner: s.mournerFor(timeout)}, seg.cellRegion, &deadline{timeout: timeout})
+	if limit := (deadline{timeout: timeout}); seg.waiters.Add(1) > fewWaiters && timeout > 0 && n <= fewCells {
+		id, err = s.waitInCrowd(seg, cells, &limit)
+	} else {
+		id, err = s.keep(vigil{cells: cells}, seg, &limit)
+	}
+	seg.waiters.Add(-1)
 	if s.timed(CounterWaitsomeTime, began); err != nil {
 		return -1, in(operation, err)
 	}

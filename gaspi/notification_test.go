@@ -164,3 +164,61 @@ func TestShortNotifiedWritesKeepTheirOrder(t *testing.T) {
 		}
 	})
 }
+
+// Both ranks read, so a notification that waited in a link's queue would hold up the answer that the other waits for.
+func TestNotificationNeverOvertakesARead(t *testing.T) {
+	const n = 1 << 19
+	run(t, 2, func(r rank) {
+		theirs, mine := r.boundWords(0, n), r.words(1, n+1)
+		for round, notify := range []func() error{
+			func() error { return r.Notify(1, r.right, 0, 1, 0) },
+			func() error { return r.WriteNotify(1, 8*n, r.right, 1, 8*n, 8, 0, 1, 0) },
+			func() error { return r.WriteListNotify(r.right, []gaspi.Transfer{{Local: 1, Remote: 1}}, 1, 0, 1, 0) },
+		} {
+			theirs[n-1] = uint64(round + 1)
+			r.meet()
+			must(r.Read(1, 0, r.right, 0, 0, 8*n, 0))
+			must(notify())
+			r.take(1, 0)
+			theirs[n-1] = 99
+			must(r.Wait(0, block))
+			equal(mine[n-1], uint64(round+1))
+		}
+	})
+}
+
+func TestACrowdOfWaiters(t *testing.T) {
+	const n = 100
+	run(t, 2, func(r rank) {
+		r.words(0, 1)
+		found, ended := make(chan int), make(chan error, n)
+		for i := 0; i < n && r.me == 0; i++ {
+			go func() {
+				timeout := []time.Duration{block, time.Hour, brief}[i%3]
+				must(poll(func() error {
+					id, err := r.NotifyWaitsome(0, 7*i, 1+i%7, timeout)
+					if err == nil {
+						found <- id
+					}
+					return err
+				}))
+				ended <- failure(r.NotifyWaitsome(0, 7*n+i/2, 1, block))
+			}()
+		}
+		for i := range n {
+			at := (i * 37) % n
+			if r.meet(); r.me == 1 {
+				must(r.Notify(0, 0, 7*at+at%7, 1, 0))
+				must(r.Wait(0, block))
+			} else {
+				equal(<-found, 7*at+at%7)
+			}
+		}
+		if r.me == 0 {
+			must(r.SegmentDelete(0))
+			for range n {
+				equal(<-ended != nil, true)
+			}
+		}
+	})
+}

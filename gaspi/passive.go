@@ -1,6 +1,8 @@
 package gaspi
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"sync"
 	"time"
@@ -9,81 +11,118 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
-// messages knows the passive sends and receives under way, so that their segments can be deleted.
-type messages struct {
-	// mu is held from finding a segment until its request is listed.
-	mu    sync.Mutex
-	using map[engine.Request]*segment
+// offers keeps the passive sends that timed out. Each has a copy of its message, which tells a repeat from the next
+// message in the same place.
+type offers struct {
+	mu      sync.Mutex
+	count   int
+	waiting map[offerKey][]offer
 }
 
-func (m *messages) forget(r engine.Request) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	delete(m.using, r)
+type offerKey struct {
+	local              SegmentID
+	offset, rank, size int
 }
 
-func (m *messages) letGo(seg *segment) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for r, used := range m.using {
-		if used == seg && !r.Ready() {
-			_, _ = r.End()
+type offer struct {
+	request engine.Request
+	message []byte
+}
+
+func (o *offers) put(key offerKey, sent offer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.waiting == nil {
+		o.waiting = map[offerKey][]offer{}
+	}
+	o.waiting[key] = append(o.waiting[key], sent)
+	o.count++
+}
+
+// take returns the send that a call repeats, or else how many others there are. It withdraws those that the call replaces.
+func (o *offers) take(key offerKey, message []byte) (sent offer, others int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.waiting[key]) > 0 {
+		list := o.waiting[key]
+		if o.count--; len(list) == 1 {
+			delete(o.waiting, key)
+		} else {
+			o.waiting[key] = list[1:]
+		}
+		if bytes.Equal(list[0].message, message) {
+			return list[0], o.count
+		}
+		_, _ = list[0].request.End()
+	}
+	return offer{}, o.count
+}
+
+func (o *offers) withdraw() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, list := range o.waiting {
+		for _, sent := range list {
+			_, _ = sent.request.End()
 		}
 	}
+	o.waiting, o.count = nil, 0
 }
 
-// startMessage starts a send to a rank, or a receive.
-func (s *session) startMessage(send bool, id SegmentID, offset, rank, size int) (r engine.Request, err error) {
-	m := &s.messages
-	m.mu.Lock()
-	defer m.mu.Unlock()
+// withMessage checks a passive call, and runs f while the segment cannot be freed.
+func (s *session) withMessage(id SegmentID, offset, rank, size int, f func(seg *segment, message []byte) error) error {
 	seg, err := s.locate(id, s.rank, offset, size, ErrLocalOffset)
 	if err != nil {
-		return r, err
+		return err
 	}
 	if most := s.config.PassiveTransferSizeMax; size < PassiveTransferSizeMin || size > most {
-		return r, ErrTransferSize.errorf("a passive message has %d to %d bytes, not %d", PassiveTransferSizeMin, most, size)
+		return ErrTransferSize.errorf("a passive message has %d to %d bytes, not %d", PassiveTransferSizeMin, most, size)
 	}
 	if err := s.checkRank(rank); err != nil {
-		return r, err
+		return err
 	}
-	if buffer := seg.bytes[offset : offset+size]; send {
-		r = s.passive.StartSend(rank, 0, 0, buffer, engine.Synchronous)
-	} else {
-		r = s.passive.StartReceive(engine.AnyRank, 0, buffer, 0)
+	seg.messaging.RLock()
+	defer seg.messaging.RUnlock()
+	if seg.ctx.Err() != nil {
+		return s.outcomeOn(seg, false, nil)
 	}
-	if m.using == nil {
-		m.using = map[engine.Request]*segment{}
-	}
-	m.using[r] = seg
-	return r, nil
+	return f(seg, seg.bytes[offset:offset+size])
 }
 
 // PassiveSend (gaspi_passive_send) sends size bytes of this rank's segment, and returns once a PassiveReceive has matched
-// them. After ErrTimeout the message stays on offer, and the next send to that rank goes on with it, whatever its arguments.
+// them.
+//
+// After ErrTimeout the message stays on offer, and a send with the same arguments and the same bytes goes on with it. Any
+// other is a new message. If that lies in the same place, the old one is withdrawn, unless it has been received. While
+// PassiveQueueSizeMax sends await their repeats, a new one with a timeout gets ErrQueueFull.
 func (p *Proc) PassiveSend(local SegmentID, offset, rank, size int, timeout time.Duration) error {
-	return p.call("passive send", func(s *session) (err error) {
-		op := operation{kind: sending, rank: rank}
-		r, resumed := s.suspended.take(op)
-		if !resumed {
-			if r, err = s.startMessage(true, local, offset, rank, size); err != nil {
+	return p.call("passive send", func(s *session) error {
+		return s.withMessage(local, offset, rank, size, func(seg *segment, message []byte) error {
+			key, limit := offerKey{local, offset, rank, size}, deadline{timeout: timeout}
+			sent, others := s.offers.take(key, message)
+			if sent.message == nil {
+				if timeout != Block {
+					if others >= cmp.Or(s.config.PassiveQueueSizeMax, defaultPassiveQueue) {
+						return ErrQueueFull
+					}
+					message = bytes.Clone(message)
+				}
+				sent = offer{s.passive.StartSend(rank, 0, 0, message, engine.Synchronous), message}
+			}
+			err := s.outcomeOn(seg, sent.request.Await(seg.ctx, limit.left()), nil)
+			if errors.Is(err, ErrTimeout) {
+				s.offers.put(key, sent)
 				return err
 			}
-		}
-		_, err = s.keep(vigil{what: "passive send", request: r}, nil, &deadline{timeout: timeout})
-		if errors.Is(err, ErrTimeout) {
-			s.suspended.put(op, r)
+			_, err = s.endMessage(sent.request, err)
 			return err
-		}
-		_, err = s.endMessage(r, err)
-		return err
+		})
 	})
 }
 
 // endMessage ends a request, whose wait gave waitErr. One that completed meanwhile counts.
 func (s *session) endMessage(r engine.Request, waitErr error) (engine.Status, error) {
 	st, err := r.End()
-	s.messages.forget(r)
 	switch {
 	case errors.Is(err, fault.ErrTruncated):
 		err = ErrTransferSize.wrap(err)
@@ -93,29 +132,34 @@ func (s *session) endMessage(r engine.Request, waitErr error) (engine.Status, er
 	return st, s.outcome(true, err)
 }
 
-// PassiveReceive (gaspi_passive_receive) receives the oldest message from any rank into this rank's segment, and returns the
-// sender. A message longer than size is consumed, and gives ErrTransferSize. After ErrTimeout nothing stays posted.
+// PassiveReceive (gaspi_passive_receive) receives the oldest message from any rank into this rank's segment, and returns
+// the sender. A message longer than size is consumed, and gives ErrTransferSize. After ErrTimeout nothing stays posted.
 //
 // Under Block it reports deaths as NotifyWaitsome does.
 func (p *Proc) PassiveReceive(local SegmentID, offset, size int, timeout time.Duration) (rank int, err error) {
-	return query(p, "passive receive", func(s *session) (int, error) {
-		r, err := s.startMessage(false, local, offset, s.rank, size)
-		if err != nil {
-			return 0, err
-		}
-		_, err = s.keep(vigil{what: "passive receive", request: r, mourner: s.mournerFor(timeout)}, nil, &deadline{timeout: timeout})
-		st, err := s.endMessage(r, err)
-		return st.Rank, err
+	err = p.call("passive receive", func(s *session) error {
+		return s.withMessage(local, offset, s.rank, size, func(seg *segment, buffer []byte) error {
+			limit := deadline{timeout: timeout}
+			turn, err := s.receiving.take(s, seg, &limit, nil)
+			if err != nil {
+				return err
+			}
+			defer func() { <-turn }()
+			r := s.passive.StartReceive(engine.AnyRank, 0, buffer, 0)
+			_, err = s.keep(vigil{request: r}, seg, &limit)
+			st, err := s.endMessage(r, err)
+			rank = st.Rank
+			return err
+		})
 	})
+	return rank, err
 }
 
 // PassiveQueuePurge (gaspi_passive_queue_purge) withdraws the messages of the sends that timed out, unless they have been
 // received.
 func (p *Proc) PassiveQueuePurge() error {
 	return p.call("purge passive sends", func(s *session) error {
-		for _, r := range s.suspended.cancel(func(op operation) bool { return op.kind == sending }) {
-			s.messages.forget(r)
-		}
+		s.offers.withdraw()
 		return nil
 	})
 }

@@ -65,7 +65,46 @@ func TestPassiveTimeouts(t *testing.T) {
 		fails(r.PassiveSend(0, 8, 1, 8, brief), gaspi.ErrTimeout)
 		fails(r.PassiveSend(0, 8, 1, 8, gaspi.Test), gaspi.ErrTimeout)
 		r.meet()
-		must(r.PassiveSend(0, 16, 1, 8, block))
+		must(r.PassiveSend(0, 8, 1, 8, block))
 		must(r.PassiveSend(0, 0, 1, 16, block))
+	})
+}
+
+func TestASendThatTimedOutCanBeFollowedByAnother(t *testing.T) {
+	run(t, 2, func(r rank) {
+		words := r.words(0, 4)
+		if r.me == 1 {
+			r.meet()
+			for _, want := range []uint64{10, 12, 13} {
+				get(r.PassiveReceive(0, 0, 8, block))
+				equal(words[0], want)
+			}
+			return
+		}
+		copy(words, []uint64{10, 11, 13})
+		fails(r.PassiveSend(0, 0, 1, 8, gaspi.Test), gaspi.ErrTimeout)
+		fails(r.PassiveSend(0, 8, 1, 8, gaspi.Test), gaspi.ErrTimeout)
+		words[1] = 12
+		fails(r.PassiveSend(0, 8, 1, 8, gaspi.Test), gaspi.ErrTimeout)
+		fails(r.PassiveSend(0, 16, 1, 8, gaspi.Test), gaspi.ErrQueueFull)
+		r.meet()
+		for _, offset := range []int{16, 8, 0} {
+			must(r.PassiveSend(0, offset, 1, 8, block))
+		}
+	}, func(c *gaspi.Config) { c.PassiveQueueSizeMax = 2 })
+}
+
+func TestDeleteEndsPassiveCalls(t *testing.T) {
+	run(t, 2, func(r rank) {
+		r.words(0, 1)
+		r.inTurn(func() {
+			done := make(chan error)
+			go func() { done <- r.PassiveSend(0, 0, 1, 8, block) }()
+			go func() { done <- failure(r.PassiveReceive(0, 0, 8, block)) }()
+			r.asleep(2)
+			must(r.SegmentDelete(0))
+			fails(<-done, gaspi.ErrFailed, yonder.ErrClosed)
+			fails(<-done, gaspi.ErrFailed, yonder.ErrClosed)
+		})
 	})
 }

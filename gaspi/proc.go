@@ -84,7 +84,9 @@ type session struct {
 	serials  uint64
 
 	suspended suspended
-	messages  messages
+	offers    offers
+	receiving turns
+	lost      error // the first that Term has taken from a queue
 	counts    [StatisticCounterMax]atomic.Uint64
 }
 
@@ -131,7 +133,7 @@ func (p *Proc) newSession() (*session, error) {
 	}
 	s := &session{
 		proc: p, config: p.ConfigGet(), lane: world.Lane(), rank: world.Rank(), size: world.Size(),
-		everyone: everyone, control: everyone.Space(controlSpace), passive: everyone.Space(passiveSpace),
+		everyone: everyone, control: everyone.Space(controlSpace), passive: everyone.Space(passiveSpace), receiving: newTurns(),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.groups[GroupAll].Store(&group{members: world.Members()})
@@ -140,22 +142,25 @@ func (p *Proc) newSession() (*session, error) {
 	return s, nil
 }
 
-// Term (gaspi_proc_term) waits for the queues, whose errors it ignores, and then frees every segment, group and queue. It is
-// not collective, and leaves the job open. Calls that are still waiting get ErrNotInitialized.
+// Term (gaspi_proc_term) waits for the queues, and then frees every segment, group and queue. It reports what Wait would
+// have, and has ended the session even then. It is not collective, and leaves the job open. Calls that are still waiting
+// get ErrNotInitialized.
 func (p *Proc) Term(timeout time.Duration) error {
 	p.lifecycle.Lock()
 	defer p.lifecycle.Unlock()
 	if p.latest == nil {
 		return in("term", ErrNotInitialized)
 	}
-	limit := deadline{timeout: timeout}
-	for i := range p.latest.queues {
-		if CodeOf(p.latest.drain(&p.latest.queues[i], &limit)) == ErrTimeout {
+	s, limit := p.latest, deadline{timeout: timeout}
+	for i := range s.queues {
+		err := s.drain(&s.queues[i], &limit)
+		if CodeOf(err) == ErrTimeout {
 			return ErrTimeout
 		}
+		s.lost = cmp.Or(s.lost, err)
 	}
 	p.end()
-	return nil
+	return in("term", s.lost)
 }
 
 func (p *Proc) end() {
@@ -174,7 +179,8 @@ func (p *Proc) end() {
 		s.removeGroup(GroupID(id))
 	}
 	s.removeSegments()
-	s.suspended.cancel(func(operation) bool { return true })
+	s.suspended.forget(nil)
+	s.offers.withdraw()
 	s.everyone.Free()
 }
 

@@ -11,6 +11,8 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/gaspi"
 	"github.com/yonder-hpc/yonder/internal/test/jobtest"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
+	"github.com/yonder-hpc/yonder/yondertest"
 )
 
 func (r rank) refusesEveryCall() {
@@ -195,4 +197,21 @@ func localRank(world *yonder.Group, rank int) (n int) {
 		}
 	}
 	return n
+}
+
+// A rank ends as soon as it has its data, which its neighbour has not waited for.
+func TestEndingInAnyOrder(t *testing.T) {
+	for _, n := range []int{3, testenv.Scale(9, 64)} {
+		for _, transport := range []string{"auto", "tcp"} {
+			yondertest.Run(t, n, func(ctx context.Context, world *yonder.Group) error {
+				r := newRank(ctx, world)
+				r.start(func(c *gaspi.Config) { c.NotificationNum = 1 })
+				r.boundWords(0, 2)
+				must(r.WriteNotify(0, 0, r.right, 0, 8, 8, 0, 1, 0))
+				r.take(0, 0)
+				time.Sleep(time.Duration(r.me%3) * brief)
+				return r.Term(block)
+			}, yonder.WithTransport(transport))
+		}
+	}
 }

@@ -27,9 +27,7 @@ type queue struct {
 	unflushed   []int
 	isUnflushed []bool
 
-	// Scratch for a post.
-	legs  []leg
-	reads []engine.Request
+	legs []leg // scratch for a post
 
 	_ [cpu.LineSize]byte
 }
@@ -98,6 +96,9 @@ func (q *queue) reap(posted uint64) {
 	if atomic.LoadUint32(&q.slots.Direct) != 0 {
 		atomic.StoreUint32(&q.slots.Direct, 0)
 	}
+	if q.slots.Reading != 0 && q.requests.Idle() {
+		cpu.Publish32(&q.slots.Reading, 0)
+	}
 }
 
 // track keeps a request for Wait, and reports false if it failed to start. local is the region that it uses, if any.
@@ -107,6 +108,15 @@ func (q *queue) track(rank int, r engine.Request, local *engine.Region) bool {
 	}
 	return r.Err() == nil
 }
+
+// read is track for a read that has not Finished.
+func (q *queue) read(rank int, r engine.Request, local *segment) {
+	cpu.Publish32(&q.slots.Reading, 1)
+	q.requests.AddUsing(rank, r, local.dataRegion)
+}
+
+// reading reports whether a notification would overtake a read from a rank.
+func (q *queue) reading(rank int) bool { return q.slots.Reading != 0 && q.requests.Reading(rank) }
 
 // wrote is track for a request that changes a rank's memory.
 func (q *queue) wrote(rank int, r engine.Request, local *engine.Region, target *engine.Remote) bool {

@@ -44,30 +44,30 @@ func deathOf(rank int) error {
 // Ping (gaspi_proc_ping) returns once a rank has answered, which it does whatever its program is busy with. It fails if the
 // rank is dead.
 func (p *Proc) Ping(rank int, timeout time.Duration) error {
-	return p.call("ping", func(s *session) error { return s.ping(rank, timeout) })
+	return p.call("ping", func(s *session) error { return s.ping(pinging, rank, timeout) })
 }
 
 // Connect (gaspi_connect) sets up the connection to a rank now. Otherwise the first operation does.
 func (p *Proc) Connect(rank int, timeout time.Duration) error {
-	return p.call("connect", func(s *session) error { return s.ping(rank, timeout) })
+	return p.call("connect", func(s *session) error { return s.ping(pinging, rank, timeout) })
 }
 
 // Disconnect (gaspi_disconnect) returns once a rank has taken in all that was posted to it, or is dead. The connection
 // belongs to the job, and stays.
 func (p *Proc) Disconnect(rank int, timeout time.Duration) error {
 	return p.call("disconnect", func(s *session) error {
-		if err := s.ping(rank, timeout); !errors.Is(err, fault.ErrRankFailed) {
+		if err := s.ping(disconnecting, rank, timeout); !errors.Is(err, fault.ErrRankFailed) {
 			return err
 		}
 		return nil
 	})
 }
 
-func (s *session) ping(rank int, timeout time.Duration) error {
+func (s *session) ping(kind operationKind, rank int, timeout time.Duration) error {
 	if err := s.checkRank(rank); err != nil {
 		return err
 	}
-	err := s.resume(operation{kind: pinging, rank: rank}, &deadline{timeout: timeout},
+	err := s.resume(operation{kind: kind, rank: rank}, &deadline{timeout: timeout},
 		func() engine.Request { return s.lane.Ping(rank) })
 	if err == nil && s.proc.engine.HasFailed(rank) {
 		return deathOf(rank) // since it answered an earlier call

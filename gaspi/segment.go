@@ -1,7 +1,9 @@
 package gaspi
 
 import (
+	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,7 +16,7 @@ import (
 // A SegmentID names a segment among one rank's. The program picks it, below Config.SegmentMax.
 type SegmentID uint8
 
-// A segment is one rank's, this one's or another's. It never changes.
+// A segment is one rank's, this one's or another's. Where it lies never changes.
 type segment struct {
 	size        int
 	data, cells *engine.Remote
@@ -24,6 +26,12 @@ type segment struct {
 	bytes                  []byte
 	words                  []uint32 // the cells
 	dataRegion, cellRegion *engine.Region
+	// ctx ends when the segment is deleted, which then waits for the passive calls that hold messaging for reading.
+	ctx       context.Context
+	cancel    func()
+	messaging sync.RWMutex
+	waiters   atomic.Int32 // in NotifyWaitsome
+	crowd     crowd
 }
 
 // holders has the segments of one id, by rank.
@@ -120,6 +128,8 @@ func (s *session) makeSegment(id SegmentID, size int, memory []byte) (*segment, 
 			return err
 		}
 		s.serials++
+		seg.ctx, seg.cancel = context.WithCancel(s.ctx)
+		seg.crowd.turns = newTurns()
 		seg.card = card{s.serials, uint64(id), seg.dataRegion.Handle(), seg.cellRegion.Handle(), 0}
 		if seg.dataRegion.AcceptSignals(seg.cellRegion); s.proc.mirror == nil {
 			seg.card.Polled = 1
@@ -178,7 +188,7 @@ func (s *session) replace(id SegmentID, rank int, seg *segment) {
 }
 
 func (s *session) release(seg *segment) {
-	if seg.dataRegion == nil {
+	if s.suspended.forget(seg); seg.dataRegion == nil {
 		seg.data.Detach()
 		seg.cells.Detach()
 		return
@@ -186,8 +196,9 @@ func (s *session) release(seg *segment) {
 	for i := range s.queues {
 		s.queues[i].letGo(seg)
 	}
-	s.messages.letGo(seg)
-	s.lane.Recheck()
+	seg.cancel()
+	seg.messaging.Lock()
+	defer seg.messaging.Unlock()
 	// The cells go first, so that no notification arrives whose data was refused.
 	seg.cellRegion.Free()
 	seg.dataRegion.Free()

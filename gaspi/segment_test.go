@@ -105,7 +105,6 @@ func TestCreateResumesAndFailsOnAll(t *testing.T) {
 			fails(r.SegmentCreate(0, 8, all, gaspi.Test), gaspi.ErrTimeout)
 			fails(r.SegmentCreate(0, 8, all, brief), gaspi.ErrTimeout)
 			fails(r.SegmentCreate(1, 8, all, block), gaspi.ErrActiveCollective)
-			fails(r.Barrier(all, block), gaspi.ErrActiveCollective)
 		})
 		must(poll(func() error { return r.SegmentCreate(0, 8, all, gaspi.Test) }))
 		equal(get(r.SegmentSize(0, r.right)), 8)

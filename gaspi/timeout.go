@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
@@ -49,14 +50,24 @@ func (s *session) outcome(done bool, err error) error {
 	return ErrTimeout
 }
 
-// A vigil waits for a request that other goroutines may wait for or end, or else for a notification.
+var errSegmentGone = fault.New(fault.ErrClosed, "the segment has been deleted, or the job is closed")
+
+// outcomeOn is outcome for a wait that ends with a segment of this rank's.
+func (s *session) outcomeOn(seg *segment, done bool, err error) error {
+	if !done && seg.ctx.Err() != nil {
+		err = errSegmentGone
+	}
+	return s.outcome(done, err)
+}
+
+// A vigil waits for a notification, or else for a request.
 type vigil struct {
-	what    string
 	request engine.Request
 	cells   cellRange
+	crowd   *crowd // that it watches for, if any
 	found   int
 
-	// With mourner set, it also ends for a death that StateVec has not shown, or when every other rank has gone.
+	// With mourner set, it also ends for a death that StateVec has not shown.
 	mourner *session
 	loss    error
 }
@@ -64,6 +75,9 @@ type vigil struct {
 var vigils = sync.Pool{New: func() any { return new(vigil) }}
 
 func (v *vigil) Ready() bool {
+	if v.crowd != nil {
+		v.crowd.ring(v.cells.words)
+	}
 	if v.cells.words != nil {
 		if v.found = v.cells.first(); v.found >= 0 {
 			return true
@@ -74,27 +88,32 @@ func (v *vigil) Ready() bool {
 	if s := v.mourner; s != nil {
 		if deaths, seen := s.everyone.Deaths(), int(s.deathsSeen.Load()); seen < len(deaths) {
 			v.loss = deathOf(deaths[seen])
-		} else {
-			v.loss = s.everyone.Deserted()
 		}
-		return v.loss != nil
 	}
-	return false
+	return v.loss != nil
 }
 
 func (v *vigil) String() string {
 	if v.cells.words != nil {
-		return fmt.Sprintf("%s, for notifications %d to %d", v.what, v.cells.begin, v.cells.end-1)
+		return fmt.Sprintf("waitsome, for notifications %d to %d", v.cells.begin, v.cells.end-1)
 	}
-	return v.what
+	return "passive receive"
 }
 
-// keep waits as v describes, and returns the notification found.
-func (s *session) keep(description vigil, region *engine.Region, limit *deadline) (found int, err error) {
+// keep waits as v describes, on a segment of this rank's, and returns the notification found. Any rank could end the
+// wait, so without a timeout it would last for ever if that rank has died. That the others have left does not end it:
+// another goroutine of this rank still can.
+func (s *session) keep(description vigil, seg *segment, limit *deadline) (found int, err error) {
 	v := vigils.Get().(*vigil)
-	*v = description
-	err = s.outcome(s.lane.Watch(s.ctx, limit.left(), v, region))
-	if found = v.found; err == nil {
+	if *v = description; limit.timeout == Block {
+		v.mourner = s
+	}
+	var region *engine.Region
+	if v.cells.words != nil {
+		region = seg.cellRegion
+	}
+	done, err := s.lane.Watch(seg.ctx, limit.left(), v, region)
+	if found, err = v.found, s.outcomeOn(seg, done, err); err == nil {
 		err = v.loss
 	}
 	*v = vigil{}
@@ -102,12 +121,36 @@ func (s *session) keep(description vigil, region *engine.Region, limit *deadline
 	return found, err
 }
 
-// mournerFor is for a wait that any rank could satisfy: it would never end if that rank has died and it has no timeout.
-func (s *session) mournerFor(timeout time.Duration) *session {
-	if timeout == Block {
-		return s
+// turns let one of many goroutines watch, since every poll looks at every vigil. Those without a timeout have a turn of
+// their own, because only they report deaths.
+type turns struct{ blocking, timed chan struct{} }
+
+func newTurns() turns { return turns{make(chan struct{}, 1), make(chan struct{}, 1)} }
+
+// take waits for the turn, and returns the channel to receive from afterwards. That is nil if instead is closed first.
+func (t turns) take(s *session, seg *segment, limit *deadline, instead <-chan struct{}) (chan struct{}, error) {
+	turn := t.timed
+	if limit.timeout == Block {
+		turn = t.blocking
 	}
-	return nil
+	select {
+	case turn <- struct{}{}:
+		return turn, nil
+	default:
+	}
+	var expired <-chan time.Time
+	if limit.timeout != Block {
+		expired = time.After(limit.left())
+	}
+	select {
+	case turn <- struct{}{}:
+		return turn, nil
+	case <-instead:
+		return nil, nil
+	case <-expired:
+	case <-seg.ctx.Done():
+	}
+	return nil, s.outcomeOn(seg, false, nil)
 }
 
 // An operation is what a repeated call must have in common with one that timed out, to go on with it.
@@ -123,12 +166,15 @@ type operationKind uint8
 
 const (
 	pinging operationKind = iota
+	disconnecting
 	killing
 	registering
-	sending
 	updating
 	printing
 )
+
+// mostSuspended bounds the atomics that have timed out and not been repeated.
+const mostSuspended = 1 << 16
 
 // suspended keeps the requests of calls that timed out.
 type suspended struct {
@@ -168,21 +214,19 @@ func (u *suspended) take(op operation) (r engine.Request, ok bool) {
 	return waiting[0], true
 }
 
-// cancel ends the chosen requests, and returns them.
-func (u *suspended) cancel(chosen func(operation) bool) (ended []engine.Request) {
+// forget lets go of the requests that concern a segment, or all if that is nil.
+func (u *suspended) forget(seg *segment) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for op, waiting := range u.requests {
-		if chosen(op) {
-			ended = append(ended, waiting...)
+		if seg == nil || op.segment == seg {
+			for _, r := range waiting {
+				r.Forget()
+			}
 			delete(u.requests, op)
+			u.count.Add(-int32(len(waiting)))
 		}
 	}
-	for _, r := range ended {
-		_, _ = r.End()
-	}
-	u.count.Add(-int32(len(ended)))
-	return ended
 }
 
 // finish waits for a request that no other goroutine has, and ends it, or else suspends it.

@@ -2,7 +2,6 @@ package gaspi
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
@@ -90,7 +89,9 @@ func (p *Proc) Read(local SegmentID, localOffset, rank int, remote SegmentID, re
 				q.counts[CounterBytesRead] += uint64(size)
 			}
 			if dst := to.bytes[localOffset : localOffset+size]; size != 8 || !from.data.GetWord(remoteOffset, (*[8]byte)(dst)) {
-				q.track(rank, from.data.Get(remoteOffset, dst, 0), to.dataRegion)
+				if r := from.data.Get(remoteOffset, dst, 0); !r.Finished() {
+					q.read(rank, r, to)
+				}
 			}
 			q.mu.Unlock()
 			return nil
@@ -107,7 +108,7 @@ func (p *Proc) WriteNotify(local SegmentID, localOffset, rank int, remote Segmen
 	s := p.live.Load()
 	if to := s.lookup(remote, rank); to.holds(remoteOffset, size) && s.allows(size) && s.tryQueue(queue) {
 		q, from := &s.queues[queue], s.own[local].Load()
-		if from.holds(localOffset, size) && value != 0 &&
+		if from.holds(localOffset, size) && value != 0 && q.slots.Reading == 0 &&
 			uint(id) < uint(to.cells.Size()/cellSize) && q.take(1) {
 			src := from.bytes[localOffset : localOffset+size]
 			if to.card.Polled != 0 && to.data.PutSignal(remoteOffset, src, to.cells, uint32(id), value) {
@@ -217,9 +218,9 @@ func (s *session) post(b *batch, list []Transfer) error {
 		return ErrQueueFull
 	}
 	if b.reads {
-		s.startReads(q, b, list, notified)
+		q.startReads(b, list, notified, s.rank)
 	} else {
-		s.startWrites(q, b, list, notified)
+		q.startWrites(b, list, notified)
 	}
 	if len(list) > 0 && s.proc.counting() {
 		q.count(b, bytes)
@@ -277,13 +278,14 @@ func modeOf(list []Transfer, i int) engine.Mode {
 	return 0
 }
 
-func (s *session) startWrites(q *queue, b *batch, list []Transfer, notified *segment) {
+func (q *queue) startWrites(b *batch, list []Transfer, notified *segment) {
+	held := b.notifies && q.reading(b.rank)
 	for i := range list {
 		t, l, mode := &list[i], q.legs[i], engine.More
 		if t.Size == 0 {
 			continue
 		}
-		if !b.notifies {
+		if !b.notifies || held {
 			mode = modeOf(list, i)
 		}
 		r := l.remote.data.Put(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], mode)
@@ -291,7 +293,9 @@ func (s *session) startWrites(q *queue, b *batch, list []Transfer, notified *seg
 			return
 		}
 	}
-	if b.notifies {
+	if held {
+		q.requests.HoldSignal(b.rank, notified.cells, b.id, b.value, 0, 0)
+	} else if b.notifies {
 		q.notify(notified, b.rank, b.id, b.value)
 	}
 }
@@ -301,22 +305,23 @@ func (q *queue) notify(seg *segment, rank, id int, value uint32) {
 	q.wrote(rank, r, nil, seg.cells)
 }
 
-func (s *session) startReads(q *queue, b *batch, list []Transfer, notified *segment) {
-	q.reads = append(q.reads[:0], make([]engine.Request, len(list))...)
+func (q *queue) startReads(b *batch, list []Transfer, notified *segment, self int) {
+	unfinished := 0
 	for i := range list {
-		if t, l := &list[i], q.legs[i]; t.Size > 0 {
-			q.reads[i] = l.remote.data.Get(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], modeOf(list, i))
+		t, l := &list[i], q.legs[i]
+		if t.Size == 0 {
+			continue
+		}
+		if r := l.remote.data.Get(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], modeOf(list, i)); !r.Finished() {
+			q.read(b.rank, r, l.local)
+			unfinished++
 		}
 	}
 	switch {
 	case !b.notifies:
-	case slices.ContainsFunc(q.reads, func(r engine.Request) bool { return !r.Finished() }):
-		// The signal looks at the reads, so it goes before them, to be ended first.
-		q.track(b.rank, notified.cellRegion.SignalAfter(q.reads, b.id*cellSize, b.value), nil)
+	case unfinished > 0 || q.reading(b.rank):
+		q.requests.HoldSignal(b.rank, notified.cells, b.id, b.value, unfinished, 0)
 	default:
-		q.notify(notified, s.rank, b.id, b.value)
-	}
-	for i, r := range q.reads {
-		q.track(b.rank, r, q.legs[i].local.dataRegion)
+		q.notify(notified, self, b.id, b.value)
 	}
 }

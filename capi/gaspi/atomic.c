@@ -14,8 +14,9 @@ static inline gaspi_return_t update(gaspi_segment_id_t segment, gaspi_offset_t o
 		*old = __sync_val_compare_and_swap(word, *expected, operand);
 	else if (word)
 		*old = __atomic_fetch_add(word, operand, __ATOMIC_SEQ_CST);
+	bool done = word && yonder_live(&target->data); // or the old value was not the segment's
 	yonder_exit(self);
-	if (word)
+	if (done)
 		return GASPI_SUCCESS; // GASPI has no wait for a word of data, so nobody needs waking
 
 	gaspi_return_t code = yonder_gaspi_atomic(segment, offset, rank, expected, operand, old, timeout);

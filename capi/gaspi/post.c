@@ -25,6 +25,14 @@ static bool take_slots(struct yonder_gaspi_queue *q, uint32_t count)
 	return true;
 }
 
+// A wait on another thread may have emptied the queue meanwhile.
+static void return_slots(struct yonder_gaspi_queue *q, uint32_t count)
+{
+	uint32_t direct = YONDER_LOAD(q->direct);
+	while (!__atomic_compare_exchange_n(&q->direct, &direct, direct > count ? direct - count : 0, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+	}
+}
+
 struct leg {
 	void *local, *remote;
 	const struct yonder_remote *region;
@@ -45,7 +53,7 @@ SPECIALISED bool find_leg(struct leg *leg, const struct yonder_gaspi_post *p, ga
 SPECIALISED bool post_directly(struct yonder_thread *self, const struct yonder_gaspi_post *p, struct leg *legs, int *sleeper)
 {
 	struct yonder_gaspi_queue *q = find_queue(p->queue);
-	if (!q)
+	if (!q || (p->notifies && YONDER_LOAD(q->reading)))
 		return false;
 	if (p->is_list && (p->count - 1 >= yonder_gaspi.config.rw_list_elem_max ||
 			!p->locals || !p->local_offsets || !p->remotes || !p->remote_offsets || !p->sizes))
@@ -72,8 +80,10 @@ SPECIALISED bool post_directly(struct yonder_thread *self, const struct yonder_g
 
 	for (gaspi_number_t i = 0; i < p->count; i++) {
 		yonder_copy(p->reads ? legs[i].local : legs[i].remote, p->reads ? legs[i].remote : legs[i].local, p->sizes[i]);
-		if (p->reads && !yonder_live(legs[i].region))
+		if (p->reads && !yonder_live(legs[i].region)) {
+			return_slots(q, slots);
 			return false;
+		}
 	}
 	if (p->notifies) {
 		// The full barrier puts the data before the cell, and the cell before the look at sleepers.

@@ -113,9 +113,10 @@ type gaspiHolder struct {
 
 // These compile only while the two sides agree.
 var (
-	_ [unsafe.Sizeof(gaspiShared.queues)]byte             = [unsafe.Sizeof([mirror.Queues]mirror.Slots{})]byte{}
-	_ [unsafe.Offsetof(gaspiShared.queues[0].posted)]byte = [unsafe.Offsetof(mirror.Slots{}.Posted)]byte{}
-	_ [unsafe.Offsetof(gaspiShared.queues[0].direct)]byte = [unsafe.Offsetof(mirror.Slots{}.Direct)]byte{}
+	_ [unsafe.Sizeof(gaspiShared.queues)]byte              = [unsafe.Sizeof([mirror.Queues]mirror.Slots{})]byte{}
+	_ [unsafe.Offsetof(gaspiShared.queues[0].posted)]byte  = [unsafe.Offsetof(mirror.Slots{}.Posted)]byte{}
+	_ [unsafe.Offsetof(gaspiShared.queues[0].direct)]byte  = [unsafe.Offsetof(mirror.Slots{}.Direct)]byte{}
+	_ [unsafe.Offsetof(gaspiShared.queues[0].reading)]byte = [unsafe.Offsetof(mirror.Slots{}.Reading)]byte{}
 )
 
 func (gaspiMirror) Slots() *[mirror.Queues]mirror.Slots {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -48,8 +49,9 @@ func gaspiFields(c *C.gaspi_config_t) *gaspiConfigLayout {
 func init() {
 	d, c := gaspiConfig, gaspiFields(&gaspiShared.config)
 	*c = gaspiConfigLayout{
-		logger: 1, snPort: C.GASPI_SN_PORT, snPersistent: 1, snTimeout: 30000, network: C.GASPI_ETHERNET, passiveQueueSize: 1024,
-		queueSizeMax: uint32(d.QueueSizeMax), queueNum: uint32(d.QueueNum), groupMax: uint32(d.GroupMax),
+		logger: 1, snPort: C.GASPI_SN_PORT, snPersistent: 1, snTimeout: 30000, network: C.GASPI_ETHERNET,
+		passiveQueueSize: uint32(d.PassiveQueueSizeMax),
+		queueSizeMax:     uint32(d.QueueSizeMax), queueNum: uint32(d.QueueNum), groupMax: uint32(d.GroupMax),
 		segments: uint32(d.SegmentMax), transferSizeMax: uint64(d.TransferSizeMax), notificationNum: uint32(d.NotificationNum),
 		passiveSizeMax: uint32(d.PassiveTransferSizeMax), allreduceBufSize: uint64(d.AllreduceBufSize()),
 		allreduceElemMax: uint32(d.AllreduceElemMax), listElemMax: uint32(d.RWListElemMax), topology: uint32(d.BuildInfrastructure),
@@ -77,6 +79,11 @@ func yonder_gaspi_config_set(given *C.gaspi_config_t) C.int {
 			SegmentMax: int(c.segments), TransferSizeMax: gaspiSize(C.gaspi_size_t(c.transferSizeMax)),
 			NotificationNum: int(c.notificationNum), PassiveTransferSizeMax: int(c.passiveSizeMax),
 			AllreduceElemMax: int(c.allreduceElemMax), RWListElemMax: int(c.listElemMax), BuildInfrastructure: gaspi.Topology(c.topology),
+			PassiveQueueSizeMax: int(c.passiveQueueSize),
+		}
+		// The buffer's size follows from the number of elements, so a program that asks for a larger one gets more of both.
+		if c.allreduceBufSize > uint64(gaspiConfig.AllreduceBufSize()) {
+			config.AllreduceElemMax = max(config.AllreduceElemMax, int((c.allreduceBufSize-1)/8+1))
 		}
 		err := config.Validate()
 		switch p := gaspiProc.Load(); {
@@ -90,7 +97,7 @@ func yonder_gaspi_config_set(given *C.gaspi_config_t) C.int {
 			err = p.ConfigSet(config)
 		}
 		if err == nil {
-			c.allreduceBufSize = uint64(config.AllreduceBufSize())
+			c.allreduceBufSize, c.allreduceElemMax = uint64(config.AllreduceBufSize()), uint32(config.AllreduceElemMax)
 			gaspiConfig, *gaspiFields(&gaspiShared.config) = config, *c
 		}
 		return err
@@ -112,11 +119,27 @@ func yonder_gaspi_proc_init(milliseconds C.gaspi_timeout_t) C.int {
 		}
 		err = p.Init(timeout)
 		if err == nil {
+			gaspiCheckNetwork(p)
 			gaspiRestartCounts()
 			gaspiPublish(&gaspiShared.initialized, 1)
 		}
 		return err
 	})
+}
+
+// gaspiCheckNetwork says so if the program has asked for a fast network, and the job uses TCP. Programs set the field
+// without a thought, so a refusal would stop many that can run.
+func gaspiCheckNetwork(p *gaspi.Proc) {
+	c := gaspiFields(&gaspiShared.config)
+	if c.network == C.GASPI_ETHERNET || c.logger == 0 || p.Rank() != 0 {
+		return
+	}
+	for rank := range p.Num() {
+		if strings.HasPrefix(joined.Load().Engine().TransportTo(rank), "tcp") {
+			fmt.Fprintf(os.Stderr, "GASPI: the configuration asks for network %d, but the job uses TCP; YONDER_TRANSPORT chooses\n", c.network)
+			return
+		}
+	}
 }
 
 // gaspiJoin returns the process's Proc, which the first call to succeed makes.
@@ -164,7 +187,7 @@ func yonder_gaspi_proc_term(timeout C.gaspi_timeout_t) C.int {
 			return gaspi.ErrNotInitialized
 		}
 		err := p.Term(gaspiTimeout(timeout))
-		if err == nil {
+		if !p.Initialized() {
 			gaspiPublish(&gaspiShared.initialized, 0)
 			gaspiPublish(&gaspiShared.atomic_pending, 0)
 		}

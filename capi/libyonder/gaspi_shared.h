@@ -7,8 +7,8 @@
 
 // As mirror.Slots, which says who writes what.
 struct yonder_gaspi_queue {
-	uint32_t depth, posted, direct;
-	char padding[116];
+	uint32_t depth, posted, direct, reading;
+	char padding[112];
 };
 
 struct yonder_gaspi_segment {

@@ -17,6 +17,7 @@ type RequestSet struct {
 	active   []*account
 	serial   uint64
 	waits    []*setWait
+	holding  bool // a watch is there to release signals: see HoldSignal
 }
 
 // A Bundle is some of a set's requests. Its zero value has none.
@@ -32,6 +33,10 @@ type account struct {
 	first   int
 	active  bool
 	err     error // of a request in no bundle
+
+	// The entries before passed hold back no signal. The others are serial numbers.
+	passed                  int
+	lastSignal, lastFailure uint64
 }
 
 type setEntry struct {
@@ -39,6 +44,9 @@ type setEntry struct {
 	bundle *Bundle
 	local  *Region // whose memory it uses, if that is known
 	serial uint64
+
+	cells   *Remote // of a signal that is still held
+	vouched int
 }
 
 // NewRequestSet returns an empty set for requests on l.
@@ -56,6 +64,10 @@ func (d *RequestSet) AddUsing(rank int, r Request, local *Region) { d.add(rank, 
 func (d *RequestSet) add(rank int, r Request, bundle *Bundle, local *Region) {
 	d.lane.lock()
 	defer d.lane.unlock()
+	d.enter(d.activate(rank), r, bundle, local)
+}
+
+func (d *RequestSet) activate(rank int) *account {
 	a := d.accounts[rank]
 	if a == nil {
 		a = &account{rank: rank}
@@ -65,16 +77,20 @@ func (d *RequestSet) add(rank int, r Request, bundle *Bundle, local *Region) {
 	if !a.active {
 		a.active, d.active = true, append(d.active, a)
 	}
+	return a
+}
+
+func (d *RequestSet) enter(a *account, r Request, bundle *Bundle, local *Region) {
+	d.serial++
 	if err := r.Err(); err != nil {
-		d.note(a, bundle, err)
+		d.note(a, d.serial, bundle, err)
 		return
 	}
 	if bundle != nil {
 		bundle.pending++
 	}
-	d.serial++
 	d.open.Add(1)
-	a.entries = append(a.entries, setEntry{r.op, bundle, local, d.serial})
+	a.entries = append(a.entries, setEntry{op: r.op, bundle: bundle, local: local, serial: d.serial})
 }
 
 // reap ends the account's oldest requests, as far as they have completed.
@@ -88,12 +104,12 @@ func (d *RequestSet) reap(a *account) {
 		}
 	}
 	if a.first > len(a.entries)/2 {
-		a.entries, a.first = a.entries[:copy(a.entries, a.entries[a.first:])], 0
+		a.entries, a.first, a.passed = a.entries[:copy(a.entries, a.entries[a.first:])], 0, max(a.passed-a.first, 0)
 	}
 }
 
 func (d *RequestSet) end(a *account, e *setEntry) {
-	if d.note(a, e.bundle, d.lane.end(e.op, nil)); e.bundle != nil {
+	if d.note(a, e.serial, e.bundle, d.lane.end(e.op, nil)); e.bundle != nil {
 		e.bundle.pending--
 	}
 	*e = setEntry{serial: e.serial}
@@ -101,10 +117,13 @@ func (d *RequestSet) end(a *account, e *setEntry) {
 }
 
 // note keeps the first error of a bundle, or else of an account.
-func (d *RequestSet) note(a *account, b *Bundle, err error) {
-	if b != nil {
+func (d *RequestSet) note(a *account, serial uint64, b *Bundle, err error) {
+	if err == nil {
+		return
+	}
+	if a.lastFailure = max(a.lastFailure, serial); b != nil {
 		b.err = cmp.Or(b.err, err)
-	} else if err != nil && a.err == nil {
+	} else if a.err == nil {
 		a.err = err
 		d.open.Add(1)
 	}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
@@ -101,42 +100,88 @@ func (r *Region) tryWaitSignal(begin, end int) int {
 	}
 }
 
-// SignalAfter stores value in the aligned word at offset once all the requests have succeeded, whoever is polling then,
-// and never if one does not. They must be of the region's lane, and not be ended before the request returned.
-func (r *Region) SignalAfter(requests []Request, offset int, value uint32) Request {
-	l := r.lane
+// The target acts on a signal's frame at once, while its answer to an earlier get may still be reading its memory. So a
+// signal that must follow gets is held at the origin, in their set. It cannot wait in the peer's queue instead: this
+// rank's answers to the peer's gets would wait behind it, and the peer may be doing the same.
+
+// Reading reports whether a signal to a world rank must be held, behind the set's gets from it or signals so held.
+func (d *RequestSet) Reading(rank int) bool {
+	d.lane.lock()
+	defer d.lane.unlock()
+	a := d.accounts[rank]
+	return a != nil && a.blocker() != nil
+}
+
+// HoldSignal adds to the set a store to one of some cells, this rank's or another's. Whoever is polling starts it, once the
+// set's gets from a world rank have ended. It is dropped if one of the latest requests, as many as vouched, has failed.
+func (d *RequestSet) HoldSignal(rank int, cells *Remote, cell int, value uint32, vouched int, mode Mode) {
+	l := d.lane
 	l.lock()
 	defer l.unlock()
-	if l.closed != nil || r.freed {
-		return Failed(closedError("region"))
-	}
-	o := l.newRareOp(opWatch)
-	o.phase, o.region = watching, r
-	o.condition = &lateSignal{slices.Clone(requests), layout.At[uint32](r.bytes[offset:]), value}
-	// It goes first, so that the same pass finds the watchers that it satisfies.
-	if first := l.watches.Front(); first != nil {
-		l.watches.InsertBefore(&o.node, first)
-	} else {
-		l.watches.Push(&o.node)
-	}
-	l.checkWatches()
-	return o.request()
-}
-
-type lateSignal struct {
-	after []Request
-	word  *uint32
-	value uint32
-}
-
-func (s *lateSignal) Ready() bool {
-	for ; len(s.after) > 0; s.after = s.after[1:] {
-		if r := s.after[0]; !r.succeeded() {
-			return r.Over()
+	o, a := l.newRareOp(opAtomic), d.activate(rank)
+	o.rank = cells.rank
+	o.header = transport.Header{Meta: wire.Atomic | uint64(Swap32)<<wire.ExtraShift, A: cells.key, B: uint64(value), C: uint64(cell * cellSize)}
+	d.enter(a, o.request(), nil, nil)
+	e := &a.entries[len(a.entries)-1]
+	if e.cells, e.vouched, a.lastSignal = cells, vouched, d.serial; !d.holding {
+		w := l.newRareOp(opWatch)
+		w.orphan, w.phase, w.condition, d.holding = true, watching, (*heldSignals)(d), true
+		// It goes first, so that the same pass finds the watchers that its stores satisfy.
+		if first := l.watches.Front(); first != nil {
+			l.watches.InsertBefore(&w.node, first)
+		} else {
+			l.watches.Push(&w.node)
 		}
 	}
-	atomic.StoreUint32(s.word, s.value)
-	return true
+	l.checkWatches()
 }
 
-func (*lateSignal) String() string { return "the data that a notification follows" }
+// blocker returns the oldest entry that is an unfinished get or a held signal, or nil.
+func (a *account) blocker() *setEntry {
+	for a.passed = max(a.passed, a.first); a.passed < len(a.entries); a.passed++ {
+		switch e := &a.entries[a.passed]; {
+		case e.op == nil:
+		case e.cells != nil, e.op.kind == opGet && e.op.phase != done:
+			return e
+		case e.op.err != nil:
+			a.lastFailure = max(a.lastFailure, e.serial)
+		}
+	}
+	return nil
+}
+
+type heldSignals RequestSet
+
+func (d *heldSignals) Ready() bool {
+	d.holding = false
+	for _, a := range d.active {
+		e := a.blocker()
+		for ; e != nil && e.cells != nil; e = a.blocker() {
+			e.release(e.vouched > 0 && a.lastFailure+uint64(e.vouched) >= e.serial)
+		}
+		d.holding = d.holding || e != nil && e.serial < a.lastSignal
+	}
+	return !d.holding
+}
+
+func (*heldSignals) String() string { return "the data that a notification follows" }
+
+func (e *setEntry) release(dropped bool) {
+	o, cells, l := e.op, e.cells, e.op.lane
+	e.cells = nil
+	switch err := cells.obstacle(); {
+	case dropped:
+		l.complete(o)
+	case err != nil:
+		l.fail(o, err)
+	case cells.world == l.engine.Rank():
+		atomic.StoreUint32(layout.At[uint32](cells.mem[o.header.C:]), uint32(o.header.B))
+		l.complete(o)
+	default:
+		// It asks for an answer, since a wait's flush may have gone before it.
+		p := l.peer(cells.world)
+		l.noteWrite(p)
+		o.covers = p.written
+		l.enqueue(p, o)
+	}
+}

@@ -131,6 +131,54 @@ static void resumed_atomic(void)
 	CHECK(m[0] == 10);
 }
 
+// The notification could be stored from C, while the read is Go's.
+static void notify_after_read(void)
+{
+	enum { size = 4 << 20 };
+	static char unmappable[size];
+	start();
+	unmappable[size - 1] = 1;
+	char *copy = (char *)create(0, size);
+	OK(gaspi_segment_use(1, unmappable, size, GASPI_GROUP_ALL, GASPI_BLOCK, 0));
+	OK(gaspi_read(0, 0, next, 1, 0, size, 0, GASPI_BLOCK));
+	OK(gaspi_notify(0, next, 0, 1, 0, GASPI_BLOCK));
+	await(0, 0);
+	unmappable[size - 1] = 2;
+	OK(gaspi_wait(0, GASPI_BLOCK));
+	CHECK(copy[size - 1] == 1);
+}
+
+static void term_after_an_error(void)
+{
+	start();
+	create(0, 8);
+	create(1, 8);
+	OK(gaspi_segment_delete(1));
+	barrier();
+	OK(gaspi_write(0, 0, next, 1, 0, 8, 2, GASPI_BLOCK));
+	GIVES(GASPI_ERROR, gaspi_proc_term(GASPI_BLOCK));
+	ANSWERS(gaspi_number_t, 0, gaspi_initialized);
+}
+
+static void *listen_once(void *unused)
+{
+	await(0, 0);
+	return unused;
+}
+
+// The other ranks exit meanwhile.
+static void wait_for_self(void)
+{
+	pthread_t thread;
+	start();
+	create(0, 8);
+	CHECK(pthread_create(&thread, NULL, listen_once, NULL) == 0);
+	if (me == 0)
+		usleep(100000);
+	OK(gaspi_notify(0, me, 0, 1, 0, GASPI_BLOCK));
+	CHECK(pthread_join(thread, NULL) == 0);
+}
+
 // For gaspi_run, which lets the others go on.
 static void deaths(void)
 {
@@ -178,6 +226,9 @@ int main(int argc, char **argv)
 	SCENE(handlers);
 	SCENE(late_start);
 	SCENE(resumed_atomic);
+	SCENE(notify_after_read);
+	SCENE(term_after_an_error);
+	SCENE(wait_for_self);
 	SCENE(deaths);
 	SCENE(printing);
 	CHECK(!"there is such a scene");

@@ -16,7 +16,9 @@ type Slots struct {
 	Posted uint32
 	// Direct counts the requests that the mirror's owner has done itself. A wait through Go clears it too.
 	Direct uint32
-	_      [116]byte
+	// Reading is not zero while a read through Go may be unfinished, which a notification must not overtake.
+	Reading uint32
+	_       [112]byte
 }
 
 // A Segment is one rank's segment as this rank reaches it. Remote.Mapped gives the memory of each part, or nil, and

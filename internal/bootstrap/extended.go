@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
 
@@ -22,15 +26,44 @@ type extended struct {
 	witness sync.Once
 }
 
+func extendedJoiner(fd, rank, size int) joiner {
+	return func(_ context.Context, hooks Hooks, _ Network, timeout time.Duration) (*session, error) {
+		via, err := joinExtended(fd, rank, hooks, timeout)
+		return &session{rank: rank, size: size, via: via}, err
+	}
+}
+
+// openSideDoor reaches yonder run from behind a wrapper that has closed PMI_FD, as Python's subprocess does. It returns
+// nil if that is not the case.
+func openSideDoor(rank, size int) joiner {
+	version, id, _ := strings.Cut(os.Getenv(pmi.ExtensionVariable), ":")
+	fd, _ := strconv.Atoi(os.Getenv("PMI_FD"))
+	if found, _ := pmi.SocketID(fd); found == id || version != pmi.Version || hasInheritedSocket() {
+		return nil
+	}
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	door, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
+	if err != nil {
+		return nil
+	}
+	if unix.CloseOnExec(door); unix.Connect(door, &unix.SockaddrUnix{Name: settings.SideDoor.Text()}) != nil {
+		_ = unix.Close(door)
+		return nil
+	}
+	return extendedJoiner(door, rank, size)
+}
+
 // joinExtended hands the launcher a socket for a new job, over the inherited one.
-func joinExtended(inherited int, hooks Hooks, timeout time.Duration) (exchanger, error) {
+func joinExtended(inherited, rank int, hooks Hooks, timeout time.Duration) (exchanger, error) {
 	pair, err := pmi.SocketPair()
 	if err != nil {
 		return nil, err
 	}
+	request := pmi.Message{Command: pmi.Join, Fields: pmi.Fields{pmi.RankField: strconv.Itoa(rank)}}
 	err = unix.EINTR
 	for errors.Is(err, unix.EINTR) {
-		err = unix.Sendmsg(inherited, pmi.Message{Command: pmi.Join}.Encode(), unix.UnixRights(pair[1]), nil, 0)
+		err = unix.Sendmsg(inherited, request.Encode(), unix.UnixRights(pair[1]), nil, 0)
 	}
 	if err = errors.Join(err, unix.Close(pair[1])); err != nil {
 		return nil, fmt.Errorf("reaching yonder run: %w", errors.Join(err, unix.Close(pair[0])))
@@ -63,6 +96,21 @@ func Witness(s Session, failed int) {
 		e.witness.Do(func() {
 			_ = e.link.send(pmi.Message{Command: pmi.Witness, Fields: pmi.Fields{pmi.RankField: strconv.Itoa(failed)}}) // only a hint
 		})
+	}
+}
+
+// Recovered tells `yonder run` that this rank goes on without some that have failed, whose failure then does not fail
+// the job. It does nothing under another launcher.
+func Recovered(s Session, failed []int) {
+	tell(s, pmi.Message{Command: pmi.Recovered, Payload: pmi.PackRanks(failed)})
+}
+
+// Log gives gaspi_run a text for gaspi_logger. It does nothing under another launcher.
+func Log(s Session, text []byte) { tell(s, pmi.Message{Command: pmi.Log, Payload: text}) }
+
+func tell(s Session, m pmi.Message) {
+	if e := underYonderRun(s); e != nil {
+		_ = e.link.send(m) // the reader sees a broken connection too
 	}
 }
 

@@ -175,6 +175,9 @@ func openInherited(ctx context.Context) (joiner, error) {
 	if err != nil {
 		return nil, err
 	}
+	if door := openSideDoor(rank, size); door != nil {
+		return door, nil
+	}
 	id, err := pmi.SocketID(fd)
 	if err != nil {
 		return nil, fmt.Errorf("PMI_FD is %d, which is not the launcher's socket (%w): "+
@@ -187,10 +190,7 @@ func openInherited(ctx context.Context) (joiner, error) {
 		if fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 			return nil, fmt.Errorf("copying PMI_FD: %w", err)
 		}
-		return func(_ context.Context, hooks Hooks, _ Network, timeout time.Duration) (*session, error) {
-			via, err := joinExtended(fd, hooks, timeout)
-			return &session{rank: rank, size: size, via: via}, err
-		}, nil
+		return extendedJoiner(fd, rank, size), nil
 	}
 
 	l, err := linkToLauncher(fd, Hooks{})

@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
 
@@ -46,6 +47,10 @@ func (l *link) read(in *pmi.Reader) {
 			go l.tellWaits(m) // a hook that blocks must not hide the launcher's death
 		case m.Command == pmi.Report:
 			go l.report()
+		case m.Command == pmi.Ended:
+			if l.hooks.Ended != nil {
+				go l.hooks.Ended(pmi.UnpackRanks(m.Payload, settings.MaxRanks))
+			}
 		default:
 			select {
 			case l.replies <- m:

@@ -40,6 +40,7 @@ type Session interface {
 // Hooks are what the launcher may ask of a rank. It asks at any moment, from another goroutine. Any may be nil.
 type Hooks struct {
 	Waits func() []stuck.Wait
+	Ended func(ranks []int) // their processes have ended without leaving the job
 }
 
 // Network is for ranks that meet over TCP, at YONDER_ROOT.

@@ -32,7 +32,7 @@ func (s *Observing) completeObserving() (err error) {
 	if s.PrintStats, err = settings.Stats.Get(); err != nil || s.TraceFile == "" || s.events > 0 {
 		return err
 	}
-	if err := observe.CheckFile(s.TraceFile); err != nil {
+	if err := observe.CheckTrace(s.TraceFile); err != nil {
 		return fault.New(fault.ErrInvalid, "YONDER_TRACE: %v", err)
 	}
 	// The program may change its folder before it closes the job.
@@ -85,6 +85,9 @@ func (j *Job) Counters() []observe.Counter {
 	return j.recorder.Counters().Counters
 }
 
+// Log gives gaspi_run a text for gaspi_logger.
+func (j *Job) Log(text []byte) { bootstrap.Log(j.session, text) }
+
 // Report passes on what has been recorded, for a rank that will exit without closing the job.
 func (j *Job) Report() {
 	if !j.closed.Load() {
@@ -132,7 +135,7 @@ func (j *Job) partFile(rank int) string {
 
 func (j *Job) leavePart() error {
 	report := j.recorder.Report(0)
-	return observe.ReplaceFile(j.partFile(report.Rank), func(w io.Writer) error {
+	return observe.ReplaceFile(j.partFile(report.Rank), 0o600, func(w io.Writer) error {
 		_, err := w.Write(report.Encode())
 		return err
 	})

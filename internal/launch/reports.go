@@ -30,7 +30,7 @@ func newReports(config Config, ranks int) (*reports, error) {
 	}
 	events := 0
 	if config.Trace != "" {
-		if err := observe.CheckFile(config.Trace); err != nil {
+		if err := observe.CheckTrace(config.Trace); err != nil {
 			return nil, fmt.Errorf("cannot write the trace: %w", err)
 		}
 		limit, err := settings.TraceEvents.Get()

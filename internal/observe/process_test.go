@@ -18,6 +18,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/launch"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 // The test binary is also the ranks, and the agent on other hosts.
@@ -173,6 +174,7 @@ func TestConcurrentWaitsGetTracksOfTheirOwn(t *testing.T) {
 }
 
 func TestTimeoutShowsTheOpenWaits(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	path := tracePath(t)
 	text, status := run(t, "hang", launch.Config{Ranks: 2, Timeout: 5 * time.Second, Stats: true, Trace: path})

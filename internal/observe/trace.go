@@ -11,15 +11,18 @@ import (
 	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
-// WriteTrace replaces a file with the merged timeline, in the Trace Event Format. It returns what the user should
-// know to be missing from it.
+// WriteTrace writes the merged timeline in the Trace Event Format, over nothing but an earlier trace or an empty file.
+// It returns what the user should know to be missing from it.
 func (c *Collection) WriteTrace(path string) (notes []string, err error) {
 	t := c.timeline()
 	notes = t.omissions()
 	if silent := c.silent(); silent != nil {
 		notes = append(notes, "the trace lacks "+stuck.Ranks(silent)+", which reported nothing")
 	}
-	if err := ReplaceFile(path, func(w io.Writer) error { return t.write(w, notes) }); err != nil {
+	if err = checkReplaceable(path); err == nil {
+		err = ReplaceFile(path, 0o666, func(w io.Writer) error { return t.write(w, notes) })
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot write the trace: %w", err)
 	}
 	return notes, nil
@@ -78,7 +81,7 @@ type details struct {
 func (t *timeline) write(to io.Writer, notes []string) error {
 	w := bufio.NewWriterSize(to, 1<<16)
 	missing, _ := json.Marshal(strings.Join(notes, "; ")) // plain data always encodes
-	separator := `{"displayTimeUnit":"ns","otherData":{"missing":` + string(missing) + `},"traceEvents":[`
+	separator := traceStart + string(missing) + `},"traceEvents":[`
 	emit := func(e traceEvent) {
 		e.Process = 1
 		text, _ := json.Marshal(e)

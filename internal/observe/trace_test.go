@@ -204,7 +204,7 @@ func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
 	dir := t.TempDir()
 	path, full := filepath.Join(dir, "trace.json"), errors.New("disk full")
 	for _, outcome := range []error{nil, full} {
-		err := observe.ReplaceFile(path, func(w io.Writer) error {
+		err := observe.ReplaceFile(path, 0o600, func(w io.Writer) error {
 			_, err := io.WriteString(w, map[error]string{nil: "old", full: "half"}[outcome])
 			return errors.Join(err, outcome)
 		})

@@ -43,9 +43,10 @@ var (
 	LocalSize   = define("LOCAL_SIZE", "", Number(1, MaxRanks), "Set by `yonder run`: the number of ranks on its machine.")
 
 	// Private: how yonder's own processes talk.
-	Claimed = define("CLAIMED", "", text, "")                  // the launchers that an ancestor has answered to
-	Report  = define("REPORT", "", Number(0, math.MaxInt), "") // yonder run asks for reports of this many events
-	_       = define("PMI", "", text, "")                      // see pmi.ExtensionVariable
+	Claimed  = define("CLAIMED", "", text, "")                  // the launchers that an ancestor has answered to
+	Report   = define("REPORT", "", Number(0, math.MaxInt), "") // yonder run asks for reports of this many events
+	SideDoor = define("SIDE_DOOR", "", text, "")                // the address of yonder run, for a rank that has lost PMI_FD
+	_        = define("PMI", "", text, "")                      // see pmi.ExtensionVariable
 )
 
 // foreign are prefixes that are not ours to judge: those of our tests and benchmarks, and what Kubernetes sets for a

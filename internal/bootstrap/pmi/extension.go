@@ -14,7 +14,7 @@ import (
 )
 
 // Version is that of the extension, and of the start-up protocol that is built from the same messages.
-const Version = "1"
+const Version = "2"
 
 // ExtensionVariable is where a launcher advertises the extension, as "VERSION:SOCKET". SOCKET identifies the socket
 // in PMI_FD, so that the variable means nothing to the ranks of another launcher that happen to inherit it.
@@ -24,6 +24,7 @@ const ExtensionVariable = "YONDER_PMI"
 const (
 	// Join travels on PMI_FD with one end of a new socket pair, and has no reply. The k-th sockets of all ranks make
 	// up one job; the other commands travel on them, and PMI_FD stays free for an MPI library in the same process.
+	// Where a wrapper has closed PMI_FD, it goes as a datagram to the launcher's side door. RankField has the sender.
 	Join = "yonder_join"
 	// Gather carries a card and TimeoutField. Its reply carries the cards of all ranks, packed.
 	Gather = "yonder_gather"
@@ -33,6 +34,12 @@ const (
 	Witness = "yonder_witness"
 	// Report goes from the launcher to the rank, to ask for what it has recorded. The rank may also send that unasked.
 	Report = "yonder_report"
+	// Recovered carries the packed ranks that have failed, and that the sender goes on without. It has no reply.
+	Recovered = "yonder_recovered"
+	// Ended goes from the launcher to the rank, with packed ranks whose processes have ended without leaving.
+	Ended = "yonder_ended"
+	// Log carries a text for gaspi_logger. It has no reply.
+	Log = "yonder_log"
 	// Leave ends a rank's part in a job.
 	Leave = "yonder_leave"
 )
@@ -40,7 +47,7 @@ const (
 const (
 	// TimeoutField says how long the sender will wait for the other ranks.
 	TimeoutField = "timeout"
-	// RankField names a rank other than the sender.
+	// RankField names a rank.
 	RankField = "rank"
 )
 
@@ -86,6 +93,24 @@ func Unpack(payload []byte) ([][]byte, error) {
 		payload = payload[size:]
 	}
 	return parts, nil
+}
+
+// PackRanks makes a payload of ranks.
+func PackRanks(ranks []int) (payload []byte) {
+	for _, rank := range ranks {
+		payload = binary.LittleEndian.AppendUint32(payload, uint32(rank))
+	}
+	return payload
+}
+
+// UnpackRanks undoes PackRanks, and drops what is no rank of a job of that size.
+func UnpackRanks(payload []byte, size int) (ranks []int) {
+	for ; len(payload) >= 4; payload = payload[4:] {
+		if rank := int(binary.LittleEndian.Uint32(payload)); rank < size {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
 }
 
 // PackWaits makes the payload of a reply to Waits.

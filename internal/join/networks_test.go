@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,6 +18,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/join"
 	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/test/jobtest"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
@@ -44,6 +48,30 @@ func TestAutoPicksOneNetworkForAll(t *testing.T) {
 				return world.Barrier(ctx)
 			}, jobtest.Setting(func(s *join.Settings) { *s = c.settings }))
 		})
+	}
+}
+
+// The stand-in is libfabric, but that nothing opens.
+func TestAutoLeavesAFabricThatDoesNotOpen(t *testing.T) {
+	provider := ofitest.Provider(t)
+	if os.Getenv("YONDER_TEST_STAND_IN") != "" {
+		yondertest.Run(t, 4, func(ctx context.Context, world *yonder.Group) error { return world.Barrier(ctx) }, jobtest.Setting(func(s *join.Settings) {
+			s.Transport, s.Provider = "auto", provider
+			s.Machine, s.Hardware = func(rank int) string { return strconv.Itoa(rank / 2) }, func(int) bool { return true }
+		}))
+		return
+	}
+	testenv.Program(t, "cc")
+	library := filepath.Join(t.TempDir(), "broken.so")
+	cc := exec.CommandContext(t.Context(), "cc", "-shared", "-fPIC", "-o", library, "-xc", "-", "-Wl,--no-as-needed", "-l:libfabric.so.1")
+	cc.Stdin = strings.NewReader("int fi_fabric(void) { return -19; }")
+	if out, err := cc.CombinedOutput(); err != nil {
+		testenv.Missing(t, "cannot link with libfabric: %v: %s", err, out)
+	}
+	again := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	again.Env = append(os.Environ(), "YONDER_TEST_STAND_IN=1", "YONDER_LIBFABRIC="+library)
+	if out, err := again.CombinedOutput(); err != nil || strings.Count(string(out), "using TCP") != 1 || !strings.Contains(string(out), "fi_fabric: no such device") {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
 

@@ -83,6 +83,7 @@ func (e *endpoint) listen() error {
 
 // close discards what is in flight. The provider touches no memory afterwards.
 func (e *endpoint) close() (err error) {
+	defer e.accepted()()
 	release := func(object unsafe.Pointer) {
 		if status := C.ofi_close(object); status != 0 {
 			err = errors.Join(err, e.library.failure("ofi: fi_close", status))

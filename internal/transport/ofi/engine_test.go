@@ -17,6 +17,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/transport"
+	"github.com/yonder-hpc/yonder/internal/transport/ofi"
 	"github.com/yonder-hpc/yonder/internal/transport/ofi/ofitest"
 )
 
@@ -143,6 +144,7 @@ func TestRDMACarriesTheData(t *testing.T) {
 // Long and short puts overlap at random, all in flight together, while cancellations fail some of the transfers.
 func TestRDMAKeepsOrderWithFrames(t *testing.T) {
 	const size = 1 << 19
+	ofi.FreeRecalls(t)
 	p := newPair(t, 2*size)
 	model, random := make([]byte, size), rand.New(rand.NewPCG(1, 2))
 	for round := range 40 {
@@ -173,6 +175,22 @@ func TestRDMAKeepsOrderWithFrames(t *testing.T) {
 			t.Fatalf("in round %d, something overtook a put", round)
 		}
 	}
+}
+
+func TestRDMARestsAfterRecalls(t *testing.T) {
+	a, b := connected(t, 0)
+	rdma, opened := b.Link(0).(transport.RDMA), 0
+	for range 50 {
+		if x := rdma.Expose(make([]byte, 8), false); x != nil {
+			x.Withdraw(false)
+			opened++
+		}
+	}
+	if opened < 2 || opened > 25 {
+		t.Errorf("the endpoint opened for %d of 50 recalls in a row", opened)
+	}
+	a.Link(1).Send(transport.Header{}, nil)
+	until(t, func() bool { return b.frames == 2 && rdma.Expose(make([]byte, 8), false) != nil }, a, b)
 }
 
 // In these, the peer does not run while an operation is cancelled, and the buffer is reused at once.

@@ -2,7 +2,11 @@
 
 package ofi
 
-import "github.com/yonder-hpc/yonder/internal/transport"
+import (
+	"github.com/yonder-hpc/yonder/internal/transport"
+
+	"testing"
+)
 
 // ForgetToken makes a port's packets to a peer look like a stranger's.
 func ForgetToken(p transport.Port, peer int) { p.(*port).links[peer].theirToken++ }
@@ -21,6 +25,19 @@ func FramesOnly(t transport.Transport) {
 	o := *t.(*Transport).offer
 	o.sleepless = true
 	t.(*Transport).offer, t.(*Transport).noRDMA = &o, "a test"
+}
+
+// FreeRecalls has RDMA start again at once after every recall, until the test ends.
+func FreeRecalls(t *testing.T) {
+	price := recallPrice
+	recallPrice = 0
+	t.Cleanup(func() { recallPrice = price })
+}
+
+// CacheIsSafe reports whether this process's libfabric could use RDMA on a device.
+func CacheIsSafe() bool {
+	l, err := load()
+	return err == nil && l.cacheIsSafe
 }
 
 // Stop makes a rank as silent on TCP as a stopped process, until resume is called.

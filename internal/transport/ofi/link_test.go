@@ -5,6 +5,7 @@ package ofi_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -191,6 +192,26 @@ func TestAMissingLibraryIsNamed(t *testing.T) {
 	output, err := runAgain(t, "Conformance", "YONDER_LIBFABRIC=/absent/libfabric.so")
 	if err == nil || !bytes.Contains(output, []byte("set YONDER_LIBFABRIC to its path): /absent/libfabric.so")) {
 		t.Errorf("%v\n%s", err, output)
+	}
+}
+
+// An MPI library that starts libfabric first leaves its cache of registrations on.
+func TestAnEarlierLibfabricRulesOutRDMA(t *testing.T) {
+	ofitest.Provider(t)
+	if want := os.Getenv("YONDER_TEST_CACHE"); want != "" {
+		if got := fmt.Sprint(ofi.CacheIsSafe()); got != want {
+			t.Fatalf("the cache is safe: %s", got)
+		}
+		return
+	}
+	testenv.Long(t)
+	const first = "LD_PRELOAD=libfabric.so.1 IPATH_NO_BACKTRACE=1 "
+	for env, want := range map[string]string{
+		"": "true", first: "false", first + "FI_MR_CACHE_MAX_COUNT=0": "true", "FI_MR_CACHE_MAX_COUNT=9 FI_MR_CACHE_MONITOR=memhooks": "false",
+	} {
+		if output, err := runAgain(t, "AnEarlierLibfabric", strings.Fields(env+" YONDER_TEST_CACHE="+want)...); err != nil {
+			t.Errorf("with %s: %v\n%s", env, err, output)
+		}
 	}
 }
 

@@ -6,7 +6,9 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
@@ -16,11 +18,18 @@ import (
 // staleChecks is how many checks a transfer may sit through without progress. Frames then take over, and find out why.
 const staleChecks = 5
 
+// Ending an epoch and starting the next take tens of milliseconds, so a program that keeps cancelling is better served
+// by frames. Each end costs the port recallPrice without RDMA, of which it may owe recallCredit before it has to pay.
+var recallPrice = 2 * time.Second // Tests make it free.
+
+const recallCredit = 3 * time.Second
+
 type rdmaPort struct {
 	rdma    *endpoint // nil between epochs
 	epoch   uint64
-	noRDMA  bool        // the endpoint failed to open, and is not tried again until the next check
-	waiting []*transfer // whose next piece the provider has yet to take
+	noRDMA  bool          // the endpoint failed to open, and is not tried again until the next check
+	paidUp  time.Duration // when, on cpu.Now's clock, the recalls so far are paid for
+	waiting []*transfer   // whose next piece the provider has yet to take
 	spare   []*transfer
 }
 
@@ -37,7 +46,7 @@ type rdmaLink struct {
 type mover struct{ *link }
 
 func (p *port) openRDMA() bool {
-	if p.rdma == nil && !p.noRDMA && p.packets != nil {
+	if p.rdma == nil && !p.noRDMA && p.packets != nil && p.paidUp-cpu.Now() <= recallCredit {
 		p.rdma, _ = openEndpoint(p.t.offer, p.t.cfg.Size) // Frames can do all that it would.
 		p.noRDMA = p.rdma == nil
 		p.epoch++
@@ -52,6 +61,7 @@ func (p *port) recall() {
 	if p.rdma == nil {
 		return
 	}
+	p.paidUp = max(p.paidUp, cpu.Now()) + recallPrice
 	epoch := p.epoch
 	var told []*link
 	var records []transport.Header

@@ -44,6 +44,7 @@ func Alloc[T any](ctx context.Context, g *Group, n int) (*Array[T], error) {
 	if err != nil {
 		return nil, err
 	}
+	w.KeepAfterClose()
 	a := &Array[T]{
 		array: array{parts: w.Parts(), elem: elem, number: element.Number(), window: w, group: g},
 		local: kernel.Slice[T](w.Region().Bytes()),
@@ -55,7 +56,10 @@ func Alloc[T any](ctx context.Context, g *Group, n int) (*Array[T], error) {
 	return a, nil
 }
 
-// Local returns this rank's part. The slice must not be used after Free or Job.Close, when Local returns nil.
+// Local returns this rank's part. Local returns nil after Free or Job.Close.
+//
+// A slice from it keeps its data after Job.Close, at least while the array is reachable. After Free it holds the old data or
+// zeros, and never another array's.
 func (a *Array[T]) Local() []T {
 	if a.window.Closed() {
 		return nil

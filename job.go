@@ -55,7 +55,7 @@ func (j *Job) World() *Group { return groupOf(j.core.World()) }
 // to its arrays until every rank has closed or failed. After its last message, a peer that still waits for it in a
 // send, a receive or a collective gets ErrRankLeft. If ctx ends first, the peers see this rank fail.
 //
-// Close frees every array.
+// Close ends every array, but slices from Local keep their data.
 func (j *Job) Close(ctx context.Context) error { return j.core.Close(ctx) }
 
 // Main joins the job, runs body and leaves. If body fails or panics, Main prints the cause with the rank and exits

@@ -3,7 +3,6 @@ package collective
 import (
 	"context"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
@@ -30,16 +29,17 @@ func (t *Team) Alloc(ctx context.Context, element dtype.Element, size int) (*eng
 	for !h.Done() && err == nil {
 		err = t.run(ctx, h.Next(ctx, t))
 	}
-	var handles []engine.Handle
-	if err == nil {
-		if handles, err = h.Result(); err == nil {
-			w.Connect(handles)
-			return w, nil
-		}
-		err = fmt.Errorf("alloc: %w", err)
+	if err != nil {
+		w.Abandon()
+		return nil, err
 	}
-	w.Free()
-	return nil, err
+	handles, err := h.Result()
+	if err != nil {
+		w.Free()
+		return nil, fmt.Errorf("alloc: %w", err)
+	}
+	w.Connect(handles)
+	return w, nil
 }
 
 // A Handshake has the members of a team each take some memory, and learn the others' descriptors of it, or else all
@@ -51,12 +51,10 @@ type Handshake[Descriptor any] struct {
 	Take    func() (Descriptor, error)
 
 	rounds int
-	needs  []need
+	needs  []memory.Need
 	offers []offer[Descriptor]
 	err    error
 }
-
-type need struct{ size, available int }
 
 type offer[Descriptor any] struct {
 	descriptor Descriptor
@@ -71,14 +69,11 @@ func (h *Handshake[D]) Next(ctx context.Context, t *Team) *Args {
 	const check, pause, recheck = 1, 2, 3
 	h.rounds++
 	if h.rounds == check || h.rounds == recheck {
-		mine := need{h.Size, math.MaxInt}
-		if h.Size > memory.Unchecked {
-			mine.available = memory.Available()
-		}
-		h.needs = make([]need, t.group.Size())
-		return allgatherOf(engine.ForAlloc, h.Element, h.needs, mine)
+		h.needs = make([]memory.Need, t.group.Size())
+		return allgatherOf(engine.ForAlloc, h.Element, h.needs, memory.NeedOf(h.Size))
 	}
-	if h.err = t.checkMemory(h.needs); h.err != nil && h.rounds == pause {
+	machine := func(rank int) int { return t.group.Lane().Engine().Node(t.group.Members()[rank]) }
+	if h.err = memory.CheckAll(h.needs, machine); h.err != nil && h.rounds == pause {
 		// Once every member is past this wait, each can see what the others have given back.
 		t.group.Lane().AwaitReleases(ctx, releaseTime)
 		return allgatherOf(engine.ForAlloc, h.Element, make([]bool, len(h.needs)), true)
@@ -98,28 +93,8 @@ func (h *Handshake[D]) Result() ([]D, error) {
 	all := make([]D, len(h.offers))
 	for rank, o := range h.offers {
 		if all[rank] = o.descriptor; o.failed != 0 && h.err == nil {
-			return nil, fault.New(fault.ErrNoMemory, "rank %d could not get its %s", rank, memory.Size(h.needs[rank].size))
+			return nil, fault.New(fault.ErrNoMemory, "rank %d could not get its %s", rank, memory.Size(h.needs[rank].Size))
 		}
 	}
 	return all, h.err
-}
-
-// checkMemory compares each machine's whole request with what it has.
-func (t *Team) checkMemory(needs []need) error {
-	e := t.group.Lane().Engine()
-	machines := map[int]need{}
-	for rank, n := range needs {
-		node := e.Node(t.group.Members()[rank])
-		if sum, ok := machines[node]; ok {
-			n = need{min(n.size, math.MaxInt-sum.size) + sum.size, min(n.available, sum.available)}
-		}
-		machines[node] = n
-	}
-	for rank, worldRank := range t.group.Members() {
-		if sum := machines[e.Node(worldRank)]; sum.size > sum.available {
-			return fault.New(fault.ErrNoMemory, "the members on the machine of rank %d ask for %s in all, and %s are available",
-				rank, memory.Size(sum.size), memory.Size(sum.available))
-		}
-	}
-	return nil
 }

@@ -75,23 +75,21 @@ func (t *Team) Split(ctx context.Context, color, key int) (*engine.Group, error)
 		return nil, fmt.Errorf("split: %w", errConcurrent)
 	}
 	defer t.release()
-	type choice struct{ color, key int }
-	choices := make([]choice, t.group.Size())
-	if err := t.run(ctx, allgatherOf(engine.ForSplit, 0, choices, choice{color, key})); err != nil {
-		return nil, err
-	}
-	if t.splits++; color < 0 {
-		return nil, nil
-	}
-	var members []int
-	for rank, c := range choices {
-		if c.color == color {
-			members = append(members, rank)
+	return t.group.Split(color, func() (members []int, err error) {
+		type choice struct{ color, key int }
+		choices := make([]choice, t.group.Size())
+		if err := t.run(ctx, allgatherOf(engine.ForSplit, 0, choices, choice{color, key})); err != nil {
+			return nil, err
 		}
-	}
-	slices.SortStableFunc(members, func(a, b int) int { return cmp.Compare(choices[a].key, choices[b].key) })
-	for i, rank := range members {
-		members[i] = t.group.Members()[rank]
-	}
-	return t.group.Lane().NewGroup(t.group.ID().With(t.splits).With(uint64(color)), members)
+		for rank, c := range choices {
+			if c.color == color {
+				members = append(members, rank)
+			}
+		}
+		slices.SortStableFunc(members, func(a, b int) int { return cmp.Compare(choices[a].key, choices[b].key) })
+		for i, rank := range members {
+			members[i] = t.group.Members()[rank]
+		}
+		return members, nil
+	})
 }

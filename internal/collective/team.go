@@ -25,7 +25,6 @@ type Team struct {
 	jobs    [6]Job // the latest ones, since programs repeat a few
 	barrier Job    // planned once, since it has no arguments
 	evict   int
-	splits  uint64
 	parts   parts
 	one     [2]kernel.Scalar
 	spare   jobPool // for started calls, which any goroutine may make

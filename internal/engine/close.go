@@ -31,15 +31,24 @@ func (e *Engine) Abort(cause error) {
 	for _, l := range e.openLanes() {
 		l.lock()
 		_ = l.stop(cause) // A crash reports nothing.
+		for rank := range l.gates {
+			l.gates[rank].Or(gateFailed) // for C, which knows of no lifetime
+		}
 		l.unlock()
 	}
+	// Peers that see the transports close count on it that this rank has stopped writing to their memory.
+	e.hazards.await(func(id uint64) bool { return id != 0 })
 	_ = e.stop()
 }
 
 // abortSoon is Abort for a caller that holds a lane's lock.
 func (e *Engine) abortSoon(cause error) {
-	if !e.doomed.Swap(true) {
+	switch {
+	case !e.doom.CompareAndSwap(nil, &cause):
+	case e.cfg.Clock == nil:
 		e.ending.Go(func() { e.Abort(cause) })
+	default:
+		e.world.lane.kick() // for BackgroundTurn
 	}
 }
 
@@ -131,6 +140,9 @@ func (e *Engine) part(ctx context.Context) error {
 	_, _ = l.watch(ctx, linger, &until{"close", func() bool {
 		return !l.hasEvents.Load() && !l.broadcast.holding && len(l.backlogged) == 0 && l.flushPorts()
 	}}, nil)
+	if cause := e.doom.Load(); cause != nil {
+		return fmt.Errorf("close: %w", *cause)
+	}
 	return e.unreportedMismatch()
 }
 
@@ -227,6 +239,8 @@ func (e *Engine) releaseMemory() error {
 	for _, l := range e.openLanes() {
 		l.releaseMemory()
 	}
+	kept := e.world.lane.kept
+	lastKept.Store(&kept)
 	return e.cfg.Memory.Close()
 }
 

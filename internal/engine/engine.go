@@ -24,6 +24,10 @@ type Config struct {
 	Transports []transport.Transport
 	Route      func(peer int) int
 	Memory     memory.Source
+	// SharesMemory, if set, says which peers may map this rank's regions. Their transport sees them end.
+	SharesMemory func(peer int) bool
+	// NoQuorum lets Shrink go on without a majority.
+	NoQuorum bool
 
 	// EagerLimit is the longest message sent before its receive is known to be posted. Credit is how many bytes of
 	// unexpected messages this rank may leave with each peer. Zero picks a default.
@@ -35,6 +39,8 @@ type Config struct {
 	Tokens *Tokens
 	// OnFailure, if set, hears of each failed rank before any call can report it. It must not call the engine.
 	OnFailure func(rank int)
+	// OnRecovery, if set, hears of the failed world ranks that the program goes on without.
+	OnRecovery func(ranks []int)
 	// Clock, if set, replaces the real one and the background goroutines: a simulation calls Lane.BackgroundTurn instead.
 	Clock func() time.Duration
 	// Suspend goes with Clock. It stands in for every wait, and returns once that is over.
@@ -56,12 +62,13 @@ type Engine struct {
 	lanes   []*Lane
 	counts  map[ID]uint64
 	log     eventLog
+	doubts  doubts
 	tally   tally // of the groups that have ended
 	closing bool  // no lane may open
 	closed  bool  // Close has been called
 
 	parting  *asyncBarrier
-	doomed   atomic.Bool // Abort is on its way
+	doom     atomic.Pointer[error] // the cause of an Abort that the engine has decided on
 	stopOnce sync.Once
 	ending   sync.WaitGroup
 }

@@ -16,7 +16,9 @@ type asyncBarrier struct {
 	children int // yet to arrive
 	heard    map[int]bool
 	// treeOnly is for the barrier of closing, where the event log already tells everyone.
-	treeOnly                   bool
+	treeOnly bool
+	// forsaken says that some members may never make it. Then one that lacks it is asked, and releases the others.
+	forsaken                   bool
 	entered, reported, shouted bool
 	opened                     bool
 	then                       func()
@@ -43,8 +45,17 @@ func (t *asyncBarrier) eachChild(yield func(rank int) bool) {
 	}
 }
 
+func (t *asyncBarrier) parent() *peer {
+	g := t.group
+	return g.lane.peer(g.members[g.rank&(g.rank-1)])
+}
+
 func (t *asyncBarrier) enter() {
-	t.entered = true
+	if t.entered = true; t.forsaken {
+		for child := range t.eachChild {
+			t.group.lane.sendUrgent(t.group.lane.peer(child), transport.Header{Meta: wire.Arrive, A: uint64(t.id), B: 1})
+		}
+	}
 	t.check()
 }
 
@@ -59,7 +70,7 @@ func (t *asyncBarrier) check() {
 			t.open()
 			return
 		}
-		l.sendUrgent(l.peer(g.members[g.rank&(g.rank-1)]), transport.Header{Meta: wire.Arrive, A: uint64(t.id), C: uint64(t.tally)})
+		l.sendUrgent(t.parent(), transport.Header{Meta: wire.Arrive, A: uint64(t.id), C: uint64(t.tally)})
 	}
 	if len(g.failed) == 0 || t.treeOnly {
 		return
@@ -85,6 +96,9 @@ func (t *asyncBarrier) open() {
 	delete(l.barriers, t.id)
 	for child := range t.eachChild {
 		l.sendUrgent(l.peer(child), transport.Header{Meta: wire.Release, A: uint64(t.id), C: uint64(t.tally)})
+	}
+	if t.forsaken && !t.reported && t.group.rank > 0 {
+		l.sendUrgent(t.parent(), transport.Header{Meta: wire.Release, A: uint64(t.id)})
 	}
 	t.group.drop()
 	if t.then != nil {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"slices"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
@@ -16,13 +15,14 @@ type broadcast struct {
 	neighbours []neighbour
 	agreements map[ID]*agreement
 
+	out        bool // this rank has heard that it counts as failed
 	holding    bool // there are departures to tell of
 	quietUntil time.Duration
 }
 
 type neighbour struct {
 	peer *peer
-	told int // how much of the log
+	told int // the serial of the first event that it has not been sent
 }
 
 const eventWords = 8
@@ -50,22 +50,24 @@ func (g *broadcast) addNeighbour(rank int) {
 // frame for each would cost the square of the job's size.
 const departurePause = 4 * time.Millisecond
 
-// relay passes fresh news on, at once unless it can wait for more of its kind, and has the agreements act on it.
+// relay passes fresh events on, at once unless they can wait for more of their kind, and acts on them.
 func (g *broadcast) relay(fresh []event) {
-	e := g.lane.engine
-	urgent := slices.ContainsFunc(fresh, func(n event) bool {
-		return n.kind == eventLeft && n.rank == e.Rank() || n.kind != eventLeft && n.before&left == 0
-	})
+	e, urgent := g.lane.engine, false
+	for _, n := range fresh {
+		e.weigh(n)
+		if n.kind == eventExpelled && !e.HasFailed(n.rank) {
+			g.addNeighbour(n.rank) // to tell it, and to see it end
+		}
+		urgent = urgent || n.kind == eventLeft && n.rank == e.Rank() || n.kind != eventLeft && n.before&left == 0
+	}
 	if urgent || e.now() >= g.quietUntil {
 		g.flood()
 	} else if !g.holding {
 		g.holding = true
 		g.lane.kick()
 	}
-	if slices.ContainsFunc(fresh, func(n event) bool { return n.kind <= eventLeft }) {
-		for _, a := range inOrder(g.agreements) {
-			a.advance()
-		}
+	for _, a := range inOrder(g.agreements) {
+		a.advance()
 	}
 }
 
@@ -76,28 +78,37 @@ func (g *broadcast) flood() {
 	g.holding, g.quietUntil = false, l.engine.now()+departurePause
 	for _, step := range [...]int{1, n - 1} {
 		for rank := (me + step) % n; rank != me; rank = (rank + step) % n {
-			if l.states[rank]&failed == 0 {
+			if l.engine.stateOf(rank)&(failed|expelled) == 0 {
 				g.addNeighbour(rank)
 				break
 			}
 		}
 	}
-	log := l.engine.eventsSince(0)[:l.eventsApplied]
 	for i := range g.neighbours {
-		to := &g.neighbours[i]
-		for to.told < len(log) && !to.peer.cut {
-			var payload []byte
-			for ; to.told < len(log) && len(payload)+eventWords*wire.WordSize <= transport.MinPayload; to.told++ {
-				payload = log[to.told].encode(payload)
-			}
-			l.sendUrgent(to.peer, transport.Header{Meta: wire.Events}, payload...)
+		if to := &g.neighbours[i]; !to.peer.cut && to.told < l.eventsApplied {
+			l.sendEvents(to.peer, l.appliedSince(to.told))
+			to.told = l.eventsApplied
+		}
+	}
+	l.engine.trimEvents()
+}
+
+func (l *Lane) sendEvents(p *peer, events []event) {
+	var payload []byte
+	for i, n := range events {
+		if n.kind != eventFailed {
+			payload = n.encode(payload)
+		}
+		if len(payload)+eventWords*wire.WordSize > transport.MinPayload || i == len(events)-1 && len(payload) > 0 {
+			l.sendUrgent(p, transport.Header{Meta: wire.Events}, payload...)
+			payload = nil
 		}
 	}
 }
 
-// An event about a rank is one word, since a job has many.
+// An event that ends a rank is one word, since a job has many.
 func (n event) encode(b []byte) []byte {
-	b = wire.AppendWords(b, uint64(n.kind)|uint64(n.rank)<<8)
+	b = wire.AppendWords(b, uint64(n.kind)|uint64(n.rank)<<8|uint64(n.number)<<32)
 	if n.kind <= eventLeft {
 		return b
 	}
@@ -110,7 +121,7 @@ func decodeEvent(b []byte, ranks int) (n event, rest []byte, ok bool) {
 		return n, nil, false
 	}
 	first, other, words := wire.Word(b, 0), uint64(0), 1
-	n.kind, n.rank = eventKind(first), int(first>>8)
+	n.kind, n.rank, n.number = eventKind(first), int(uint32(first)>>8), uint32(first>>32)
 	if n.kind > eventLeft {
 		if words = eventWords; len(b) < words*wire.WordSize {
 			return n, nil, false
@@ -118,13 +129,15 @@ func decodeEvent(b []byte, ranks int) (n event, rest []byte, ok bool) {
 		other, n.group, n.call = wire.Word(b, 1), ID(wire.Word(b, 2)), wire.Word(b, 3)
 		n.other, n.labels = int(other), [2]label{{wire.Word(b, 4), wire.Word(b, 5)}, {wire.Word(b, 6), wire.Word(b, 7)}}
 	}
-	return n, b[words*wire.WordSize:], n.kind != 0 && n.kind <= eventCancelled && n.rank < ranks && other < uint64(ranks)
+	known := n.kind != 0 && n.kind != eventFailed && n.kind < eventBallot
+	return n, b[words*wire.WordSize:], known && n.rank < ranks && other < uint64(ranks) && n.kind < eventRevoked == (n.number == 0)
 }
 
 func (l *Lane) onEvents(p *peer, payload []byte) {
-	switch {
+	switch p.sentEvents = true; {
 	case l.broadcast == nil:
-		l.violation(p, "news outside the main lane")
+		l.violation(p, "events outside the main lane")
+	case l.engine.stateOf(p.rank)&expelled != 0: // it has no say any more
 	case len(payload) > 0 && eventKind(payload[0]) == eventBallot:
 		l.broadcast.onBallot(p, payload)
 	default:
@@ -139,11 +152,16 @@ func (l *Lane) publishAll(p *peer, payload []byte, keep *[]event) (ok bool) {
 	for len(payload) > 0 {
 		var n event
 		if n, payload, ok = decodeEvent(payload, e.Size()); !ok {
-			l.violation(p, "a notice that cannot be")
+			l.violation(p, "an event that cannot be")
 			return false
 		}
-		if n.kind > eventLeft || n.rank != e.Rank() {
+		switch {
+		case n.kind > eventLeft || n.rank != e.Rank():
 			e.publish(n)
+		case n.kind != eventLeft:
+			l.broadcast.out = true
+			l.hasEvents.Store(true)
+			return false
 		}
 		if keep != nil {
 			*keep = append(*keep, n)

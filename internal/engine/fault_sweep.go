@@ -1,12 +1,20 @@
 package engine
 
+import (
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
 // drainPolls bounds the search for what a rank sent just before it died.
 const drainPolls = 4096
 
 // applyEvents ends whatever the latest events have made hopeless.
 func (l *Lane) applyEvents() {
-	l.hasEvents.Store(false)
-	fresh := l.engine.eventsSince(l.eventsApplied)
+	fresh := l.fetchEvents()
+	if l.broadcast != nil && l.broadcast.out {
+		l.drainPorts() // for a cause of its own, such as a lack of memory
+		l.engine.abortSoon(l.engine.outError("others lost touch with it, and take it for failed"))
+	}
 	if len(fresh) == 0 || l.stopped {
 		return
 	}
@@ -16,14 +24,16 @@ func (l *Lane) applyEvents() {
 			break
 		}
 	}
-	if l.engine.doomed.Load() {
+	if l.engine.doom.Load() != nil {
 		return // Peers are hanging up on this rank, and its calls must not blame them.
 	}
 	l.slowPath = true
-	l.eventsApplied += len(fresh)
+	l.eventsApplied = fresh[len(fresh)-1].serial + 1
 	for _, n := range fresh {
-		if n.kind <= eventLeft && n.rank != l.engine.Rank() {
+		if (n.kind == eventFailed || n.kind == eventLeft) && n.rank != l.engine.Rank() {
 			l.states[n.rank] |= n.kind.state()
+		} else if t := l.barriers[n.group]; n.kind == eventVoid && t != nil && t.window != nil {
+			t.window.void = true
 		}
 		for _, g := range l.groups {
 			g.apply(n)
@@ -51,8 +61,13 @@ func (l *Lane) drainPorts() {
 // failPeer cuts a failed rank off, and ends all that was under way with it.
 func (l *Lane) failPeer(rank int) {
 	l.gates[rank].Or(gateFailed)
-	l.ports[l.engine.cfg.Route(rank)].Drop(rank)
-	if p := l.peers[rank]; p != nil {
+	port, p := l.ports[l.engine.cfg.Route(rank)], l.peers[rank]
+	if p != nil && l.broadcast != nil && l.engine.stateOf(rank)&ended == 0 {
+		// If this does not get through, it finds that it has no quorum.
+		p.send(transport.Header{Meta: wire.Events}, event{kind: eventExpelled, rank: rank}.encode(nil))
+		port.Flush()
+	}
+	if port.Drop(rank); p != nil {
 		l.disconnect(p, func(o *op) error {
 			if l.closed != nil {
 				return l.closed // the rank may only have finished closing first
@@ -142,7 +157,7 @@ func (l *Lane) sweep() {
 	}
 }
 
-// sweepTransfers ends the messages to and from p that the events has made hopeless. A send outlives its group and this
+// sweepTransfers ends the messages to and from p that the events have made hopeless. A send outlives its group and this
 // rank's closing, since it can still be received.
 func (l *Lane) sweepTransfers(p *peer) {
 	for _, o := range inOrder(p.rendezvous) {

@@ -22,16 +22,7 @@ type Group struct {
 	freed   bool
 	windows uint64
 
-	failed  []int // in the order heard
-	acked   int   // how many of those
-	gone    int   // members that have failed or left
-	leaver  int   // the first to leave, or -1
-	revoked bool
-
-	shrinking bool
-	shrinks   uint64 // that have returned a group
-	leftOut   []int  // by the last of those
-
+	faultGroup
 	collGroup
 }
 
@@ -54,14 +45,14 @@ func (l *Lane) NewGroup(id ID, members []int) (*Group, error) {
 	if l.closed != nil {
 		return nil, l.closed
 	}
-	if _, used := l.retired[spaceID(id, 0, messages)]; used || l.groups[id] != nil {
+	if l.retired.has(spaceID(id, 0, messages)) || l.groups[id] != nil {
 		return nil, fault.New(fault.ErrInvalid, "this group has been made before")
 	}
 	return l.newGroup(id, members, rank), nil
 }
 
-func (l *Lane) newGroup(id ID, members []int, rank int) *Group {
-	g := &Group{lane: l, id: id, members: members, rank: rank, holds: 1, leaver: -1}
+func (l *Lane) newGroup(id ID, members []int, rank int, ancestors ...ID) *Group {
+	g := &Group{lane: l, id: id, members: members, rank: rank, holds: 1, faultGroup: faultGroup{leaver: -1, ancestors: ancestors}}
 	if members[len(members)-1] != len(members)-1 || !slices.IsSorted(members) {
 		g.ranks = make(map[int]int, len(members))
 		for i, r := range members {
@@ -70,7 +61,7 @@ func (l *Lane) newGroup(id ID, members []int, rank int) *Group {
 	}
 	g.messages, g.collectives = g.adopt(0, messages), g.adopt(0, collectives)
 	l.groups[id] = g
-	for _, n := range l.engine.eventsSince(0)[:l.eventsApplied] {
+	for _, n := range l.appliedSince(0) {
 		g.apply(n)
 	}
 	return g
@@ -95,7 +86,7 @@ func (g *Group) adopt(name uint64, policy policy) *Space {
 	if s.group == nil {
 		s.group, s.policy = g, policy
 		g.spaces = append(g.spaces, s)
-		if _, used := g.lane.retired[s.id]; used || g.freed {
+		if g.lane.retired.has(s.id) || g.freed {
 			s.free(nil)
 		}
 	}
@@ -164,8 +155,10 @@ func (g *Group) Free() {
 				l.discard(m)
 			}
 		}
+		l.retireLater(s)
 	}
 	g.spaces = nil
+	g.endShrink()
 	g.drop()
 }
 
@@ -179,7 +172,15 @@ func (g *Group) drop() {
 func (g *Group) Failed() []int { return g.listFailed(false) }
 
 // AckFailed is Failed, after which waits that any member could satisfy stop reporting those members.
-func (g *Group) AckFailed() []int { return g.listFailed(true) }
+func (g *Group) AckFailed() []int {
+	failed := g.listFailed(true)
+	ranks := make([]int, len(failed))
+	for i, rank := range failed {
+		ranks[i] = g.members[rank]
+	}
+	g.lane.engine.Recovered(ranks)
+	return failed
+}
 
 func (g *Group) listFailed(ack bool) []int {
 	g.lane.lock()
@@ -196,12 +197,13 @@ func (g *Group) listFailed(ack bool) []int {
 	return slices.Sorted(slices.Values(g.failed))
 }
 
-// Revoke interrupts every member's pending and later messages, collectives and waits for a notification.
+// Revoke interrupts every member's pending and later messages, collectives and waits for a notification, in
+// this group and in those split from it.
 func (g *Group) Revoke() {
 	l := g.lane
 	l.lock()
 	defer l.unlock()
-	l.engine.publish(event{kind: eventRevoked, group: g.id})
+	l.engine.publish(event{kind: eventRevoked, rank: l.engine.Rank(), group: g.id})
 	l.applyEvents()
 }
 
@@ -223,8 +225,12 @@ func (g *Group) apply(n event) {
 			g.leaver = r
 		}
 	case eventRevoked:
-		g.revoked = g.revoked || n.group == g.id
-	default:
+		g.revoked = g.revoked || n.group == g.id || slices.Contains(g.ancestors, n.group)
+	case eventVoid:
+		if n.group == g.id {
+			g.revoked, g.void = true, true
+		}
+	case eventMismatch, eventDeserted, eventCancelled:
 		if n.group == g.id {
 			g.breakFrom(n.call, g.breakError(n))
 		}

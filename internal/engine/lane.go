@@ -48,7 +48,7 @@ type Lane struct {
 func (e *Engine) newLane(id ID) (*Lane, error) {
 	l := &Lane{
 		engine: e, id: id, peers: make([]*peer, e.Size()), groups: map[ID]*Group{},
-		msgLane: msgLane{spaces: map[uint64]*Space{}, retired: map[uint64]struct{}{}},
+		msgLane: msgLane{spaces: map[uint64]*Space{}},
 		rmaLane: rmaLane{
 			gates: make([]atomic.Uint32, e.Size()), regions: map[uint64]*Region{}, lives: map[*lifetime]struct{}{},
 			lastRegionKey: uint64(id.With(uint64(e.Rank()))) >> 1,

@@ -14,7 +14,7 @@ type msgLane struct {
 	cmaReads  list.List[Message]
 	spaces    map[uint64]*Space
 	freeLines []*line
-	retired   map[uint64]struct{} // freed spaces, whose late messages are refused
+	retired   retired
 }
 
 // msgPeer is a peer's. What a short message touches comes first.
@@ -83,7 +83,7 @@ func (l *Lane) space(p *peer, id uint64) *Space {
 	if s := p.lastSpace; s != nil && s.id == id && !s.freed {
 		return s
 	}
-	if _, gone := l.retired[id]; gone || l.closed != nil && l.spaces[id] == nil {
+	if l.retired.has(id) || l.closed != nil && l.spaces[id] == nil {
 		return nil
 	}
 	p.lastSpace = l.openSpace(id)
@@ -119,7 +119,7 @@ func (s *Space) free(cause error) {
 		l.wantAll(p, s.id)
 	}
 	delete(l.spaces, s.id)
-	l.retired[s.id] = struct{}{}
+	l.retired.add(s.id)
 }
 
 // shut says why the space takes no operation at all.

@@ -22,6 +22,7 @@ type peer struct {
 	payload    int
 	urgent     list.List[op] // frames that may overtake out
 	backlogged bool
+	sentEvents bool // so it was in touch, and not across a split
 
 	audit audit
 	rmaPeer

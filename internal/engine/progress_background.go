@@ -90,6 +90,9 @@ func (l *Lane) serve() {
 // BackgroundTurn takes one turn of the background goroutine, for an engine that has a Config.Clock. It returns how soon
 // the next is due if no port wakes the lane: zero for at once, or Forever.
 func (l *Lane) BackgroundTurn() time.Duration {
+	if cause := l.engine.doom.Load(); cause != nil {
+		l.engine.Abort(*cause)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.stopped {

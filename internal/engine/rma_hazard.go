@@ -54,6 +54,15 @@ func (g *hazards) enter(id uint64) *hazard {
 	}
 }
 
+// await returns once each slot has been seen without a lifetime that has closed.
+func (g *hazards) await(closed func(id uint64) bool) {
+	for i := range g.slots {
+		for closed(atomic.LoadUint64(&g.slots[i].lifetime)) {
+			runtime.Gosched()
+		}
+	}
+}
+
 func (l *Lane) newLifetime() *lifetime {
 	life := &lifetime{id: l.engine.hazards.ids.Add(1)}
 	life.closed.Store(l.closed != nil)
@@ -65,12 +74,7 @@ func (l *Lane) newLifetime() *lifetime {
 // not hold the lock.
 func (l *Lane) endLifetime(life *lifetime) {
 	life.closed.Store(true)
-	slots := &l.engine.hazards.slots
-	for i := range slots {
-		for atomic.LoadUint64(&slots[i].lifetime) == life.id {
-			runtime.Gosched()
-		}
-	}
+	l.engine.hazards.await(func(id uint64) bool { return id == life.id })
 	l.lock()
 	defer l.unlock()
 	for _, m := range life.mapped {

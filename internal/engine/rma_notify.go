@@ -92,7 +92,7 @@ func (r *Region) noteObstacle(counted bool) error {
 		return closedError("array")
 	case r.window == nil:
 		return nil
-	case r.window.group.revoked:
+	case r.window.group.revoked || r.window.void:
 		return r.window.group.interruption()
 	case counted:
 		return nil

@@ -19,6 +19,7 @@ type rmaLane struct {
 	regions        map[uint64]*Region
 	lastRegionKey  uint64
 	spareIndexes   []int     // for the next indexed get that is served
+	kept           []*Window // whose parts outlast the lane
 	releasing      int       // freed windows whose memory is still served
 	life           *lifetime // of the remotes that map nothing
 	lives          map[*lifetime]struct{}
@@ -151,7 +152,9 @@ func (r *Region) free() {
 	delete(l.regions, r.key)
 	r.deregister()
 	atomic.StoreUint32(&r.header.Live, 0)
-	if r.block.Bytes != nil {
+	if w := r.window; w != nil && w.keep {
+		w.holdBack()
+	} else if r.block.Bytes != nil {
 		l.engine.cfg.Memory.Free(r.block)
 	}
 }

@@ -2,6 +2,9 @@ package engine
 
 import (
 	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/memory"
@@ -9,21 +12,27 @@ import (
 
 // A Window is a region on every member of a group, each reachable by all. Package collective makes one.
 type Window struct {
-	group   *Group
-	life    *lifetime
-	freeing *asyncBarrier
-	region  *Region
-	parts   []Remote
-	freed   bool
+	group    *Group
+	life     *lifetime
+	freeing  *asyncBarrier
+	region   *Region
+	parts    []Remote
+	freed    bool
+	void     bool // some member never got it
+	keep     bool
+	giveBack func() // the memory that was kept
 }
 
-// NewWindow begins a window. Members call it in one order, before they exchange handles, and free it if that fails.
+// NewWindow begins a window. Members call it in one order, before they exchange handles, and free or abandon it if that fails.
 func (g *Group) NewWindow() (*Window, error) {
 	l := g.lane
 	l.lock()
 	defer l.unlock()
 	if l.closed != nil || g.freed {
 		return nil, g.messages.shut()
+	}
+	if err := g.collectiveObstacle(g.nextCall); err != nil {
+		return nil, err
 	}
 	g.windows++
 	w := &Window{group: g, life: l.newLifetime(), freeing: l.newAsyncBarrier(NameID("window").With(uint64(g.id)).With(g.windows), g)}
@@ -92,9 +101,49 @@ func (w *Window) Flush(ctx context.Context) error {
 	return WaitAll(ctx, flushes)
 }
 
+// Abandon is Free for a window whose making failed here, and may have succeeded on other members.
+func (w *Window) Abandon() {
+	l := w.group.lane
+	l.lock()
+	if w.freeing.forsaken = w.region == nil && w.group.spoilt(); w.region != nil {
+		l.engine.publish(event{kind: eventVoid, rank: l.engine.Rank(), group: w.freeing.id})
+	}
+	l.unlock()
+	w.Free()
+}
+
+// KeepAfterClose has this rank's part keep its data once the job has closed, until Free or until the window is unreachable.
+func (w *Window) KeepAfterClose() {
+	w.group.lane.lock()
+	w.keep = true
+	w.group.lane.unlock()
+}
+
+// lastKept keeps the windows of the last job to close reachable. A program may hold only a slice, which the garbage
+// collector does not follow, and most programs join one job.
+var lastKept atomic.Pointer[[]*Window]
+
+func (w *Window) holdBack() {
+	l := w.group.lane
+	source, block := l.engine.cfg.Memory, w.region.block
+	w.giveBack = sync.OnceFunc(func() { source.Free(block) })
+	runtime.AddCleanup(w, func(giveBack func()) { giveBack() }, w.giveBack)
+	l.kept = append(l.kept, w)
+}
+
 // Free ends this rank's use of the window, and waits for no peer. Its part is served until every member has freed the
 // window, closed or failed.
 func (w *Window) Free() {
+	l := w.group.lane
+	l.lock()
+	if w.keep = false; w.giveBack != nil {
+		w.giveBack()
+	}
+	l.unlock()
+	w.leave()
+}
+
+func (w *Window) leave() {
 	l := w.group.lane
 	l.endLifetime(w.life)
 	l.lock()
@@ -103,7 +152,6 @@ func (w *Window) Free() {
 		return
 	}
 	w.freed = true
-	// Without a region the allocation failed early, perhaps before others had made the barrier, which may never open.
 	if w.region != nil {
 		l.releasing++
 		w.region.sweepNoteWaits()
@@ -138,7 +186,7 @@ func (l *Lane) freeWindows() {
 	}
 	l.unlock()
 	for _, w := range windows {
-		w.Free()
+		w.leave()
 	}
 }
 

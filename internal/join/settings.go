@@ -20,6 +20,7 @@ type Settings struct {
 	EagerLimit     int           // YONDER_EAGER_LIMIT
 	Credit         int           // YONDER_CREDIT
 	NoSingleCopy   bool          // YONDER_SINGLE_COPY=off
+	NoQuorum       bool          // YONDER_QUORUM=off
 
 	// Machine pretends that a rank is on the machine of that name, so that tests can mix transports on one.
 	Machine func(rank int) string
@@ -47,8 +48,10 @@ func (o Option) Apply(s *Settings) {
 func (s *Settings) complete() error {
 	singleCopy, err := settings.SingleCopy.Get()
 	s.NoSingleCopy = s.NoSingleCopy || !singleCopy
+	quorum, quorumErr := settings.Quorum.Get()
+	s.NoQuorum = s.NoQuorum || !quorum
 	_, misspelt := settings.Unknown(os.Environ())
-	return errors.Join(err, misspelt,
+	return errors.Join(err, quorumErr, misspelt,
 		settings.Transport.Fill(&s.Transport), settings.Interface.Fill(&s.Interface), settings.Provider.Fill(&s.Provider),
 		settings.Encrypt.Fill(&s.Encrypt), settings.NetworkTimeout.Fill(&s.NetworkTimeout), settings.RingSize.Fill(&s.RingSize),
 		settings.EagerLimit.Fill(&s.EagerLimit), settings.Credit.Fill(&s.Credit), s.completeObserving())

@@ -116,6 +116,7 @@ func (w *wiring) exchange(ctx context.Context, mine *card) ([]card, error) {
 func (w *wiring) startEngine(nearAddresses [][]byte) (e *engine.Engine, err error) {
 	cfg := engine.Config{
 		Rank: w.session.Rank(), Nodes: w.nodes, Crowded: crowded(w.cards),
+		SharesMemory: func(peer int) bool { return nearAddresses[peer] != nil }, NoQuorum: w.settings.NoQuorum,
 		EagerLimit: w.settings.EagerLimit, Credit: w.settings.Credit,
 		OnFailure: func(rank int) { bootstrap.Witness(w.session, rank) },
 	}

@@ -1,16 +1,16 @@
 package memory
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"math"
 	"os"
-	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 const (
@@ -26,29 +26,38 @@ type Peers interface {
 	File(peer int) *File
 }
 
-// An Arena is a Source of mapped memory. With a File, its extents are ranges of that file, which peers can map.
-// No range is used twice, so a late write to a freed extent harms nothing.
+// An Arena is a Source of mapped memory. With a File, its extents are ranges of that file, which peers can map. Where
+// ulimit -f leaves no room for one, it is private.
 type Arena struct {
 	file  *File
 	peers Peers
 
 	mu      sync.Mutex
-	next    uint64 // the first offset never used
-	extents map[uint64]*extent
-	shared  []*extent
+	unit    int   // of the file's ranges
+	vacant  spans // of the file
+	spent   spans // by blocks that stood alone, to which peers may still write
+	current *extent
 	imports map[importKey]*imported
-	closed  bool
+	// prefaulted is the size of each imported block whose pages were mapped at once, and their sum.
+	prefaulted      map[importedBlock]int
+	prefaultedBytes int
+	closed          bool
 }
 
 type extent struct {
-	offset uint64
 	bytes  []byte
-	free   []span // in order; only for shared extents
-	blocks int
-	fresh  int // from here on it has never been handed out, and is zero
+	inFile span // zero if private
+	alone  bool
+
+	// For an extent that blocks share.
+	used, blocks int
+	users        []int32 // the blocks on each page
 }
 
-type span struct{ offset, size int }
+type importedBlock struct {
+	peer  int
+	place Place
+}
 
 type importKey struct {
 	peer   int
@@ -63,10 +72,15 @@ type imported struct {
 // NewArena returns an arena over file, whose first bytes are reserved for another use. With no file, its memory is
 // private.
 func NewArena(file *File, reserved int, peers Peers) *Arena {
-	return &Arena{
-		file: file, peers: peers, next: uint64(roundUp(reserved+1, hugePage)),
-		extents: map[uint64]*extent{}, imports: map[importKey]*imported{},
+	a := &Arena{file: file, peers: peers, unit: hugePage, imports: map[importKey]*imported{}, prefaulted: map[importedBlock]int{}}
+	limit := limitOf(unix.RLIMIT_FSIZE)
+	if limit != math.MaxInt {
+		a.unit = os.Getpagesize()
 	}
+	if first := roundUp(reserved+1, a.unit); file != nil && first < limit {
+		a.vacant = spans{{first, limit - first}}
+	}
+	return a
 }
 
 const hugePage = 2 << 20
@@ -79,9 +93,12 @@ func (a *Arena) Alloc(size int, alone bool) (Block, error) {
 	if err != nil {
 		return Block{}, err
 	}
-	b := Block{Bytes: e.bytes[offset : offset+size : offset+size], Place: Place{e.offset, uint64(len(e.bytes)), uint64(offset)}}
+	b := Block{Bytes: e.bytes[offset : offset+size : offset+size], extent: e}
+	if e.inFile.size > 0 {
+		b.Place = Place{uint64(e.inFile.start), uint64(len(e.bytes)), uint64(offset)}
+	}
 	// Touching now makes a lack of memory an error here and not a signal later, and spares the first write its fault.
-	if err := prefault(pagesOf(e.bytes, offset, size), true); err != nil {
+	if err := populate(pagesOf(e.bytes, offset, size), b.Bytes); err != nil {
 		a.Free(b)
 		return Block{}, noMemory(size, err)
 	}
@@ -103,90 +120,85 @@ func (a *Arena) reserve(size int, alone bool) (*extent, int, error) {
 	if a.closed {
 		return nil, 0, fault.New(fault.ErrClosed, "the job is closed")
 	}
+	page := os.Getpagesize()
 	if alone || size > smallBlock {
-		e, err := a.newExtent(roundUp(size, os.Getpagesize()))
+		e, err := a.newExtent(roundUp(size, page), alone)
 		return e, 0, err
 	}
-	size = roundUp(size, alignment)
-	for _, e := range a.shared {
-		if offset, ok := e.carve(size); ok {
-			return e, offset, nil
+	if a.current == nil || a.current.used+size > len(a.current.bytes) {
+		// A tight limit on the file is better spent on several extents.
+		e, err := a.newExtent(min(sharedExtent, max(limitOf(unix.RLIMIT_FSIZE)/16&^(page-1), smallBlock)), false)
+		if err != nil {
+			return nil, 0, err
 		}
+		e.users = make([]int32, len(e.bytes)/page)
+		a.replaceCurrent(e)
 	}
-	e, err := a.newExtent(sharedExtent)
-	if err != nil {
-		return nil, 0, err
+	e, offset := a.current, a.current.used
+	e.used, e.blocks = offset+roundUp(size, alignment), e.blocks+1
+	for i := offset / page; i*page < offset+size; i++ {
+		e.users[i]++
 	}
-	e.free = []span{{0, sharedExtent}}
-	a.shared = append(a.shared, e)
-	offset, _ := e.carve(size)
 	return e, offset, nil
 }
 
-func (a *Arena) newExtent(size int) (e *extent, err error) {
-	e = &extent{offset: a.next}
-	if a.file != nil {
-		e.bytes, err = a.file.Extend(e.offset, size)
+func (a *Arena) replaceCurrent(e *extent) {
+	if old := a.current; old != nil && old.blocks == 0 {
+		a.release(old)
+	}
+	a.current = e
+}
+
+func (a *Arena) newExtent(size int, alone bool) (e *extent, err error) {
+	e = &extent{alone: alone}
+	if start, ok := a.vacant.take(roundUp(size, a.unit)); ok {
+		e.inFile = span{start, roundUp(size, a.unit)}
+		if e.bytes, err = a.file.place(start, size); err != nil {
+			a.vacant.add(e.inFile)
+		}
 	} else {
-		e.bytes, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+		e.bytes, err = addresses.place(-1, 0, size)
 	}
 	if err != nil {
 		return nil, noMemory(size, err)
 	}
-	a.next += uint64(roundUp(size, hugePage))
-	a.extents[e.offset] = e
 	return e, nil
-}
-
-func (e *extent) carve(size int) (offset int, ok bool) {
-	i := slices.IndexFunc(e.free, func(s span) bool { return s.size >= size })
-	if i < 0 {
-		return 0, false
-	}
-	offset = e.free[i].offset
-	if e.free[i] = (span{offset + size, e.free[i].size - size}); e.free[i].size == 0 {
-		e.free = slices.Delete(e.free, i, i+1)
-	}
-	if offset < e.fresh {
-		clear(e.bytes[offset:min(offset+size, e.fresh)])
-	}
-	e.fresh = max(e.fresh, offset+size)
-	e.blocks++
-	return offset, true
-}
-
-func (e *extent) giveBack(s span) {
-	i, _ := slices.BinarySearchFunc(e.free, s, func(a, b span) int { return cmp.Compare(a.offset, b.offset) })
-	e.free = slices.Insert(e.free, i, s)
-	for _, at := range [...]int{i, i - 1} {
-		if at >= 0 && at+1 < len(e.free) && e.free[at].offset+e.free[at].size == e.free[at+1].offset {
-			e.free[at].size += e.free[at+1].size
-			e.free = slices.Delete(e.free, at+1, at+2)
-		}
-	}
-	e.blocks--
 }
 
 // Free implements Source.
 func (a *Arena) Free(b Block) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	e := a.extents[b.Place.Extent]
-	if e == nil {
+	e := b.extent
+	if e.blocks--; e.blocks <= 0 && e != a.current {
+		a.release(e)
 		return
 	}
-	if e.blocks > 0 {
-		// The first shared extent is kept, for programs that allocate and free in a loop.
-		if e.giveBack(span{int(b.Place.Offset), roundUp(len(b.Bytes), alignment)}); e.blocks > 0 || e == a.shared[0] {
-			return
+	// Of its pages, only the first and the last can have other users.
+	page, offset := os.Getpagesize(), int(layout.Address(b.Bytes)-layout.Address(e.bytes))
+	from, to := len(e.users), 0
+	for i := offset / page; i*page < offset+len(b.Bytes); i++ {
+		if e.users[i]--; e.users[i] == 0 {
+			from, to = min(from, i), i+1
 		}
-		a.shared = slices.DeleteFunc(a.shared, func(other *extent) bool { return other == e })
 	}
-	delete(a.extents, e.offset)
-	if a.file != nil {
-		a.file.Discard(e.offset, len(e.bytes))
+	if from < to {
+		discard(e.bytes[from*page:to*page], e.inFile.size > 0)
 	}
-	_ = unix.Munmap(e.bytes)
+}
+
+func (a *Arena) release(e *extent) {
+	switch {
+	case e.inFile.size == 0:
+	case a.closed:
+		discard(e.bytes, true)
+	case e.alone: // A late look at an earlier one has brought its page back.
+		a.file.discard(a.spent.add(e.inFile))
+	default:
+		a.file.discard(e.inFile)
+		a.vacant.add(e.inFile)
+	}
+	addresses.retire(e.bytes)
 }
 
 // Reach implements Source.
@@ -196,8 +208,8 @@ func (a *Arena) Reach(ctx context.Context, peers []int) {
 	}
 }
 
-// prefaultLimit is the largest block whose pages an importer maps at once. Every rank on the machine does so for
-// every other's, and page tables grow with the product.
+// prefaultLimit is how much of its peers' memory a rank maps ahead of use. Every rank on the machine does so, and those
+// pages count towards the resident size of each.
 const prefaultLimit = 64 << 20
 
 // Map implements Source.
@@ -226,8 +238,9 @@ func (a *Arena) Map(peer int, place Place, size int) []byte {
 		return nil
 	}
 	m.users++
-	if size >= os.Getpagesize() && size <= prefaultLimit {
-		_ = prefault(pagesOf(m.bytes, int(place.Offset), size), false)
+	if block := (importedBlock{peer, place}); size >= os.Getpagesize() && a.prefaultedBytes+size <= prefaultLimit && a.prefaulted[block] == 0 {
+		a.prefaulted[block], a.prefaultedBytes = size, a.prefaultedBytes+size
+		prefault(pagesOf(m.bytes, int(place.Offset), size))
 	}
 	return m.bytes[place.Offset:][:size:size]
 }
@@ -236,6 +249,8 @@ func (a *Arena) Map(peer int, place Place, size int) []byte {
 func (a *Arena) Unmap(peer int, place Place) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.prefaultedBytes -= a.prefaulted[importedBlock{peer, place}]
+	delete(a.prefaulted, importedBlock{peer, place})
 	key := importKey{peer, place.Extent}
 	if m := a.imports[key]; m != nil {
 		if m.users--; m.users == 0 {
@@ -249,15 +264,13 @@ func (a *Arena) Unmap(peer int, place Place) {
 func (a *Arena) Close() (err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, e := range a.extents {
-		err = errors.Join(err, unix.Munmap(e.bytes))
-	}
+	a.replaceCurrent(nil)
 	for _, m := range a.imports {
 		err = errors.Join(err, unix.Munmap(m.bytes))
 	}
 	if a.file != nil && !a.closed {
 		err = errors.Join(err, a.file.Close())
 	}
-	a.closed, a.extents, a.imports, a.shared = true, nil, nil, nil
+	a.closed, a.imports = true, nil
 	return err
 }

@@ -1,34 +1,98 @@
 package memory
 
 import (
-	"bufio"
-	"bytes"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
-	"path"
-	"strconv"
-	"strings"
 
+	"github.com/yonder-hpc/yonder/internal/base/cgroup"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
-// Unchecked is the largest request that is not worth the cost of asking the kernel what is available.
-const Unchecked = 1 << 20
+// unchecked is the largest request that is not worth the cost of asking the kernel what is available.
+const unchecked = 1 << 20
 
-// Available returns how many more bytes this process can use: the least of what the machine has and what each of
-// its control groups allows. The kernel grants shared memory of any size and kills later, so callers look here first.
-func Available() int { return available(os.DirFS("/")) }
+// A Need is a request, with the bytes left on its machine and in the tightest of its control groups. The kernel grants
+// shared memory of any size and kills later, so callers look here first. It is plain data, for ranks to share.
+type Need struct {
+	Size    int
+	machine int
+	groups  [3]cgroup.Limit
+}
 
-// Check returns an error that wraps fault.ErrNoMemory if size bytes are not available.
-func Check(size int) error {
-	if size > Unchecked {
-		if have := Available(); size > have {
-			return fault.New(fault.ErrNoMemory, "%s of memory were asked for, and %s are available", Size(size), Size(have))
+// NeedOf returns this process's need of size bytes.
+func NeedOf(size int) Need {
+	n := Need{Size: size, machine: math.MaxInt}
+	for i := range n.groups {
+		n.groups[i].Amount = math.MaxInt
+	}
+	if size > unchecked {
+		root := os.DirFS("/")
+		if kib, ok := cgroup.Field(root, "proc/meminfo", "MemAvailable:"); ok {
+			n.machine = kib << 10
+		}
+		copy(n.groups[:], cgroup.Memory(root))
+	}
+	return n
+}
+
+// Available returns how many more bytes this process can use.
+func Available() int {
+	n := NeedOf(math.MaxInt)
+	return min(n.machine, n.groups[0].Amount)
+}
+
+// CheckAll returns an error that wraps fault.ErrNoMemory if the ranks that share a machine, or a control group, need
+// more than it has. machine is equal for ranks on one.
+func CheckAll(needs []Need, machine func(rank int) int) error {
+	type pool struct {
+		machine int
+		group   uint64
+		whole   bool
+	}
+	type balance struct{ asked, available int }
+	pools := map[pool]balance{}
+	each := func(f func(rank int, p pool, available int)) {
+		for rank, n := range needs {
+			f(rank, pool{machine(rank), 0, true}, n.machine)
+			for _, g := range n.groups {
+				if g.Amount != math.MaxInt {
+					f(rank, pool{machine(rank), g.Group, false}, g.Amount)
+				}
+			}
 		}
 	}
-	return nil
+	each(func(rank int, p pool, available int) {
+		b, known := pools[p]
+		if known {
+			available = min(available, b.available)
+		}
+		pools[p] = balance{b.asked + min(needs[rank].Size, math.MaxInt-b.asked), available}
+	})
+	var err error
+	each(func(rank int, p pool, _ int) {
+		b, where := pools[p], "in the control group"
+		if p.whole {
+			where = "on the machine"
+		}
+		switch {
+		case err != nil || b.asked <= b.available:
+		case len(needs) == 1:
+			err = fault.New(fault.ErrNoMemory, "%s of memory were asked for, and %s are available %s", Size(b.asked), Size(b.available), where)
+		default:
+			err = fault.New(fault.ErrNoMemory, "the members %s of rank %d ask for %s in all, and %s are available",
+				where, rank, Size(b.asked), Size(b.available))
+		}
+	})
+	return err
+}
+
+// Check is CheckAll for this process alone.
+func Check(size int) error {
+	if size <= unchecked {
+		return nil
+	}
+	return CheckAll([]Need{NeedOf(size)}, func(int) int { return 0 })
 }
 
 // Size prints a number of bytes for people.
@@ -41,69 +105,4 @@ func Size(bytes int) string {
 		return fmt.Sprintf("%d bytes", bytes)
 	}
 	return fmt.Sprintf("%.1f %ciB", value, "KMGTPE"[unit])
-}
-
-func available(root fs.FS) int {
-	least := math.MaxInt
-	if kib, ok := field(root, "proc/meminfo", "MemAvailable:"); ok {
-		least = kib << 10
-	}
-	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
-	for line := range strings.Lines(string(groups)) {
-		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		switch {
-		case len(parts) < 3:
-		case parts[1] == "":
-			least = min(least, cgroupV2.room(root, parts[2]))
-		case strings.Contains(parts[1], "memory"):
-			least = min(least, cgroupV1.room(root, parts[2]))
-		}
-	}
-	return least
-}
-
-type cgroupFiles struct {
-	mount, limit, usage string
-	cache               [2]string // counted as used, but given back on demand
-}
-
-var (
-	cgroupV2 = cgroupFiles{"sys/fs/cgroup", "memory.max", "memory.current", [2]string{"active_file", "inactive_file"}}
-	cgroupV1 = cgroupFiles{"sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-		[2]string{"total_active_file", "total_inactive_file"}}
-)
-
-// room looks at a group and all above it. Inside a container only the top one may be there.
-func (c cgroupFiles) room(root fs.FS, group string) int {
-	least := math.MaxInt
-	for group = path.Clean("/" + group); ; group = path.Dir(group) {
-		dir := path.Join(c.mount, group)
-		if limit, ok := field(root, path.Join(dir, c.limit), ""); ok && limit < 1<<62 {
-			used, _ := field(root, path.Join(dir, c.usage), "")
-			for _, name := range c.cache {
-				cache, _ := field(root, path.Join(dir, "memory.stat"), name+" ")
-				used -= cache
-			}
-			least = min(least, max(limit-max(used, 0), 0))
-		}
-		if group == "/" {
-			return least
-		}
-	}
-}
-
-// field returns the number after prefix on the first line that starts with it.
-func field(root fs.FS, name, prefix string) (int, bool) {
-	text, err := fs.ReadFile(root, name)
-	if err != nil {
-		return 0, false
-	}
-	for lines := bufio.NewScanner(bytes.NewReader(text)); lines.Scan(); {
-		if rest, ok := strings.CutPrefix(lines.Text(), prefix); ok {
-			number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
-			n, err := strconv.Atoi(number)
-			return n, err == nil
-		}
-	}
-	return 0, false
 }

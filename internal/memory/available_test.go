@@ -1,37 +1,36 @@
 package memory
 
 import (
-	"math"
+	"errors"
+	"strings"
 	"testing"
-	"testing/fstest"
+
+	"github.com/yonder-hpc/yonder/internal/base/cgroup"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
 
-func TestAvailable(t *testing.T) {
-	const meminfo = "MemTotal:  9000 kB\nMemAvailable:    8000 kB\n"
+func TestEachLimitCountsTheRanksThatShareIt(t *testing.T) {
+	need := func(machine int, groups ...cgroup.Limit) Need {
+		n := NeedOf(200)
+		n.machine = machine
+		copy(n.groups[:], groups)
+		return n
+	}
+	a, b, parent := cgroup.Limit{Group: 1, Amount: 300}, cgroup.Limit{Group: 2, Amount: 300}, cgroup.Limit{Group: 3, Amount: 350}
 	for name, c := range map[string]struct {
-		files map[string]string
-		want  int
+		needs    []Need
+		machines int
+		want     string
 	}{
-		"nothing known": {nil, math.MaxInt},
-		"no limit": {map[string]string{
-			"proc/meminfo": meminfo, "proc/self/cgroup": "0::/a\n", "sys/fs/cgroup/a/memory.max": "max\n",
-		}, 8000 << 10},
-		"a parent's limit, less what is used and is not cache": {map[string]string{
-			"proc/meminfo": meminfo, "proc/self/cgroup": "0::/a/b\n",
-			"sys/fs/cgroup/a/b/memory.max": "900000\n", "sys/fs/cgroup/a/memory.max": "5000\n",
-			"sys/fs/cgroup/a/memory.current": "3000\n", "sys/fs/cgroup/a/memory.stat": "file 9\ninactive_file 700\nactive_file 300\n",
-		}, 3000},
-		"version 1, in a container that sees only its own group": {map[string]string{
-			"proc/meminfo": meminfo, "proc/self/cgroup": "5:cpu:/x\n4:memory:/docker/abc\n",
-			"sys/fs/cgroup/memory/memory.limit_in_bytes": "5000\n", "sys/fs/cgroup/memory/memory.usage_in_bytes": "6000\n",
-		}, 0},
+		"a group each":               {[]Need{need(1000, a), need(1000, b)}, 1, ""},
+		"one group":                  {[]Need{need(1000, a), need(1000, a)}, 1, "control group of rank 0 ask for 400"},
+		"a parent":                   {[]Need{need(1000, a, parent), need(1000, b, parent)}, 1, "350 bytes are available"},
+		"one machine":                {[]Need{need(399, a), need(1000, b)}, 1, "machine of rank 0"},
+		"alike on separate machines": {[]Need{need(300, a), need(300, a)}, 2, ""},
 	} {
-		root := fstest.MapFS{}
-		for file, text := range c.files {
-			root[file] = &fstest.MapFile{Data: []byte(text)}
-		}
-		if got := available(root); got != c.want {
-			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		err := CheckAll(c.needs, func(rank int) int { return rank % c.machines })
+		if (err == nil) != (c.want == "") || err != nil && (!errors.Is(err, fault.ErrNoMemory) || !strings.Contains(err.Error(), c.want)) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
 	}
 }

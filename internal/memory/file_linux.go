@@ -18,6 +18,9 @@ type File struct {
 
 // NewFile makes a file of the given size. The name shows only in /proc.
 func NewFile(name string, size int) (*File, error) {
+	if size > limitOf(unix.RLIMIT_FSIZE) { // Trying would raise SIGXFSZ.
+		return nil, fmt.Errorf("%s of shared memory are more than ulimit -f allows: %w", Size(size), unix.EFBIG)
+	}
 	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
@@ -78,20 +81,22 @@ func (f *File) Map(offset, size uint64) ([]byte, error) {
 	return unix.Mmap(f.fd, int64(offset), int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 }
 
-// Extend grows the file to end with the given range, and maps that.
-func (f *File) Extend(offset uint64, size int) ([]byte, error) {
-	end := offset + uint64(size)
-	if have, err := f.Size(); err != nil || have < end {
-		if err := unix.Ftruncate(f.fd, int64(end)); err != nil {
+// place grows the file to hold a range, and maps that as a block's own.
+func (f *File) place(offset, size int) ([]byte, error) {
+	if have, err := f.Size(); err != nil || int(have) < offset+size {
+		if offset+size > limitOf(unix.RLIMIT_FSIZE) {
+			return nil, unix.EFBIG
+		}
+		if err := unix.Ftruncate(f.fd, int64(offset+size)); err != nil {
 			return nil, err
 		}
 	}
-	return f.Map(offset, uint64(size))
+	return addresses.place(f.fd, offset, size)
 }
 
-// Discard returns a range's memory to the kernel.
-func (f *File) Discard(offset uint64, size int) {
-	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(size))
+// discard returns a range's memory to the kernel.
+func (f *File) discard(s span) {
+	_ = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(s.start), int64(s.size))
 }
 
 // Close leaves the file's mappings in place.
@@ -106,19 +111,33 @@ func (f *File) Close() error {
 	return unix.Close(fd)
 }
 
-// prefault maps whole pages, for the owner to write or for an importer. An importer's reads map pages in batches, and
-// leave them writable. A kernel older than 5.14 faults them on first use instead.
-func prefault(pages []byte, owner bool) error {
-	advice := unix.MADV_POPULATE_READ
-	if owner {
-		advice = unix.MADV_POPULATE_WRITE
+// discard returns mapped pages to the kernel.
+func discard(pages []byte, shared bool) {
+	if shared {
+		_ = unix.Madvise(pages, unix.MADV_REMOVE)
+	} else {
+		_ = unix.Madvise(pages, unix.MADV_DONTNEED)
 	}
+}
+
+// prefault maps an importer's pages. Reading does that in batches, and leaves them writable.
+func prefault(pages []byte) { _ = unix.Madvise(pages, unix.MADV_POPULATE_READ) }
+
+// populateAdvice is a variable so that a test can play a kernel before 5.14, which does not know it.
+var populateAdvice = unix.MADV_POPULATE_WRITE
+
+// populate gives a new block the pages that it lies on, so that they count as used.
+func populate(pages, block []byte) error {
 	for {
-		switch err := unix.Madvise(pages, advice); {
+		switch err := unix.Madvise(pages, populateAdvice); {
 		case errors.Is(err, unix.EINTR):
-		case errors.Is(err, unix.ENOMEM), errors.Is(err, unix.EFAULT):
+		case err == nil, errors.Is(err, unix.ENOMEM), errors.Is(err, unix.EFAULT):
 			return err
 		default:
+			for i := 0; i < len(block); i += os.Getpagesize() {
+				block[i] = 0
+			}
+			block[len(block)-1] = 0
 			return nil
 		}
 	}

@@ -11,13 +11,15 @@ type Place struct {
 // A Block is zeroed memory, aligned to 64 bytes.
 type Block struct {
 	Bytes []byte
-	Place Place
+	Place Place // zero if no peer can map it
+
+	extent *extent // of an Arena
 }
 
 // A Source is one rank's supply of blocks. Its methods may be called from any goroutine.
 type Source interface {
 	// Alloc returns a block, or an error that wraps fault.ErrNoMemory. A block made alone may be freed while peers
-	// still write to it: its memory is never handed out again. Any other must outlive its peers' use of it.
+	// still write to it. Any other must outlive its peers' use of it. No block has the addresses of an earlier one.
 	Alloc(size int, alone bool) (Block, error)
 	Free(b Block)
 	// Reach does the part of Map that needs the peers to be running. Those it cannot reach are left out.
@@ -26,6 +28,6 @@ type Source interface {
 	Map(peer int, place Place, size int) []byte
 	// Unmap undoes a Map that returned memory.
 	Unmap(peer int, place Place)
-	// Close releases every block and mapping.
+	// Close releases every mapping. A block that is left stays as it is, until Free.
 	Close() error
 }

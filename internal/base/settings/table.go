@@ -21,6 +21,7 @@ var (
 	Libfabric = define("LIBFABRIC", "libfabric.so.1", text, "libfabric's path.")
 
 	NetworkTimeout = define("NETWORK_TIMEOUT", "30s", duration(time.Second), "How long a machine may be out of reach before its ranks count as failed. At least `1s`.")
+	Quorum         = define("QUORUM", "on", toggle("on"), "`off` lets `Shrink` go on without a majority, so that a split network gives two jobs. See [failures](failures.md#a-split-network).")
 	StartTimeout   = define("START_TIMEOUT", "2m", duration(time.Millisecond), "How long ranks wait for each other to start.")
 	HangTimeout    = define("HANG_TIMEOUT", "10s", duration(time.Millisecond), "How long all ranks may wait under `yondertest` before it reports a hang.")
 

@@ -83,7 +83,7 @@ func TestShrinkLeavesOutTheDeadAndTheClosed(t *testing.T) {
 }
 
 func TestShrinkInterruptsEveryMember(t *testing.T) {
-	jobtest.Run(t, 5, func(ctx context.Context, world *yonder.Group) error {
+	jobtest.Run(t, 6, func(ctx context.Context, world *yonder.Group) error {
 		aside, err := world.Split(ctx, 0, 0)
 		if err != nil {
 			return err
@@ -92,7 +92,14 @@ func TestShrinkInterruptsEveryMember(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if err := aside.Barrier(ctx); err != nil {
+		// Rank 0 goes on to Shrink, once the others have their arrays.
+		if world.Rank() > 0 {
+			err = yonder.Send(ctx, world, 0, 1, []int{0})
+		}
+		for from := 1; world.Rank() == 0 && from < world.Size() && err == nil; from++ {
+			_, err = yonder.Recv(ctx, world, from, 1, []int{0})
+		}
+		if err != nil {
 			return err
 		}
 		waits := []func() error{
@@ -100,6 +107,7 @@ func TestShrinkInterruptsEveryMember(t *testing.T) {
 			2: func() error { return yonder.Send(ctx, world, 0, 0, make([]byte, 2<<20)) },
 			3: func() error { return world.Barrier(ctx) },
 			4: func() error { return a.WaitNotify(ctx, 0) },
+			5: func() error { return aside.Barrier(ctx) },
 		}
 		if wait := waits[world.Rank()]; wait != nil {
 			if err := blames("a pending call", wait(), yonder.ErrRankFailed, -1); err != nil {
@@ -107,8 +115,9 @@ func TestShrinkInterruptsEveryMember(t *testing.T) {
 			}
 		}
 		// A group can be shrunk again and again.
+		var shrunk *yonder.Group
 		for range 3 {
-			if _, err := shrinkTo(ctx, world, 0, 1, 2, 3, 4); err != nil {
+			if shrunk, err = shrinkTo(ctx, world, 0, 1, 2, 3, 4, 5); err != nil {
 				return err
 			}
 		}
@@ -117,6 +126,6 @@ func TestShrinkInterruptsEveryMember(t *testing.T) {
 				return err
 			}
 		}
-		return aside.Barrier(ctx)
+		return shrunk.Barrier(ctx)
 	})
 }

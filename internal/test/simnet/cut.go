@@ -30,6 +30,7 @@ func (n *Network) Cut(blocks func(from, to int) bool) (heal func()) {
 		c.healed = true
 		n.cuts = slices.DeleteFunc(n.cuts, func(other *cut) bool { return other == c })
 		n.eachPipe(func(p *pipe) {
+			p.connecting = p.connecting && p.isCut()
 			for _, kind := range p.stalled {
 				p.schedule(kind)
 			}
@@ -51,7 +52,7 @@ func (c *cut) covers(p *pipe) bool {
 }
 
 func (p *pipe) isCut() bool {
-	return slices.ContainsFunc(p.net.cuts, func(c *cut) bool { return c.covers(p) })
+	return slices.ContainsFunc(p.net.cuts, func(c *cut) bool { return c.covers(p) || p.connecting && c.covers(p.back) })
 }
 
 // threaten has p's receiver give the connection up if the cut lasts.

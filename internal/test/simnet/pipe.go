@@ -32,6 +32,7 @@ type pipe struct {
 	last           time.Duration // when its latest event is due
 	held           int           // the last frames in flight, which wait for a Flush
 	stalled        []eventKind   // what a cut keeps from happening
+	connecting     bool          // it was laid during a cut, and carries nothing until both ways are clear
 	refused        bool
 	listed         bool  // in to.active
 	broken         error // what the receiver is to report, after what has landed

@@ -55,6 +55,8 @@ func (p *port) pipeTo(peer int) *pipe {
 	if other.owner.dead {
 		in.schedule(breaking)
 	}
+	connecting := out.isCut() || in.isCut()
+	out.connecting, in.connecting = connecting, connecting
 	for _, c := range out.net.cuts {
 		c.threaten(out)
 		c.threaten(in)

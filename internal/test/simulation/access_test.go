@@ -238,7 +238,7 @@ func (a *access) flushes() (err error) {
 func (p *player) accessWindow(r *rand.Rand) {
 	_, right := p.neighbours(r)
 	w, err := p.team.Alloc(context.Background(), dtype.Opaque(1), p.accessSize(r))
-	if p.check("alloc", err) {
+	if p.checkMaking("alloc", err) {
 		p.checkPair("access to", right, p.exercise(&w.Parts()[right], right))
 		w.Free()
 	}
@@ -286,7 +286,7 @@ func (p *player) windows(sizes []int, prepare func([]*engine.Window)) (all []*en
 	ctx := context.Background()
 	for _, size := range sizes {
 		w, err := p.team.Alloc(ctx, dtype.Opaque(1), size)
-		if !p.check("alloc", err) {
+		if !p.checkMaking("alloc", err) {
 			freeAll(all)
 			return nil, false
 		}

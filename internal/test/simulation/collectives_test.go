@@ -3,7 +3,6 @@ package simulation
 import (
 	"bytes"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"slices"
 
@@ -195,23 +194,25 @@ func (p *player) exchange(r *rand.Rand) {
 		}))
 }
 
-// split makes one call on a new group, and frees that.
+// split makes one call on a new group, and on a group split from that. Whatever cuts it short, no wait is for ever.
 func (p *player) split(r *rand.Rand) {
-	ctx, me, colors := context.Background(), p.group.Rank(), 1+r.IntN(3)
-	g, err := p.team.Split(ctx, me%colors, -me)
-	if !p.check("split", err) {
-		return
-	}
-	defer g.Free()
-	if err := p.team.Barrier(ctx); !p.check("barrier", err) {
-		// Others may be in a call on the new group, of which the rank that failed need not be a member.
-		if !errors.Is(err, errKilled) {
-			p.epoch.splitRevoked.Store(true)
-			g.Revoke()
+	team := p.team
+	for range 1 + r.IntN(2) {
+		me, colors, c := team.Group().Rank(), 1+r.IntN(3), drawCall(r, 1)
+		g, err := team.Split(context.Background(), me%colors, -me)
+		if !p.checkMaking("split", err) {
+			return
 		}
-		return
+		defer g.Free()
+		team, c.algorithm, c.count = collective.NewTeam(g), schedule.Auto, c.count/g.Size()
+		p.call(context.Background(), team, c)
 	}
-	c := drawCall(r, g.Size())
-	c.algorithm = schedule.Auto
-	p.call(ctx, collective.NewTeam(g), c)
+}
+
+// checkMaking is check for a call that may have succeeded elsewhere, where what it made is then interrupted.
+func (p *player) checkMaking(what string, err error) bool {
+	if err != nil {
+		p.epoch.cutShort.Store(true)
+	}
+	return p.check(what, err)
 }

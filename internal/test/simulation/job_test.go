@@ -17,11 +17,11 @@ import (
 
 // A machine is everything about a job but its program.
 type machine struct {
-	network            simnet.Config
-	perNode            int
-	near, far          simnet.Medium // within a node, and between nodes
-	crowded, observed  bool
-	eagerLimit, credit int
+	network                       simnet.Config
+	perNode                       int
+	near, far                     simnet.Medium // within a node, and between nodes
+	crowded, observed, noQuorum   bool
+	eagerLimit, credit, envelopes int
 }
 
 // A driver runs a job's ranks, in simulated time or in real time.

@@ -25,6 +25,7 @@ type scenario struct {
 	world           *world // nil on a real transport
 	steps           int    // in an epoch
 	epochs          []*epoch
+	split           bool // its network is cut
 	calm            bool // it has no mishaps
 	sideLane, inbox bool
 	mu              sync.Mutex            // for what one rank reads of another's, which it may do at any time on a real transport
@@ -39,8 +40,8 @@ type epoch struct {
 	// all are through, so that every wait must end by itself and calls between live ranks must succeed.
 	hasty                        bool
 	revoked, mismatch, cancelled atomic.Bool // set as soon as a rank does it
-	splitRevoked                 atomic.Bool
-	survivors                    []int // as the first rank to return from Shrink saw them
+	cutShort                     atomic.Bool // a Split or an Alloc has failed, or may yet
+	survivors                    []int       // as the first rank to return from Shrink saw them
 }
 
 // A player is a rank's part in a scenario.
@@ -56,6 +57,8 @@ type player struct {
 	closing, waiting bool
 	freedThrough     atomic.Int64 // the stage after the last whose region it has freed
 }
+
+const networkTimeout = 2 * time.Second
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
@@ -77,11 +80,11 @@ func newScenario(seed uint64, ranks int) *scenario {
 			network: simnet.Config{
 				Ranks: ranks, Seed: seed, Limits: transport.Limits{Payload: 2 * chunk, Chunk: chunk},
 				Capacity: pick(r, 1, 200, 8<<10, 1<<20),
-				Latency:  pick[time.Duration](r, 1, 20, 300) * time.Microsecond,
+				Latency:  pick[time.Duration](r, 1, 20, 300) * time.Microsecond, Timeout: networkTimeout,
 			},
 			perNode: pick(r, 1, 2, 3, ranks), crowded: r.IntN(2) == 0, observed: r.IntN(6) == 0,
 			near: pick(r, simnet.Socket, simnet.SharedMemory, simnet.SharedMemory), far: pick(r, simnet.Socket, simnet.Fabric),
-			eagerLimit: pick(r, 64, 6000), credit: pick(r, 4096, 16<<10, 1<<20),
+			eagerLimit: pick(r, 64, 6000), credit: pick(r, 4096, 16<<10, 1<<20), envelopes: pick(r, 0, 0, 1, 8),
 		}),
 		steps: 1 + r.IntN(6), sideLane: r.IntN(5) == 0, inbox: r.IntN(5) == 0,
 		mishaps: map[int][]func(*rank){}, leaves: map[int]int{},
@@ -108,7 +111,10 @@ func (s *scenario) planMishap(r *rand.Rand) {
 	soon := func(f func()) {
 		s.mishaps[stage] = append(s.mishaps[stage], func(first *rank) { s.after(first.moment(), f) })
 	}
-	switch r.IntN(8) {
+	switch r.IntN(11) {
+	case 8, 9, 10:
+		s.split = true
+		soon(s.planCut(r))
 	case 0, 1:
 		s.leaves[victim.id] = max(stage, 0)
 	case 2:
@@ -176,7 +182,7 @@ func (p *player) play() {
 		s.openMeeting()
 	})
 	if p.engine != nil {
-		if err := p.engine.Close(context.Background()); err != nil && (!errors.Is(err, fault.ErrMismatch) || !s.outOfStep()) {
+		if err := p.engine.Close(context.Background()); err != nil && !p.isOut(err) && (!errors.Is(err, fault.ErrMismatch) || !s.outOfStep()) {
 			p.errorf("%v", err)
 		}
 	}
@@ -315,7 +321,7 @@ func (p *player) shrink() (survived bool) {
 		g, err = old.Shrink(context.Background())
 	}
 	if err != nil {
-		if !p.killed.Load() {
+		if p.logf("%v", err); !p.killed.Load() && !p.isOut(err) {
 			p.errorf("%v", err)
 		}
 		return false
@@ -335,7 +341,7 @@ func (p *player) shrink() (survived bool) {
 			others = append(others, i)
 		}
 		q := p.scenario.players[id]
-		if out := g.RankOf(id) < 0; out && !q.gone() || !out && (slices.Contains(known, i) || q.standing().stage < p.stage) {
+		if out := g.RankOf(id) < 0; out && !q.gone() && !p.scenario.split || !out && (slices.Contains(known, i) || q.standing().stage < p.stage) {
 			p.errorf("Shrink gave %v, which is wrong about rank %d", g.Members(), id)
 		}
 	}
@@ -372,7 +378,7 @@ func (p *player) check(what string, err error) bool {
 // checkPair is check for a call that involves one other member only.
 func (p *player) checkPair(what string, other int, err error) bool {
 	var who *fault.RankError
-	if err != nil && !p.killed.Load() && !p.epoch.revoked.Load() && (!errors.As(err, &who) || who.WorldRank != p.group.Members()[other]) {
+	if err != nil && !p.killed.Load() && !p.isOut(err) && !p.epoch.revoked.Load() && (!errors.As(err, &who) || who.WorldRank != p.group.Members()[other]) {
 		p.errorf("stage %d: %s, which needs only rank %d: %v", p.stage, what, other, err)
 	}
 	return p.check(fmt.Sprintf("%s rank %d", what, other), err)
@@ -381,19 +387,19 @@ func (p *player) checkPair(what string, other int, err error) bool {
 func (p *player) explains(err error) bool {
 	var who *fault.RankError
 	switch {
-	case p.killed.Load():
+	case p.killed.Load() || p.isOut(err):
 		return true
 	case errors.Is(err, fault.ErrMismatch):
 		return p.epoch.mismatch.Load()
 	case !errors.As(err, &who):
 		return p.epoch.cancelled.Load() && (errors.Is(err, fault.ErrClosed) || errors.Is(err, context.Canceled))
 	case who.WorldRank < 0:
-		return p.epoch.revoked.Load() || p.epoch.splitRevoked.Load()
+		return p.epoch.revoked.Load() || p.epoch.cutShort.Load() || !p.scenario.calm
 	}
 	q := p.scenario.players[who.WorldRank]
 	if errors.Is(err, fault.ErrRankLeft) {
 		// One that made a different call has left without making this one.
 		return q.standing().closing && (q.standing().faithful <= p.stage || p.epoch.mismatch.Load())
 	}
-	return q.killed.Load()
+	return q.killed.Load() || p.scenario.split
 }

@@ -129,7 +129,7 @@ func (p *player) useWindow(r *rand.Rand) {
 	left, right := p.neighbours(r)
 	size, hub := drawSize(r)&^15+16, r.IntN(n)
 	w, err := p.team.Alloc(ctx, dtype.Opaque(1), counters+size)
-	if !p.check("alloc", err) {
+	if !p.checkMaking("alloc", err) {
 		return
 	}
 	// Only if this succeeds is it sure that the others have the window, and will do their part.

@@ -163,8 +163,10 @@ func (w *world) join(r *rank) *engine.Engine {
 	e, err := engine.New(engine.Config{
 		Rank: r.id, Nodes: w.nodes, Crowded: w.crowded, EagerLimit: w.eagerLimit, Credit: w.credit,
 		Transports: []transport.Transport{w.net.Transport(r.id)}, Route: func(int) int { return 0 },
-		Memory: nodeMemory{&w.heap, w, r.id},
-		Clock:  w.now,
+		Memory:       nodeMemory{&w.heap, w, r.id},
+		SharesMemory: func(peer int) bool { return w.medium(r.id, peer) == simnet.SharedMemory }, Envelopes: w.envelopes,
+		NoQuorum: w.noQuorum,
+		Clock:    w.now,
 		Suspend: func(s engine.Suspension) {
 			if s.Deadline != engine.Forever {
 				w.after(s.Deadline-w.now(), w.processes[r.id].stir)

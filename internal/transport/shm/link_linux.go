@@ -133,6 +133,8 @@ func (k *link) askForRoom() bool {
 	return !k.refresh()
 }
 
+var errNoRing = errors.New("making a ring")
+
 // open makes the ring and sends it to the peer. If the socket is full it leaves the link as it was.
 func (k *link) open() {
 	t := k.port.t
@@ -143,12 +145,12 @@ func (k *link) open() {
 		return
 	}
 	switch err := k.offerRing(t.cfg.RingSize); {
-	case err == nil, transient(err):
+	case err == nil, transient(err) && !errors.Is(err, errNoRing):
 	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.ENOTCONN):
 		k.kill() // the reader is about to find it dead
 	default:
 		k.kill()
-		t.giveUp(k.peer, fmt.Errorf("making a ring: %w", err))
+		t.giveUp(k.peer, err)
 		t.readSockets()
 	}
 }
@@ -158,12 +160,12 @@ func (k *link) offerRing(dataSize int) error {
 	size := ringBytes(slots, dataSize)
 	file, err := memory.NewFile("yonder-ring", size)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errNoRing, err)
 	}
 	defer func() { _ = file.Close() }()
 	mapping, err := file.Map(0, uint64(size))
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errNoRing, err)
 	}
 	r := viewRing(mapping, slots)
 	r.header.SenderBell = k.port.index

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -105,8 +106,10 @@ func (t *Transport) connect(p *peer) {
 	}
 }
 
+// transient includes a kernel that is short of memory for a note, since a wake-up that is dropped hangs its peer.
 func transient(err error) bool {
-	return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ETOOMANYREFS) || errors.Is(err, unix.EINTR)
+	errno, _ := errors.AsType[unix.Errno](err)
+	return slices.Contains([]unix.Errno{unix.EAGAIN, unix.ETOOMANYREFS, unix.EINTR, unix.ENOBUFS, unix.ENOMEM}, errno)
 }
 
 func (t *Transport) later(f func()) {

@@ -62,11 +62,10 @@ func BroadcastValue[T any](ctx context.Context, g *Group, root int, v *T) error 
 	if err != nil {
 		return err
 	}
-	if g.Rank() == root {
-		return Broadcast(ctx, g, root, data)
+	if g.Rank() != root {
+		data = make([]byte, size)
 	}
-	data = make([]byte, size)
-	if err := Broadcast(ctx, g, root, data); err != nil {
+	if err := Broadcast(ctx, g, root, data); err != nil || g.Rank() == root {
 		return err
 	}
 	got, err := decodeValues[T](call, [][]byte{data})

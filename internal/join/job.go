@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/am"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
@@ -35,6 +36,7 @@ type Job struct {
 type Group struct {
 	messages *engine.Space
 	team     *collective.Team
+	active   *am.Group
 	job      *Job
 }
 
@@ -137,7 +139,8 @@ func (j *Job) Crashed() bool { return j.crashed.Load() }
 
 // NewGroup wraps one of the engine's groups.
 func (j *Job) NewGroup(g *engine.Group) *Group {
-	return &Group{messages: g.Messages(), team: collective.NewTeam(g), job: j}
+	team := collective.NewTeam(g)
+	return &Group{messages: g.Messages(), team: team, active: am.NewGroup(team), job: j}
 }
 
 // Job returns the job that the group is in.
@@ -148,6 +151,9 @@ func (g *Group) Core() *engine.Group { return g.team.Group() }
 
 // Messages returns the group's space of messages.
 func (g *Group) Messages() *engine.Space { return g.messages }
+
+// Active returns what runs the group's mailboxes and services.
+func (g *Group) Active() *am.Group { return g.active }
 
 // Team returns what runs the group's collectives.
 func (g *Group) Team() *collective.Team { return g.team }

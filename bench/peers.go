@@ -51,7 +51,7 @@ func peers(cache, transport string) []bench.Contestant {
 func anyRow(bench.Row) bool { return true }
 
 func oneSided(row bench.Row) bool {
-	return row.Path == bench.Remote || strings.HasPrefix(row.Twin, "put")
+	return row.Path == bench.Remote || strings.HasPrefix(row.Twin, "put") || strings.HasPrefix(row.Twin, "indexed")
 }
 
 func oneSidedWord(row bench.Row) bool { return oneSided(row) && row.Bytes == 8 }

@@ -1,7 +1,7 @@
 #include "trial.h"
 
 /* Opens a window in memory that the library allocates, for passive access, with every hint that lets it go faster. */
-static void expose(state *s, int words) {
+void open_window(state *s, int words, int single_words) {
     MPI_Info info;
     MPI_Info_create(&info);
     MPI_Info_set(info, "same_size", "true");
@@ -10,12 +10,14 @@ static void expose(state *s, int words) {
     MPI_Info_set(info, "accumulate_ordering", "none");
     MPI_Info_set(info, "accumulate_ops", "same_op");
     MPI_Info_set(info, "which_accumulate_ops", "sum");
-    if (words == 1) MPI_Info_set(info, "acc_single_intrinsic", "true");
+    if (single_words) MPI_Info_set(info, "acc_single_intrinsic", "true");
     MPI_Win_allocate((MPI_Aint)(words + 7) / 8 * 64, 8, info, s->comm, &s->exposed, &s->win);
     MPI_Info_free(&info);
     for (int i = 0; i < words; i++) s->exposed[i] = 0;
     MPI_Win_lock_all(MPI_MODE_NOCHECK, s->win);
 }
+
+static void expose(state *s, int words) { open_window(s, words, words == 1); }
 
 /* MPI has no notified put. The data is flushed, then a flag is put, or an empty message sent. */
 enum { FLAG_SPINNING, FLAG_PROGRESSING, EMPTY_MESSAGE, NOTIFY_IDIOMS };

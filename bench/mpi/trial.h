@@ -35,11 +35,12 @@ typedef struct {
 } trial;
 
 /* Each list ends with a null name. */
-extern const trial message_trials[], onesided_trials[], collective_trials[];
+extern const trial message_trials[], onesided_trials[], collective_trials[], irregular_trials[];
 
 _Noreturn void fail(const char *format, ...);
 void *allocate(size_t words);
 void fill(uint64_t *data, int words, uint64_t seed);
+void open_window(state *s, int words, int single_words);
 
 static inline uint64_t pattern(uint64_t seed, uint64_t i) { return (seed << 32 | i) * 0x9e3779b97f4a7c15u; }
 

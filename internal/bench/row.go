@@ -21,6 +21,7 @@ func Rows() []Row {
 		collectiveRows(),
 		growthRows(),
 		computingRows(),
+		irregularRows(),
 		gaspiRows(),
 		armciRows(),
 		lciRows(),

@@ -145,3 +145,32 @@ func TestTermReportsAQueuesErrorAndEnds(t *testing.T) {
 		})
 	})
 }
+
+func TestARefusedWriteFailsItsOwnQueueAndNotifiesNobody(t *testing.T) {
+	run(t, 2, func(r rank) {
+		const live, doomed, early, bad, good = 0, 1, 0, 1, 2
+		r.words(live, 1)
+		if r.boundWords(doomed, 1); r.me == 1 {
+			r.take(doomed, 0)
+			must(r.SegmentDelete(doomed))
+			r.meet()
+			r.take(live, 2)
+			r.take(live, 3)
+			equal([]uint32{get(r.NotifyReset(live, 0)), get(r.NotifyReset(live, 1))}, []uint32{0, 0})
+			return
+		}
+		must(r.WriteNotify(live, 0, 1, doomed, 0, 8, 0, 1, early))
+		r.meet()
+		must(r.WriteListNotify(1, []gaspi.Transfer{{Local: live, Remote: doomed, Size: 8}}, live, 0, 1, bad))
+		must(r.WriteNotify(live, 0, 1, live, 0, 8, 2, 1, good))
+		must(r.Wait(good, block))
+		must(r.Wait(early, block))
+		must(r.Notify(live, 1, 1, 1, bad))
+		fails(r.Wait(bad, block), gaspi.ErrFailed, yonder.ErrClosed)
+
+		must(r.Write(live, 0, 1, doomed, 0, 8, bad))
+		must(r.QueuePurge(bad))
+		must(r.Notify(live, 1, 3, 1, bad))
+		must(r.Wait(bad, block))
+	})
+}

@@ -23,6 +23,7 @@ type queue struct {
 	counts [transferCounters]uint64
 
 	requests *engine.RequestSet // those that did not finish as they were posted
+	mode     engine.Mode        // has that set hear of the writes that a target refuses
 	// unflushed lists the ranks where writes may not have landed, each once: see isUnflushed.
 	unflushed   []int
 	isUnflushed []bool
@@ -49,6 +50,9 @@ func (s *session) openQueues() {
 }
 
 func (s *session) openQueue(q *queue) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.mode = q.requests.Own()
 	atomic.StoreUint32(&q.slots.Depth, uint32(s.config.QueueSizeMax))
 }
 
@@ -163,7 +167,9 @@ func (s *session) purge(q *queue) {
 	_, _ = q.requests.Await(s.ctx, 0) // which forgets the errors
 	clear(q.isUnflushed)
 	q.unflushed = q.unflushed[:0]
-	q.reap(q.posted())
+	if q.reap(q.posted()); q.depth() != 0 {
+		q.mode = q.requests.Own()
+	}
 }
 
 // letGo cancels what uses a segment that is being deleted, and all that was posted after it.

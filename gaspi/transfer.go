@@ -61,7 +61,7 @@ func (p *Proc) Write(local SegmentID, localOffset, rank int, remote SegmentID, r
 				q.counts[CounterBytesWritten] += uint64(size)
 			}
 			if src := from.bytes[localOffset : localOffset+size]; size != 8 || !to.data.PutWord(remoteOffset, (*[8]byte)(src)) {
-				if r := to.data.Put(remoteOffset, src, 0); !r.Finished() || to.data.Unsettled() {
+				if r := to.data.Put(remoteOffset, src, q.mode); !r.Finished() || to.data.Unsettled() {
 					q.wrote(rank, r, from.dataRegion, to.data)
 				}
 			}
@@ -113,7 +113,7 @@ func (p *Proc) WriteNotify(local SegmentID, localOffset, rank int, remote Segmen
 			src := from.bytes[localOffset : localOffset+size]
 			if to.card.Polled != 0 && to.data.PutSignal(remoteOffset, src, to.cells, uint32(id), value) {
 				q.wrote(rank, engine.Request{}, nil, to.data)
-			} else if q.wrote(rank, to.data.Put(remoteOffset, src, engine.More), from.dataRegion, to.data) {
+			} else if q.wrote(rank, to.data.Put(remoteOffset, src, q.mode|engine.More), from.dataRegion, to.data) {
 				q.notify(to, rank, id, value)
 			}
 			if p.counting() {
@@ -288,20 +288,20 @@ func (q *queue) startWrites(b *batch, list []Transfer, notified *segment) {
 		if !b.notifies || held {
 			mode = modeOf(list, i)
 		}
-		r := l.remote.data.Put(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], mode)
+		r := l.remote.data.Put(t.RemoteOffset, l.local.bytes[t.LocalOffset:t.LocalOffset+t.Size], q.mode|mode)
 		if !q.wrote(b.rank, r, l.local.dataRegion, l.remote.data) {
 			return
 		}
 	}
 	if held {
-		q.requests.HoldSignal(b.rank, notified.cells, b.id, b.value, 0, 0)
+		q.requests.HoldSignal(b.rank, notified.cells, b.id, b.value, 0, q.mode)
 	} else if b.notifies {
 		q.notify(notified, b.rank, b.id, b.value)
 	}
 }
 
 func (q *queue) notify(seg *segment, rank, id int, value uint32) {
-	_, r := seg.cells.Atomic(engine.Swap32, id*cellSize, uint64(value), 0, engine.NoReply)
+	_, r := seg.cells.Atomic(engine.Swap32, id*cellSize, uint64(value), 0, q.mode|engine.NoReply)
 	q.wrote(rank, r, nil, seg.cells)
 }
 

@@ -92,7 +92,9 @@ func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
 	case wire.Ack:
 		l.onAck(p, h)
 	case wire.Reject:
-		p.rejected = rejection(h.B)
+		l.onReject(p, h)
+	case wire.Resume:
+		delete(p.barred, h.A)
 	case wire.Events:
 		l.onEvents(p, payload)
 	case wire.Arrive:

@@ -48,8 +48,8 @@ const (
 	done
 )
 
-// A Mode adjusts how an operation starts.
-type Mode uint16
+// A Mode adjusts how an operation starts. Its bits from ownerShift up come from RequestSet.Own.
+type Mode uint32
 
 const (
 	// More holds the operation back, where that saves system calls, until one without More or until Lane.Push.
@@ -84,9 +84,9 @@ type op struct {
 	node  list.Node[op]
 	lane  *Lane
 	gen   uint32
+	mode  Mode
 	kind  opKind
 	phase phase
-	mode  Mode
 	// orphan marks an op that no Request refers to, which is recycled when it completes.
 	orphan   bool
 	expects  dtype.Element // of a receive, or zero for any

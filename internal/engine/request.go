@@ -232,10 +232,6 @@ func (r Request) Interrupt(cause error) {
 // any number of goroutines wait for one request while another may end it. Whoever does so early calls Lane.Recheck.
 func (r Request) Over() bool { return r.settled() || r.op.gen != r.gen || r.op.phase == done }
 
-func (r Request) succeeded() bool {
-	return r.op == nil || r.op.gen == r.gen && r.op.phase == done && r.op.err == nil
-}
-
 // Forget lets a send go on with nobody to end it or to hear how it went. Its data must never change.
 func (r Request) Forget() {
 	if !r.settled() {

@@ -17,7 +17,8 @@ type RequestSet struct {
 	active   []*account
 	serial   uint64
 	waits    []*setWait
-	holding  bool // a watch is there to release signals: see HoldSignal
+	owner    uint64 // see Own
+	holding  bool   // a watch is there to release signals: see HoldSignal
 }
 
 // A Bundle is some of a set's requests. Its zero value has none.
@@ -33,6 +34,7 @@ type account struct {
 	first   int
 	active  bool
 	err     error // of a request in no bundle
+	barred  bool  // the rank refuses the set's signals until err is reported
 
 	// The entries before passed hold back no signal. The others are serial numbers.
 	passed                  int
@@ -196,6 +198,7 @@ func (w *setWait) report() (err error) {
 		if a.err != nil && w.concerns(a) {
 			err, a.err = cmp.Or(err, a.err), nil
 			w.set.open.Add(-1)
+			w.set.resume(a)
 		}
 	}
 	return err
@@ -254,6 +257,7 @@ func (d *RequestSet) Cancel(cause error) {
 	d.lane.lock()
 	defer d.lane.unlock()
 	(&setWait{d, nil, AnyRank, 0, d.serial}).cancel(cause)
+	d.disown()
 }
 
 // CancelUsers ends the first unfinished request that uses a region, and all later ones, which may be its signals.

@@ -139,13 +139,16 @@ func (l *Lane) onAtomic(p *peer, h transport.Header, payload []byte) {
 	if why == 0 && !aligned(target, a.Width()) {
 		why = misaligned
 	}
+	if len(p.barred) > 0 && p.barred[h.Meta>>wire.OwnerShift] {
+		why = barred
+	}
 	if why == 0 {
 		old = a.apply(target, h.B, wire.Word(payload, 0))
 	}
 	if h.Meta&wire.NoReply == 0 {
 		l.sendOrdered(p, transport.Header{Meta: wire.Ack, A: old, B: uint64(why)})
 	} else {
-		l.reject(p, why)
+		l.rejectOwned(p, h, why)
 		l.ackIfAsked(p, h)
 	}
 }

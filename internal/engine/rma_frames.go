@@ -19,12 +19,15 @@ const (
 	unknownRegion rejection = iota + 1
 	outOfBounds
 	misaligned
+	barred // see rma_refusal.go
 )
 
 func (r rejection) err() error {
 	switch r {
 	case unknownRegion:
 		return fault.New(fault.ErrClosed, "the target has no such region, or has freed it")
+	case barred:
+		return fault.New(fault.ErrClosed, "the target has rejected a write that the signal follows")
 	case outOfBounds:
 		return fault.New(fault.ErrBounds, "the range is outside the target's region")
 	}
@@ -135,7 +138,7 @@ func (l *Lane) emitWrite(p *peer, o *op) bool {
 func (l *Lane) onPut(p *peer, h transport.Header, payload []byte) {
 	target, why := l.locate(p, h, len(payload))
 	land(target, payload)
-	if l.reject(p, why); h.C+uint64(len(payload)) == h.B {
+	if l.rejectOwned(p, h, why); h.C+uint64(len(payload)) == h.B {
 		l.ackIfAsked(p, h)
 	}
 }

@@ -30,7 +30,7 @@ func (r *Remote) byFrames(kind opKind, offset int, local []byte, how *Layout, si
 		return Request{}
 	}
 	p := l.peer(r.world)
-	h := transport.Header{Meta: wire.Put | mode.flags(), A: r.key, C: uint64(offset)}
+	h := transport.Header{Meta: wire.Put | mode.flags() | mode.owner(), A: r.key, C: uint64(offset)}
 	strided := len(how.Shape.Dims) > 0
 	if kind != opGet {
 		l.noteWrite(p)
@@ -82,7 +82,7 @@ func (r *Remote) atomicByFrames(a AtomicOp, offset int, operand, compare uint64,
 		return r.failure(opAtomic, err)
 	}
 	p := l.peer(r.world)
-	h := transport.Header{Meta: wire.Atomic | mode.flags() | uint64(a)<<wire.ExtraShift, A: r.key, B: operand, C: uint64(offset)}
+	h := transport.Header{Meta: wire.Atomic | mode.flags() | mode.owner() | uint64(a)<<wire.ExtraShift, A: r.key, B: operand, C: uint64(offset)}
 	if l.noteWrite(p); mode&NoReply != 0 {
 		if h.Meta |= wire.NoReply; p.flushDue() {
 			h.Meta |= wire.WantsAck

@@ -23,6 +23,7 @@ type rmaLane struct {
 	releasing      int       // freed windows whose memory is still served
 	life           *lifetime // of the remotes that map nothing
 	lives          map[*lifetime]struct{}
+	refusalLane
 }
 
 // rmaPeer is a peer's.
@@ -34,6 +35,7 @@ type rmaPeer struct {
 	gathering      []int // of an indexed get that has yet to come whole
 	forecast       forecast
 	inlinePut      inlinePut
+	refusalPeer
 }
 
 // A Region is memory of this rank's that peers can reach on one lane.

@@ -38,6 +38,8 @@ const (
 	gateObserved
 	// gateInline says that a put may still be on its way inside a notification.
 	gateInline
+	// gateBarred says that the rank refuses some set's signals, which a direct one would get round.
+	gateBarred
 
 	gateUnflushed = gateWrites | gateInline
 )

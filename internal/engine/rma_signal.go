@@ -120,7 +120,9 @@ func (d *RequestSet) HoldSignal(rank int, cells *Remote, cell int, value uint32,
 	defer l.unlock()
 	o, a := l.newRareOp(opAtomic), d.activate(rank)
 	o.rank = cells.rank
-	o.header = transport.Header{Meta: wire.Atomic | uint64(Swap32)<<wire.ExtraShift, A: cells.key, B: uint64(value), C: uint64(cell * cellSize)}
+	o.header = transport.Header{
+		Meta: wire.Atomic | mode.owner() | uint64(Swap32)<<wire.ExtraShift, A: cells.key, B: uint64(value), C: uint64(cell * cellSize),
+	}
 	d.enter(a, o.request(), nil, nil)
 	e := &a.entries[len(a.entries)-1]
 	if e.cells, e.vouched, a.lastSignal = cells, vouched, d.serial; !d.holding {

@@ -369,13 +369,20 @@ func (p *player) signalLate(r *rand.Rand) {
 	if !common {
 		return
 	}
-	got, cell := make([]byte, size), w[1].Region()
-	get := w[0].Parts()[right].Get(0, got, 0)
-	signalErr := cell.SignalAfter([]engine.Request{get}, 0, 1).Finish(ctx)
-	if cell.Bytes()[0] != 0 && !bytes.Equal(got, content(size, p.stage, right)) {
+	got, set, target := make([]byte, size), p.group.Lane().NewRequestSet(), p.group.Members()[right]
+	if get := w[0].Parts()[right].Get(0, got, 0); !get.Finished() {
+		set.Add(target, get, nil)
+	}
+	if !set.Reading(target) {
+		p.checkPair("get from", right, set.WaitRank(ctx, target))
+		return
+	}
+	set.HoldSignal(target, &w[1].Parts()[me], 0, 1, 1, 0)
+	signalled := func() bool { return atomic.LoadUint32(layout.At[uint32](w[1].Region().Bytes())) != 0 }
+	if _, _ = p.group.Lane().Watch(ctx, p.moment(), until(signalled), w[1].Region()); signalled() && !bytes.Equal(got, content(size, p.stage, right)) {
 		p.errorf("stage %d: the signal came before the data from rank %d", p.stage, right)
 	}
-	if p.checkPair("get from", right, cmp.Or(get.Finish(ctx), signalErr)) && cell.Bytes()[0] == 0 {
+	if p.checkPair("get from", right, set.WaitRank(ctx, target)) && !signalled() {
 		p.errorf("stage %d: no signal followed the data from rank %d", p.stage, right)
 	}
 }

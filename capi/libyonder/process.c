@@ -54,6 +54,10 @@ static pid_t member;
 
 void yonder_settle_in(void)
 {
+	// Hydra tells the survivors of a death with a signal that would kill them. It alone sets MPI_LOCALNRANKS.
+	struct sigaction news;
+	if (getenv("MPI_LOCALNRANKS") && sigaction(SIGUSR1, NULL, &news) == 0 && news.sa_handler == SIG_DFL)
+		signal(SIGUSR1, SIG_IGN);
 	for (int number = 1; number < NSIG; number++) {
 		struct sigaction action;
 		if (sigaction(number, NULL, &action) != 0 || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)

@@ -10,3 +10,5 @@ func hostIdentity() string {
 }
 
 func allowedCores() string { return countedCores() }
+
+func admitSiblings() {}

@@ -69,6 +69,9 @@ func (w *wiring) introduce(ctx context.Context) (err error) {
 		switch {
 		case err == nil:
 			mine.address = string(w.near.Card())
+			if w.process == nil && !s.NoSingleCopy {
+				admitSiblings()
+			}
 		case s.Transport != auto || !errors.Is(err, errors.ErrUnsupported):
 			mine.problem = err.Error()
 		}

@@ -5,7 +5,12 @@
 // carries endpoints' addresses, the tokens that prove a packet's sender, and by its end the news of a death.
 //
 // RDMA has a second endpoint, opened on first use. Closing an endpoint is the only way to take operations back from a
-// provider, and that one can be closed without losing a frame.
+// provider, and that one can be closed without losing a frame. Every key of the lane then lapses, and a peer that had
+// transfers in flight closes its own before it acts on a later frame, so nothing stale lands late.
+//
+// Atomics travel in frames and run on the target's CPU, so they are atomic against the ranks on its machine. A write
+// completes when it is delivered, so a flush after it costs nothing. Providers over sockets do RDMA in software: there
+// the target's progress still moves the bytes.
 package ofi
 
 import (

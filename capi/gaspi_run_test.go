@@ -6,10 +6,10 @@ import (
 	"bufio"
 	"errors"
 	"io/fs"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -53,7 +53,7 @@ func TestGASPIRun(t *testing.T) {
 		"own binary":   {[]string{"-n", "2", "-b", root, show, "a"}, 0, []string{"^root: a$", "^1/2 .*: a$"}},
 		"debugger":     {[]string{"-n", "2", "-d", show, "a"}, 0, []string{"^debugging " + show + " a$", "^1/2 "}},
 		"root fails":   {[]string{"-n", "2", "sh", "-c", `[ $GASPI_RANK = 0 ] && exit 7; exec sleep 600`}, 7, []string{"rank 0 .* 7"}},
-		"other fails":  {[]string{"-n", "2", "sh", "-c", `exit $GASPI_RANK`}, 0, []string{"rank 1 .*the others go on"}},
+		"other fails":  {[]string{"-n", "2", "sh", "-c", `exit $GASPI_RANK`}, 1, []string{"rank 1 .*the others go on"}},
 		"too few":      {[]string{"-m", machines, "-n", "4", show}, 1, []string{"places for 3"}},
 		"no ranks":     {[]string{show}, 1, []string{"-m, or"}},
 		"ping fails":   {[]string{"-p", "-m", broken, show}, 1, []string{`\A[^/]*gone[^/]*\z`}},
@@ -80,18 +80,15 @@ func TestGASPILogger(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer read.Close()
-	logger := exec.CommandContext(t.Context(), in.bin("gaspi_logger"), "-a", "127.0.0.1", "-p", "0")
+	port := strconv.Itoa(os.Getpid())
+	logger := exec.CommandContext(t.Context(), in.bin("gaspi_logger"), "-p", port)
 	logger.Stdout, logger.Stderr = write, write
 	if err := errors.Join(logger.Start(), write.Close(), read.SetDeadline(time.Now().Add(time.Minute))); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = logger.Wait() })
 	lines := bufio.NewScanner(read)
-	lines.Scan()
-	_, port, err := net.SplitHostPort(strings.TrimPrefix(lines.Text(), "gaspi_logger: listening on "))
-	if err != nil {
-		t.Fatal(err)
-	}
+	lines.Scan() // it listens
 
 	out := succeed(t, []string{"GASPI_LOGGER_PORT=" + port}, in.bin("gaspi_run"), "-n", "2", program, "printing")
 	printed := []string{`:0:0\] hello from 0, 100%`, `:1:1\] hello from 1, 100%`, `:0:0\] passed on$`, `affinity: processors \[\d`}

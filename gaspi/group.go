@@ -206,6 +206,7 @@ func (s *session) commit(g *group, timeout time.Duration) error {
 	switch CodeOf(err) {
 	case Success:
 		g.committed.Store(true)
+		s.goOnWithout(g)
 	case ErrTimeout:
 	default:
 		s.mu.Lock()
@@ -216,6 +217,14 @@ func (s *session) commit(g *group, timeout time.Duration) error {
 		}
 	}
 	return err
+}
+
+// goOnWithout tells the launcher of the ranks that a new group leaves out: that is how a GASPI program recovers.
+func (s *session) goOnWithout(g *group) {
+	s.proc.engine.Recovered(slices.DeleteFunc(slices.Clone(s.everyone.Members()), func(rank int) bool {
+		_, member := slices.BinarySearch(g.members, rank)
+		return member
+	}))
 }
 
 func (s *session) form(g *group) error {

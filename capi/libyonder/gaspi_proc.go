@@ -17,8 +17,8 @@ import (
 
 	"github.com/yonder-hpc/yonder/gaspi"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
-	"github.com/yonder-hpc/yonder/internal/gaspicore/gaspilog"
 	"github.com/yonder-hpc/yonder/internal/gaspicore/mirror"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 )
 
 // gaspiLifecycle is for configuring, starting and ending.
@@ -153,7 +153,7 @@ func gaspiJoin(timeout time.Duration) (*gaspi.Proc, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	p := gaspi.New(job, gaspi.WithOutput(gaspilog.Output()))
+	p := gaspi.New(job, gaspi.WithOutput(printed{face.Core(job)}))
 	mirror.Install(p, gaspiMirror{})
 	if p.Num() > math.MaxUint16 {
 		return nil, fmt.Errorf("the job has %d ranks, and gaspi_rank_t counts to %d", p.Num(), math.MaxUint16)

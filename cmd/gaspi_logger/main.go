@@ -4,7 +4,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"net"
 	"os"
 	"unicode"
 
@@ -14,42 +13,43 @@ import (
 )
 
 func main() {
-	var address, port string
+	var port string
 	cmd := &cobra.Command{
 		Use:           "gaspi_logger",
-		Short:         "Show what gaspi_printf prints. Run it on the machine of rank 0.",
+		Short:         "Show what your jobs print with gaspi_printf. Run it on the machine of rank 0.",
 		Args:          cobra.NoArgs,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		RunE:          func(*cobra.Command, []string) error { return show(net.JoinHostPort(address, port)) },
+		RunE:          func(*cobra.Command, []string) error { return show(port) },
 	}
-	cmd.Flags().StringVarP(&port, "port", "p", gaspilog.Port(), "the UDP `PORT`; give gaspi_run the same in $"+gaspilog.PortVariable)
-	cmd.Flags().StringVarP(&address, "address", "a", "", "listen on this `ADDRESS` alone")
+	cmd.Flags().StringVarP(&port, "port", "p", gaspilog.Port(), "a `PORT` that tells your loggers apart; give gaspi_run the same in $"+gaspilog.PortVariable)
+	cmd.Flags().StringP("address", "a", "", "")
+	_ = cmd.Flags().MarkDeprecated("address", "the logger does not listen on the network")
 	if err := cmd.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "gaspi_logger:", err)
 		os.Exit(1)
 	}
 }
 
-func show(address string) error {
-	conn, err := net.ListenPacket("udp", address)
+func show(port string) error {
+	logger, err := gaspilog.Listen(port)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	fmt.Fprintln(os.Stderr, "gaspi_logger: listening on", conn.LocalAddr())
-	for buffer := make([]byte, 2048); ; {
-		n, _, err := conn.ReadFrom(buffer)
+	defer logger.Close()
+	fmt.Fprintln(os.Stderr, "gaspi_logger: listening on", logger.Addr())
+	for {
+		text, err := logger.Next()
 		if err != nil {
 			return err
 		}
-		if _, err := os.Stdout.Write(bytes.Map(harmless, buffer[:n])); err != nil {
+		if _, err := os.Stdout.Write(bytes.Map(harmless, text)); err != nil {
 			return err
 		}
 	}
 }
 
-// harmless keeps a sender, who may be anybody, from controlling the terminal.
+// harmless keeps a program's data from controlling the terminal.
 func harmless(r rune) rune {
 	if unicode.IsControl(r) && r != '\n' && r != '\t' {
 		return unicode.ReplacementChar

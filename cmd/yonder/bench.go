@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bench"
 )
 
@@ -49,7 +50,7 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	rows, err := bench.Select(args)
-	if err != nil {
+	if err := errors.Join(err, settings.Check(os.Environ()), settings.Transport.Fill(&f.transport)); err != nil {
 		return err
 	}
 	if f.budget <= 0 || f.budget > bench.MaxBudget {
@@ -62,7 +63,7 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	transport := cmp.Or(f.transport, os.Getenv("YONDER_TRANSPORT"), "auto")
+	transport := f.transport
 	ours := bench.Yonder(self, transport)
 	progress, begun := bench.NewProgress(cmd.ErrOrStderr()), 0
 	results, err := bench.Round{

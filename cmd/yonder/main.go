@@ -1,4 +1,4 @@
-// Command yonder starts parallel programs, measures the library, and reports what this machine offers it.
+// Command yonder starts parallel programs, measures the library, and reports what this machine or a cluster offers it.
 package main
 
 import (
@@ -27,7 +27,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newRunCommand(), newBenchCommand(), newInfoCommand(), newAgentCommand())
+	root.AddCommand(newRunCommand(), newDoctorCommand(), newBenchCommand(), newInfoCommand(), newAgentCommand())
 	return root
 }
 

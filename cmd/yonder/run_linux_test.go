@@ -29,9 +29,14 @@ type job struct {
 
 func startJob(t *testing.T, args ...string) *job {
 	t.Helper()
+	return startCommand(t, append([]string{"yonder", "run"}, args...)...)
+}
+
+func startCommand(t *testing.T, command ...string) *job {
+	t.Helper()
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	cmd := exec.CommandContext(ctx, "yonder", append([]string{"run"}, args...)...)
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	out, err := cmd.StdoutPipe()
 	if cmd.Stderr = cmd.Stdout; err == nil {
 		err = cmd.Start()
@@ -126,6 +131,9 @@ func TestNothingOutlivesAKilledLauncher(t *testing.T) {
 func TestNothingOutlivesAJob(t *testing.T) {
 	j := startJob(t, "-n", "2", "sh", "-c", "sleep 1000 & echo pid $!")
 	pids := j.pids(2)
+	if j.lines.Scan(); !strings.Contains(j.lines.Text(), "is cut off from the output") {
+		t.Errorf("got the line %q", j.lines.Text())
+	}
 	j.expectStatus(0)
 	awaitState(t, "ZX", pids...)
 }
@@ -147,6 +155,7 @@ func TestSecondSignalEndsDeafRanks(t *testing.T) {
 	pids := j.pids(2)
 	j.signal(syscall.SIGINT)
 	j.expect("caught interrupt")
+	time.Sleep(time.Second) // or it would count as the same request
 	j.signal(syscall.SIGINT)
 	j.expect("yonder: ended by signal 2 (SIGINT)")
 	j.expectStatus(130)

@@ -71,8 +71,10 @@ func (g *Group) Shrink(ctx context.Context) (*Group, error) {
 	return shrunk, nil
 }
 
-// Recovered reports that the program goes on without some world ranks.
+// Recovered reports that the program goes on without some world ranks. That excuses only those known to have failed:
+// one that has closed, or is merely no member, may still fail afterwards.
 func (e *Engine) Recovered(ranks []int) {
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(rank int) bool { return !e.HasFailed(rank) })
 	if e.cfg.OnRecovery != nil && len(ranks) > 0 {
 		e.cfg.OnRecovery(ranks)
 	}

@@ -57,6 +57,10 @@ func Join(ctx context.Context, s Settings) (*Job, error) {
 			return e.Waits()
 		}
 		return nil
+	}, Ended: func(ranks []int) {
+		if e := started.Load(); e != nil {
+			e.Ended(ranks)
+		}
 	}}, bootstrap.Network{Interface: s.Interface, Timeout: s.NetworkTimeout})
 	if err != nil {
 		return nil, err
@@ -66,6 +70,7 @@ func Join(ctx context.Context, s Settings) (*Job, error) {
 	}
 	j, err := Over(ctx, session, s, nil)
 	if err == nil {
+		j.engine.OnRecovery(func(ranks []int) { bootstrap.Recovered(session, ranks) })
 		started.Store(j.engine)
 	}
 	return j, err

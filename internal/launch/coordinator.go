@@ -9,19 +9,21 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/settings"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
 
 // A coordinator runs one job. Other goroutines reach it through emit and after alone.
 type coordinator struct {
-	config Config
-	out    *output
-	notes  *queue[string] // standard error may block
+	config  Config
+	signals signals
+	input   *input // nil if rank 0 reads for itself
+	out     *output
+	notes   *queue[string] // standard error may block
 
-	work       chan func()
-	done       chan struct{}
-	inputTaken chan struct{}
+	work chan func()
+	done chan struct{}
 
 	hosts     map[string]*hostState // those that are not done
 	ranks     []rankState
@@ -30,15 +32,16 @@ type coordinator struct {
 	spaceName string
 	inquiry   *inquiry // the one under way
 	inquiries int
+	ran       bool     // some host has started its ranks
 	reports   *reports // nil unless wanted
 
 	verdict
 }
 
 type hostState struct {
-	obey    func(order)
-	abandon func()
-	started bool
+	obey         func(order)
+	abandonAfter func(silence time.Duration)
+	started      bool
 }
 
 type rankState struct {
@@ -58,10 +61,12 @@ const (
 	jobDropped // its socket closed without a goodbye
 )
 
-func newCoordinator(config Config, places []Place, out *output, reports *reports) *coordinator {
+func newCoordinator(config Config, places []Place, signals signals, reports *reports) *coordinator {
 	c := &coordinator{
-		config: config, out: out, reports: reports, spaceName: newSpaceName(),
-		work: make(chan func(), 64), done: make(chan struct{}), inputTaken: make(chan struct{}, 1),
+		config: config, signals: signals, reports: reports, spaceName: newSpaceName(),
+		out:     newOutput(config.Stdout, config.Stderr, config.Label),
+		verdict: verdict{recovered: map[int]bool{}, untold: map[int][]int{}},
+		work:    make(chan func(), 64), done: make(chan struct{}),
 		hosts: map[string]*hostState{}, meetings: map[int]*meeting{}, store: map[string]string{},
 	}
 	for _, place := range places {
@@ -69,7 +74,7 @@ func newCoordinator(config Config, places []Place, out *output, reports *reports
 	}
 	c.store[processMappingKey] = processMapping(places)
 	c.notes = newQueue(func(text string) {
-		_ = out.write(source{launcherRank, stderr}, []byte("yonder: "+text+"\n")) // there is nowhere else to say so
+		_ = c.out.write(source{launcherRank, stderr}, []byte("yonder: "+text+"\n")) // there is nowhere else to say so
 	})
 	return c
 }
@@ -93,11 +98,10 @@ func (c *coordinator) run(ctx context.Context, places []Place, programs []progra
 		case <-cancelled:
 			cancelled = nil
 			c.end(&Failure{statusFailed, context.Cause(ctx).Error()})
-		case s := <-c.config.Signals:
-			if asksToEnd(s) && c.killed {
-				return c.outcome() // only output is left, and nobody reads it
+		case s := <-c.signals.caught:
+			if c.passOn(s.(syscall.Signal)) {
+				return c.outcome()
 			}
-			c.passOn(s)
 		}
 	}
 	err := c.outcome()
@@ -136,7 +140,10 @@ func (c *coordinator) handle(e event) {
 	rank := &c.ranks[e.Channel.Rank]
 	switch e.Kind {
 	case eventStarted:
-		c.hosts[e.Host].started = true
+		c.hosts[e.Host].started, c.ran = true, true
+		if e.Host == LocalHost || c.hosts[LocalHost] == nil {
+			c.signals.catch(c.signals.Ignored) // the ranks have inherited them, and may now ask for them
+		}
 	case eventOpened:
 		if e.Channel.Job != inheritedJob {
 			rank.jobs[e.Channel.Job] = jobOpen
@@ -146,12 +153,10 @@ func (c *coordinator) handle(e event) {
 	case eventClosed:
 		if rank.jobs[e.Channel.Job] == jobOpen {
 			c.depart(e.Channel, jobDropped)
+			c.announceDeath(e.Channel)
 		}
 	case eventInputTaken:
-		select {
-		case c.inputTaken <- struct{}{}:
-		default:
-		}
+		c.input.taken(e.Count)
 	case eventExited:
 		c.rankEnded(rank, e.Ending)
 	case eventNote:
@@ -160,7 +165,7 @@ func (c *coordinator) handle(e event) {
 		c.end(e.Failure)
 	case eventDone:
 		c.hostDone(e.Host, e.Failure)
-	case eventOutput: // written by emit
+	case eventOutput, eventPulse: // they never get here
 	}
 }
 
@@ -169,17 +174,18 @@ func (c *coordinator) startHosts(places []Place, programs []program) error {
 	if err != nil {
 		return err
 	}
-	// Rank 0 reads our input itself, if it can. It cannot read our terminal, being in another process group.
-	stdin, _ := c.config.Stdin.(*os.File)
-	_, isTerminal := terminalGroup(stdin)
-	direct := stdin
-	if isTerminal || places[0].Host != LocalHost {
-		direct = nil
+	silence, err := settings.NetworkTimeout.Parse(lookUp(append(os.Environ(), c.config.Env...), settings.NetworkTimeout.Name))
+	if err != nil {
+		return err
+	}
+	var direct *os.File
+	if places[0].Host == LocalHost {
+		direct = directInput(c.config.Stdin)
 	}
 
 	shipped := sync.OnceValues(func() ([]program, error) { return withImages(programs) })
 	for _, group := range ByHost(places) {
-		p, host := c.planFor(group), &hostState{abandon: func() {}}
+		p, host := c.planFor(group), &hostState{abandonAfter: func(time.Duration) {}}
 		if p.Host == LocalHost {
 			p.Programs = programs
 			host.obey = supervise(p, direct, c.emit)
@@ -188,14 +194,15 @@ func (c *coordinator) startHosts(places []Place, programs []program) error {
 				return err
 			}
 			p.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool { return !forwarded(pair) }), p.Env...)
-			if host.obey, host.abandon, err = superviseRemotely(sshCommand(c.config, p.Host), p, c.emit); err != nil {
+			p.Silence = silence
+			if host.obey, host.abandonAfter, err = superviseRemotely(c.config, p, c.emit); err != nil {
 				return err
 			}
 		}
 		c.hosts[p.Host] = host
 	}
 	if direct == nil {
-		go c.copyInput(c.hosts[places[0].Host].obey, stdin, isTerminal)
+		c.input = copyInput(c.config.Stdin, c.hosts[places[0].Host].obey, c.done)
 	}
 	if !c.allStarted() {
 		c.after(timeout, func() { c.checkStarted(timeout) })
@@ -205,7 +212,10 @@ func (c *coordinator) startHosts(places []Place, programs []program) error {
 
 func (c *coordinator) planFor(places []Place) plan {
 	dir, _ := os.Getwd() // an agent says so if it cannot go there
-	p := plan{Host: places[0].Host, Size: len(c.ranks), Dir: dir, Bind: c.config.Bind, Env: slices.Clone(c.config.Env)}
+	p := plan{
+		Host: places[0].Host, Size: len(c.ranks), Dir: dir, Bind: c.config.Bind, Env: slices.Clone(c.config.Env),
+		Signals: c.signals.inheritance, Screens: c.out.screens(), Logger: c.config.Logger,
+	}
 	if c.config.Transport != "" {
 		p.Env = append(p.Env, "YONDER_TRANSPORT="+c.config.Transport)
 	}
@@ -213,9 +223,9 @@ func (c *coordinator) planFor(places []Place) plan {
 		p.Env = append(p.Env, c.reports.variable())
 	}
 	for _, place := range places {
-		rank := rankPlan{Rank: place.Rank}
+		rank := rankPlan{Rank: place.Rank, Program: place.Part}
 		if place.Rank == 0 && c.config.RootCommand != nil {
-			rank.Program = 1
+			rank.Program = len(c.config.parts())
 		}
 		if c.config.RankEnv != nil {
 			rank.Env = c.config.RankEnv(place)
@@ -249,26 +259,6 @@ func (c *coordinator) checkStarted(after time.Duration) {
 	}
 }
 
-// copyInput keeps one piece in flight, so that input which rank 0 does not read never holds up other orders.
-func (c *coordinator) copyInput(obey func(order), terminal *os.File, isTerminal bool) {
-	defer obey(order{Kind: orderEndInput})
-	for c.config.Stdin != nil && (!isTerminal || awaitTyping(terminal, c.done)) {
-		piece := make([]byte, 256<<10)
-		n, err := c.config.Stdin.Read(piece)
-		if n > 0 {
-			obey(order{Kind: orderInput, Data: piece[:n]})
-			select {
-			case <-c.inputTaken:
-			case <-c.done:
-				return
-			}
-		}
-		if err != nil {
-			return
-		}
-	}
-}
-
 // send gives one message to many channels, and to each host once.
 func (c *coordinator) send(m pmi.Message, to ...channel) {
 	byHost := map[*hostState][]channel{}
@@ -295,8 +285,8 @@ func (c *coordinator) openChannels() (open []channel) {
 	return open
 }
 
-func (c *coordinator) signalAll(s syscall.Signal) {
+func (c *coordinator) orderAll(o order) {
 	for _, host := range c.hosts {
-		host.obey(order{Kind: orderSignal, Signal: s})
+		host.obey(o)
 	}
 }

@@ -11,11 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/settings"
@@ -28,8 +26,12 @@ type Config struct {
 
 	// Command is a program and its arguments. The program is an executable, or a Go package folder or file to build.
 	Command []string
+	// Parts, if set, stand in for Ranks and Command. Each takes the next ranks.
+	Parts []Part
 	// RootCommand, if set, is what rank 0 runs instead.
 	RootCommand []string
+	// Self says that the program is each machine's own yonder command, whatever its name in Command.
+	Self bool
 
 	Transport string  // becomes YONDER_TRANSPORT, unless empty
 	Bind      Binding // empty means BindAuto
@@ -42,8 +44,10 @@ type Config struct {
 	Timeout time.Duration // 0 means none
 	Label   bool          // each output line begins with its rank
 
-	// RootDecides, with Survive, ends the job when rank 0 fails, and forgives the others if it succeeds.
-	RootDecides bool
+	// NeedsRoot, with Survive, still ends the job when rank 0 fails.
+	NeedsRoot bool
+	// Logger is the port of the gaspi_logger on rank 0's machine that gets what the ranks log, if any.
+	Logger string
 
 	Stats bool   // end with a table of what each rank did
 	Trace string // the file for a timeline, if any
@@ -51,14 +55,32 @@ type Config struct {
 	Stdin          io.Reader // for rank 0; nil is empty
 	Stdout, Stderr io.Writer // nil discards
 
-	// Signals are passed on to the ranks, but for SIGQUIT, which prints what each waits for. See NotifySignals.
-	Signals <-chan os.Signal
+	// CatchSignals has this process's signals passed on to the ranks, but for SIGQUIT, which prints what each waits for.
+	CatchSignals bool
 
 	// SSH is the command, with any options, that reaches another machine. Nil means ssh.
 	SSH []string
+	// Srun has the other machines, which must be nodes of this Slurm job, reached by srun instead.
+	Srun bool
 	// Agent is the path of the yonder command on other machines. Empty means this program's own path. Where there is
 	// no such file, the yonder in PATH is used.
 	Agent string
+}
+
+// A Part is one of a job's programs.
+type Part struct {
+	Ranks   int    // 0 means one for each slot
+	Hosts   []Host // nil means the next slots of the job's
+	Command []string
+	Env     []string
+	Dir     string // empty means the launcher's
+}
+
+func (c Config) parts() []Part {
+	if c.Parts != nil {
+		return c.Parts
+	}
+	return []Part{{Ranks: c.Ranks, Command: c.Command}}
 }
 
 // Exit statuses that are the launcher's own. They are those of the shell and of timeout(1).
@@ -94,44 +116,54 @@ func Run(ctx context.Context, config Config) error {
 	if err := config.check(); err != nil {
 		return err
 	}
-	places, err := Places(config.Hosts, config.Ranks)
+	places, err := config.Places()
 	if err != nil {
 		return err
 	}
-	out := newOutput(config.Stdout, config.Stderr, config.Label)
 	reports, err := newReports(config, len(places))
 	if err != nil {
 		return err
 	}
+	var signals signals
+	if config.CatchSignals {
+		signals = catchSignals()
+		defer signal.Stop(signals.caught)
+	}
 
+	parts := config.parts()
+	if config.RootCommand != nil {
+		parts = append(slices.Clone(parts), Part{Command: config.RootCommand, Env: parts[0].Env, Dir: parts[0].Dir})
+	}
 	var programs []program
 	var built scratch
 	defer built.remove()
-	for _, command := range [][]string{config.Command, config.RootCommand} {
-		if command != nil {
-			p, err := prepare(ctx, command, &built, config.Signals)
-			if err != nil {
-				return err
-			}
-			programs = append(programs, p)
+	for _, part := range parts {
+		p := program{Args: part.Command, Env: part.Env, Dir: part.Dir, Self: config.Self}
+		if err := p.prepare(ctx, &built, signals); err != nil {
+			return err
 		}
+		programs = append(programs, p)
 	}
-	return newCoordinator(config, places, out, reports).run(ctx, places, programs)
+	return newCoordinator(config, places, signals, reports).run(ctx, places, programs)
 }
 
 func (c Config) check() error {
+	if _, err := settings.Transport.Parse(c.Transport); err != nil {
+		return err
+	}
+	env := slices.Clone(c.Env)
+	for _, part := range c.parts() {
+		if env = append(env, part.Env...); len(part.Command) == 0 {
+			return errors.New("no program to run")
+		}
+	}
 	switch {
-	case len(c.Command) == 0 || c.RootCommand != nil && len(c.RootCommand) == 0:
-		return errors.New("no program to run")
 	case !slices.Contains([]Binding{"", BindAuto, BindCore, BindNone}, c.Bind):
 		return fmt.Errorf("the binding %q is none of auto, core and none", c.Bind)
 	case c.Timeout < 0:
 		return fmt.Errorf("the timeout %v is negative", c.Timeout)
 	}
-	if _, err := settings.Transport.Parse(c.Transport); err != nil {
-		return err
-	}
-	for _, pair := range c.Env {
+	for _, pair := range env {
 		if strings.Index(pair, "=") < 1 {
 			return fmt.Errorf("the variable %q is not NAME=VALUE", pair)
 		}
@@ -139,22 +171,12 @@ func (c Config) check() error {
 	return nil
 }
 
-// NotifySignals catches the signals that a command should hand to Config.Signals, until stop is called.
-func NotifySignals() (signals <-chan os.Signal, stop func()) {
-	caught := make(chan os.Signal, 16)
-	// Catching SIGPIPE turns a closed standard output into an error that ends the job in good order.
-	signal.Notify(caught, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGPIPE)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(caught, syscall.SIGHUP)
+// lookUp returns the value that a list of NAME=VALUE pairs gives a variable. Of two with one name, the later counts.
+func lookUp(env []string, name string) string {
+	for _, pair := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
 	}
-	return caught, func() { signal.Stop(caught) }
-}
-
-func asksToEnd(s os.Signal) bool {
-	return s == syscall.SIGINT || s == syscall.SIGTERM || s == syscall.SIGHUP
-}
-
-func interrupted(s syscall.Signal) *Failure {
-	return &Failure{statusSignalBase + int(s), "ended by " + signalName(s)}
+	return ""
 }

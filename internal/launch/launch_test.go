@@ -3,7 +3,10 @@ package launch
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -49,19 +52,6 @@ func TestCancellingEndsTheRanks(t *testing.T) {
 	}
 }
 
-func TestSlowReaderLosesNothing(t *testing.T) {
-	got := 0
-	slow := writerFunc(func(p []byte) {
-		if got == 0 {
-			time.Sleep(2 * lingerTime)
-		}
-		got += len(p)
-	})
-	if err := Run(t.Context(), Config{Ranks: 1, Command: []string{"head", "-c", "15000", "/dev/zero"}, Stdout: slow}); err != nil || got != 15000 {
-		t.Errorf("got %d bytes, %v", got, err)
-	}
-}
-
 func TestBlameFindsTheCause(t *testing.T) {
 	follower, own, killed := ending{Code: 1}, ending{Code: 3}, ending{Signal: 11}
 	for want, endings := range map[string][]ending{
@@ -100,5 +90,44 @@ func TestShare(t *testing.T) {
 		if fmt.Sprint(got) != test.want {
 			t.Errorf("%d ranks, %s: got %v, want %s", test.ranks, test.binding, got, test.want)
 		}
+	}
+}
+
+func TestProcessMapping(t *testing.T) {
+	places, err := Config{Hosts: []Host{{"a", 2, 0}, {"b", 2, 0}, {"c", 1, 0}}, Ranks: 6}.Places()
+	if got, want := processMapping(places), "(vector,(0,2,2),(2,1,1),(0,1,1))"; err != nil || got != want {
+		t.Errorf("got %s, %v; want %s", got, err, want)
+	}
+}
+
+// The time for which a rank's children may go on writing must not run while they wait for us.
+func TestLingeringOutlastsASlowReader(t *testing.T) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	defer w.Close()
+	c, lines := &copier{from: r, whole: true, linger: 5 * promptDelay}, 0
+	c.end()
+	fmt.Fprint(w, "first\n")
+	cut := c.run(func([]byte) {
+		if lines++; lines < 4 {
+			fmt.Fprint(w, "more\n")
+			time.Sleep(c.linger)
+		}
+	})
+	if !cut || lines != 4 {
+		t.Errorf("got %d lines, and cut is %v", lines, cut)
+	}
+}
+
+func TestSilenceIsNoticed(t *testing.T) {
+	ours, theirs := net.Pipe()
+	defer theirs.Close()
+	r := &patientReader{from: ours}
+	r.limit.Store(1)
+	if _, err := r.Read(make([]byte, 1)); !errors.Is(err, errSilent) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,34 +25,59 @@ const (
 	maxLine = 16 << 20
 	// maxPipe is the most that a pipe holds, unless root has raised the limit.
 	maxPipe = 1 << 20
+	// promptDelay is how long an unfinished line is kept from a terminal, in case its end follows.
+	promptDelay = 30 * time.Millisecond
 	// launcherRank stands for the launcher as a source of output.
 	launcherRank = -1
 )
 
-// copyLines hands on what a pipe delivers, in whole lines if asked, until it ends or its deadline passes. The slice
-// is deliver's only during the call.
-func copyLines(from *os.File, whole bool, deliver func([]byte)) {
-	pending := bytes.NewBuffer(make([]byte, 0, 4096))
-	for {
+// A copier hands on what a process writes to a pipe or a terminal.
+type copier struct {
+	from   *os.File
+	whole  bool          // only in whole lines
+	prompt bool          // but for one that stays unfinished
+	linger time.Duration // how long to wait, in all, for the children of a process that has ended
+	ended  atomic.Bool
+}
+
+// end says that the process has ended.
+func (c *copier) end() {
+	c.ended.Store(true)
+	_ = c.from.SetReadDeadline(time.Now()) // fails only once copying is over
+}
+
+// run reports whether it gave up on a writer. Time in deliver does not count, so a slow consumer loses nothing. The
+// slice is deliver's only during the call.
+func (c *copier) run(deliver func([]byte)) (cut bool) {
+	var pending bytes.Buffer
+	var due time.Time // of an unfinished line
+	for waited, drained := time.Duration(0), 0; ; {
 		pending.Grow(4096)
 		fresh := pending.AvailableBuffer()
-		n, err := from.Read(fresh[:cap(fresh)])
+		n, took, err := c.read(fresh[:cap(fresh)], due)
 		pending.Write(fresh[:n])
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			pending.Write(drain(from)) // a slow consumer must not cost the rank its last lines
+		if waited += took; waited > c.linger {
+			drained += n
+			cut = n == 0 && err == nil || drained > maxPipe
 		}
 
-		ready := pending.Len()
-		if whole && err == nil && ready < maxLine {
-			if ready = bytes.LastIndexByte(fresh[:n], '\n') + 1; ready > 0 {
-				ready += pending.Len() - n
+		ready, last := pending.Len(), err != nil || cut
+		if c.whole && !last && ready < maxLine {
+			if i := bytes.LastIndexByte(fresh[:n], '\n'); i >= 0 {
+				ready -= n - i - 1
+			} else if due.IsZero() || time.Now().Before(due) || n == cap(fresh) {
+				ready = 0
 			}
 		}
 		if ready > 0 {
 			deliver(pending.Next(ready))
+			due = time.Time{}
 		}
-		if err != nil {
-			return
+		if last {
+			return cut
+		}
+		if c.prompt && pending.Len() > 0 && due.IsZero() {
+			due = time.Now().Add(promptDelay)
 		}
 		if n == cap(fresh) {
 			pending.Grow(64 << 10) // a talkative rank
@@ -59,15 +85,25 @@ func copyLines(from *os.File, whole bool, deliver func([]byte)) {
 	}
 }
 
-// drain returns what a pipe holds, without waiting for more.
-func drain(from *os.File) []byte {
-	raw, err := from.SyscallConn()
-	if err != nil {
-		return nil
+// read returns nothing only if nothing has come by the deadline. It says how long it has lingered.
+func (c *copier) read(p []byte, deadline time.Time) (n int, lingered time.Duration, err error) {
+	_ = c.from.SetReadDeadline(deadline) // first, or it could undo the one that end sets
+	began, ended, step := time.Now(), c.ended.Load(), min(c.linger+1, promptDelay)
+	if ended {
+		_ = c.from.SetReadDeadline(began.Add(step))
 	}
-	held, n := make([]byte, maxPipe), 0
-	_ = raw.Control(func(fd uintptr) { n, _ = unix.Read(int(fd), held) }) // any failure means that there is nothing
-	return held[:max(n, 0)]
+	if n, err = c.from.Read(p); errors.Is(err, os.ErrDeadlineExceeded) {
+		withDescriptor(c.from, func(fd int) { n, err = unix.Read(fd, p) })
+		if n == 0 {
+			err = io.EOF
+		} else if n = max(n, 0); errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
+			err = nil
+		}
+	}
+	if ended {
+		lingered = min(time.Since(began), step)
+	}
+	return n, lingered, err
 }
 
 // output merges the streams of all ranks.
@@ -133,34 +169,15 @@ func (o *output) write(from source, data []byte) error {
 	return err
 }
 
-// terminalGroup returns the foreground process group, if the file is our terminal.
-func terminalGroup(file *os.File) (group int, ok bool) {
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return 0, false
-	}
-	_ = raw.Control(func(fd uintptr) { // ok stays false on failure
-		group, err = unix.IoctlGetInt(int(fd), unix.TIOCGPGRP)
-		ok = err == nil
-	})
-	return group, ok
-}
-
-// awaitTyping returns true once a terminal can be read without harm: a background job that reads it is stopped.
-func awaitTyping(terminal *os.File, done <-chan struct{}) bool {
-	const interval = 200 * time.Millisecond
-	for pause := time.Duration(0); ; {
-		select {
-		case <-done:
-			return false
-		case <-time.After(pause):
-		}
-		n, _ := unix.Poll([]unix.PollFd{{Fd: int32(terminal.Fd()), Events: unix.POLLIN}}, int(interval.Milliseconds()))
-		if pause = 0; n > 0 {
-			if group, ok := terminalGroup(terminal); !ok || group == unix.Getpgrp() {
-				return true
+func (o *output) screens() (s screens) {
+	for which, w := range o.writers {
+		file, _ := w.(*os.File)
+		withDescriptor(file, func(fd int) {
+			if size, err := unix.IoctlGetWinsize(fd, unix.TIOCGWINSZ); err == nil {
+				s.Sizes[which] = screenSize{true, size.Row, size.Col}
 			}
-			pause = interval
-		}
+		})
 	}
+	s.Shared = s.Sizes[stdout].Terminal && o.lines[stdout] == o.lines[stderr]
+	return s
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -11,7 +12,7 @@ import (
 )
 
 // agentVersion changes with any type in this file, all of which cross ssh as gobs.
-const agentVersion = "1"
+const agentVersion = "2"
 
 // A plan is one machine's share of the job.
 type plan struct {
@@ -22,6 +23,21 @@ type plan struct {
 	Env      []string
 	Programs []program
 	Ranks    []rankPlan
+	Signals  inheritance
+	Screens  screens
+	Logger   string
+	Silence  time.Duration // after which launcher and agent give each other up
+}
+
+// screens say which of the launcher's streams are terminals.
+type screens struct {
+	Sizes  [2]screenSize // by stream
+	Shared bool          // both are one terminal
+}
+
+type screenSize struct {
+	Terminal      bool
+	Rows, Columns uint16
 }
 
 type rankPlan struct {
@@ -40,8 +56,13 @@ type orderKind int
 const (
 	orderSend     orderKind = iota // write Data to each of To
 	orderSignal                    // send Signal to every rank
+	orderEnd                       // the same, for a signal that asks them to end
+	orderSuspend                   // stop the ranks, and expect no pulse
+	orderResume                    // undo that
 	orderInput                     // write Data to rank 0, then report eventInputTaken
 	orderEndInput                  // close rank 0's input
+	orderLog                       // give Data to gaspi_logger
+	orderPulse                     // the launcher lives
 )
 
 // An order goes from the coordinator to a supervisor.
@@ -60,11 +81,12 @@ const (
 	eventMessage                     // Channel, Message
 	eventClosed                      // Channel
 	eventOutput                      // Channel.Rank, Stream, Data
-	eventInputTaken                  // rank 0 is ready for more
+	eventInputTaken                  // rank 0 has read Count bytes of orderInput; if not all, it will read no more
 	eventExited                      // Channel.Rank, Ending
 	eventNote                        // Data is for the user
 	eventFailed                      // Failure ends the job
 	eventDone                        // Host's last event; with a Failure if it was lost
+	eventPulse                       // the agent lives
 )
 
 // An event goes from a supervisor to the coordinator.
@@ -75,6 +97,7 @@ type event struct {
 	Message pmi.Message
 	Stream  stream
 	Data    []byte
+	Count   int
 	Ending  ending
 	Failure *Failure
 }

@@ -71,6 +71,9 @@ func (c *coordinator) takeReport(from channel, m pmi.Message) {
 
 // publishReports prints the table and writes the trace.
 func (c *coordinator) publishReports() error {
+	if !c.ran {
+		return nil // a mistyped program must not cost the last trace
+	}
 	if c.config.Stats {
 		c.notes.push("where the time went:\n" + c.reports.Table())
 	}

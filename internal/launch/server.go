@@ -38,6 +38,14 @@ func (c *coordinator) serve(from channel, m pmi.Message) {
 		if rank, err := m.Int(pmi.RankField); err == nil && rank >= 0 && rank < len(c.ranks) {
 			c.ranks[from.Rank].mourns = &c.ranks[rank]
 		}
+	case pmi.Recovered:
+		for _, rank := range pmi.UnpackRanks(m.Payload, len(c.ranks)) {
+			c.recovered[rank] = true
+		}
+	case pmi.Log:
+		if host := c.hosts[c.ranks[0].Host]; host != nil && c.config.Logger != "" {
+			host.obey(order{Kind: orderLog, Data: m.Payload})
+		}
 	case pmi.Leave:
 		c.depart(from, jobLeft)
 		c.send(pmi.Message{Command: pmi.Leave}, from)
@@ -66,7 +74,7 @@ func (c *coordinator) servePMI1(from channel, m pmi.Message) {
 			"kvsname_max": strconv.Itoa(maxSpaceName), "keylen_max": strconv.Itoa(maxKey), "vallen_max": strconv.Itoa(maxValue),
 		})
 	case "get_appnum":
-		reply("appnum", pmi.Fields{"appnum": "0"})
+		reply("appnum", pmi.Fields{"appnum": strconv.Itoa(c.ranks[from.Rank].Part)})
 	case "get_universe_size":
 		reply("universe_size", pmi.Fields{"size": strconv.Itoa(len(c.ranks))})
 	case "get_my_kvsname":

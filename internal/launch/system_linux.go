@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
 
 // childAttributes put a child in a process group of its own, and kill it when the thread that starts it ends.
@@ -87,4 +90,86 @@ func reserveDescriptors(n int) {
 	if fd, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, n); err == nil {
 		_ = unix.Close(fd) // the table stays
 	}
+}
+
+// withBlocked blocks signals on the calling thread, which must be locked, while it starts a child that inherits that.
+func withBlocked(set signalSet, start func() error) error {
+	var during, before unix.Sigset_t
+	during.Val[0] = uint64(set) >> 1
+	if set != 0 && unix.PthreadSigmask(unix.SIG_BLOCK, &during, &before) == nil {
+		defer func() { _ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil) }()
+	}
+	return start()
+}
+
+// watchProcess returns a function that waits until a process has ended, or nil before Linux 5.3.
+func watchProcess(pid int) (await func()) {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if errors.Is(err, unix.ESRCH) {
+		return func() {}
+	} else if err != nil {
+		return nil
+	}
+	file, err := pmi.Open(fd)
+	if err != nil {
+		return nil
+	}
+	return func() {
+		defer file.Close()
+		raw, _ := file.SyscallConn() // fails only for nil
+		_ = raw.Read(func(fd uintptr) bool {
+			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			return n > 0
+		})
+	}
+}
+
+// hangUp has reading end after what has come so far.
+func hangUp(socket *net.UnixConn) { _ = socket.CloseRead() }
+
+const (
+	canLeaveTerminal = true
+	ioctlUnread      = unix.TIOCINQ
+)
+
+// openTerminal returns both ends of a terminal that passes output on unchanged, or nil.
+func openTerminal(size screenSize) (ours, theirs *os.File) {
+	ours, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil, nil
+	}
+	var number uint32
+	withDescriptor(ours, func(fd int) {
+		var modes *unix.Termios
+		if modes, err = unix.IoctlGetTermios(fd, unix.TCGETS); err != nil {
+			return
+		}
+		modes.Oflag &^= unix.OPOST
+		number, err = unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+		err = errors.Join(err, unix.IoctlSetTermios(fd, unix.TCSETS, modes), unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0),
+			unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Columns}))
+	})
+	if err == nil {
+		theirs, err = os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	}
+	if err != nil {
+		_ = ours.Close()
+		return nil, nil
+	}
+	return ours, theirs
+}
+
+// peekPipe copies what a pipe holds, and leaves it there.
+var peekPipe = func(from *os.File, p []byte) (int, error) {
+	var scratch [2]int
+	err := unix.Pipe2(scratch[:], unix.O_CLOEXEC)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(scratch[0])
+	withDescriptor(from, func(fd int) { _, err = unix.Tee(fd, scratch[1], len(p), 0) })
+	if err := errors.Join(err, unix.Close(scratch[1])); err != nil {
+		return 0, err
+	}
+	return unix.Read(scratch[0], p)
 }

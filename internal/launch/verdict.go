@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
@@ -18,18 +18,21 @@ const (
 	settleTime = 100 * time.Millisecond
 	// killDelay is the time from SIGTERM to SIGKILL.
 	killDelay = 400 * time.Millisecond
-	// abandonDelay is how long after that a host may take to report.
+	// abandonDelay is how long after that a host may be silent.
 	abandonDelay = 3 * time.Second
+	// newsDelay is how long a death is kept from the other ranks. Their transports nearly always tell them sooner, and
+	// only after what the dead rank had sent.
+	newsDelay = 250 * time.Millisecond
 )
 
 // verdict is the coordinator's record of how the job ends.
 type verdict struct {
-	failed   []*rankState // in the order heard of, and before we ended any
-	failure  *Failure     // why we are ending the job
-	expired  bool         // the timeout has passed
-	signaled bool         // a signal that asks to end has been passed on
-	killed   bool
-	stopping *time.Timer
+	failed    []*rankState  // in the order heard of, and before we ended any
+	recovered map[int]bool  // the failed ranks that some other has gone on without
+	untold    map[int][]int // by job, the ranks whose death is yet to be announced
+	failure   *Failure      // why we are ending the job
+	expired   bool          // the timeout has passed
+	killed    bool
 }
 
 func (c *coordinator) rankEnded(rank *rankState, how ending) {
@@ -44,15 +47,42 @@ func (c *coordinator) rankEnded(rank *rankState, how ending) {
 		return
 	}
 	c.failed = append(c.failed, rank)
-	if c.config.RootDecides && rank.Rank == 0 {
-		c.askForReports()
-		c.after(settleTime, c.settle)
-	} else if c.config.Survive {
+	switch {
+	case !c.signals.askedAt.IsZero():
+		// The others have had the signal too, and may be saving their work.
+		if len(c.failed) == 1 {
+			c.after(time.Second, c.explainDelay)
+		}
+	case c.config.Survive && (rank.Rank != 0 || !c.config.NeedsRoot):
 		c.notes.push(rank.obituary() + "; the others go on")
-	} else if len(c.failed) == 1 {
+	case c.config.Survive || len(c.failed) == 1:
 		c.askForReports()
 		c.after(settleTime, c.settle)
 	}
+}
+
+func (c *coordinator) explainDelay() {
+	var running []int
+	for _, rank := range c.ranks {
+		if !rank.ended {
+			running = append(running, rank.Rank)
+		}
+	}
+	if running != nil && c.failure == nil {
+		c.notes.push("waiting for " + stuck.Ranks(running) + "; a second signal ends the job by force")
+	}
+}
+
+// announceDeath tells a job's other ranks, who cannot see it while a child of the dead one holds its sockets.
+func (c *coordinator) announceDeath(of channel) {
+	if c.untold[of.Job] == nil {
+		c.after(newsDelay, func() {
+			told := slices.DeleteFunc(c.openChannels(), func(ch channel) bool { return ch.Job != of.Job || c.failure != nil })
+			c.send(pmi.Message{Command: pmi.Ended, Payload: pmi.PackRanks(c.untold[of.Job])}, told...)
+			delete(c.untold, of.Job)
+		})
+	}
+	c.untold[of.Job] = append(c.untold[of.Job], of.Rank)
 }
 
 func (r *rankState) obituary() string {
@@ -61,9 +91,10 @@ func (r *rankState) obituary() string {
 
 // settle ends the job after a failure. If those that failed had all lost a peer, that peer gets time to end.
 func (c *coordinator) settle() {
+	c.forgive()
 	end := func() { c.end(c.blame()) }
 	if peer := c.culprit().mourns; peer != nil && !peer.ended {
-		c.after(lingerTime+settleTime, end)
+		c.after(3*settleTime, end)
 	} else {
 		end()
 	}
@@ -141,26 +172,18 @@ func (c *coordinator) end(failure *Failure) {
 		return
 	}
 	c.failure = failure
-	c.askToEnd(syscall.SIGTERM)
+	c.orderAll(order{Kind: orderEnd, Signal: syscall.SIGTERM})
 	c.after(killDelay, func() {
 		c.killed = true
-		c.signalAll(syscall.SIGKILL)
+		c.orderAll(order{Kind: orderSignal, Signal: syscall.SIGKILL})
 		for _, host := range c.hosts {
 			if host.started {
-				c.after(abandonDelay, host.abandon)
+				host.abandonAfter(abandonDelay)
 			} else {
-				host.abandon()
+				host.abandonAfter(time.Nanosecond)
 			}
 		}
 	})
-}
-
-// askToEnd holds the ranks still while it signals them, or those that come later would complain of losing the first.
-// It also wakes any that were stopped.
-func (c *coordinator) askToEnd(s syscall.Signal) {
-	for _, step := range []syscall.Signal{syscall.SIGSTOP, s, syscall.SIGCONT} {
-		c.signalAll(step)
-	}
 }
 
 func (c *coordinator) outputFailed(err error) {
@@ -183,29 +206,6 @@ func (c *coordinator) timedOut() *Failure {
 	return &Failure{statusTimeout, fmt.Sprintf("timed out after %v", c.config.Timeout)}
 }
 
-func (c *coordinator) passOn(received os.Signal) {
-	s, ok := received.(syscall.Signal)
-	switch {
-	case !ok || s == syscall.SIGPIPE:
-	case s == syscall.SIGQUIT:
-		c.inquire()
-	case s == syscall.SIGTSTP:
-		c.signalAll(s)
-		// The order needs a moment to leave for other hosts.
-		c.stopping = time.AfterFunc(settleTime, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) })
-	case s == syscall.SIGCONT && c.stopping != nil:
-		c.stopping.Stop()
-		c.signalAll(s)
-	case asksToEnd(s) && (c.signaled || !c.allStarted()):
-		c.end(interrupted(s))
-	case asksToEnd(s):
-		c.signaled = true
-		c.askToEnd(s)
-	default:
-		c.signalAll(s)
-	}
-}
-
 func (c *coordinator) allStarted() bool {
 	for name, host := range c.hosts {
 		if !host.started && name != LocalHost {
@@ -215,27 +215,30 @@ func (c *coordinator) allStarted() bool {
 	return true
 }
 
-// outcome is the result of Run. With Survive, killed ranks are forgiven if another has succeeded, unless the user
-// asked for the end. A rank that exits with a status of its own choosing is never forgiven.
+// forgive drops the failures that the survivors recovered from, unless that would leave nobody to blame for a job in
+// which no rank went on.
+func (c *coordinator) forgive() {
+	rest := slices.DeleteFunc(slices.Clone(c.failed), func(r *rankState) bool {
+		return c.config.Survive && c.recovered[r.Rank] && (r.Rank != 0 || !c.config.NeedsRoot)
+	})
+	if len(rest) > 0 || len(c.failed) < len(c.ranks) {
+		c.failed = rest
+	}
+}
+
+// outcome is the result of Run.
 func (c *coordinator) outcome() error {
-	switch {
+	switch c.forgive(); {
 	case c.failure != nil:
 		return c.failure
 	case c.expired:
 		return c.timedOut()
 	case len(c.failed) == 0:
 		return nil
-	case !c.config.Survive || c.signaled || len(c.failed) == len(c.ranks):
-		return c.blame()
-	case c.config.RootDecides && c.ranks[0].ending.failed():
-		return c.blame()
-	case c.config.RootDecides:
-		return nil
 	}
-	for _, rank := range c.failed {
-		if !rank.ending.killed() {
-			return &Failure{rank.ending.status(), rank.obituary()}
-		}
+	failure := c.blame()
+	if c.config.Survive && c.culprit().has(jobDropped) && slices.ContainsFunc(c.ranks, func(r rankState) bool { return !r.ending.failed() }) {
+		failure.Reason += ", and the others did not recover from that"
 	}
-	return nil
+	return failure
 }

@@ -1,43 +1,71 @@
-// Package gaspilog carries what gaspi_printf prints to gaspi_logger, as one UDP datagram for each call.
+// Package gaspilog is the last step of what gaspi_printf prints, from gaspi_run to a gaspi_logger on the same machine.
+// Each text takes one connection to a Unix socket, and each end checks that the other is the same user's.
 package gaspilog
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
-	"sync"
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 )
 
-// The variables that say where the logger runs. gaspi_run names the machine of rank 0.
-const (
-	HostVariable = "GASPI_MASTER"
-	PortVariable = "GASPI_LOGGER_PORT"
-)
+// PortVariable tells one user's loggers apart. No network port is opened.
+const PortVariable = "GASPI_LOGGER_PORT"
 
-// Port returns the port that ranks send to.
+// maxText is more than gaspi_printf prints at once, and less than a socket takes without a reader.
+const maxText = 2048
+
+// Port returns that of the logger which a job prints to.
 func Port() string { return cmp.Or(os.Getenv(PortVariable), "17825") }
 
-// Output returns standard output, with a copy for the logger if the launcher has named its machine.
-func Output() io.Writer {
-	host := os.Getenv(HostVariable)
-	if host == "" {
-		return os.Stdout
-	}
-	return io.MultiWriter(sender(sync.OnceValues(func() (net.Conn, error) {
-		return net.Dial("udp", net.JoinHostPort(host, Port()))
-	})), os.Stdout)
+func address(port string) *net.UnixAddr {
+	return &net.UnixAddr{Name: pmi.LocalAddress(fmt.Sprintf("gaspi_logger-%d-%s", os.Geteuid(), port))}
 }
 
-// A sender never fails, since there is usually no logger.
-type sender func() (net.Conn, error)
+func isOurs(conn *net.UnixConn) bool {
+	_, user, err := pmi.Peer(conn)
+	return err == nil && user == os.Geteuid()
+}
 
-func (dial sender) Write(text []byte) (int, error) {
-	if conn, err := dial(); err == nil {
-		// An error is the refusal of an earlier datagram, and a logger may have started since.
-		if _, err := conn.Write(text); err != nil {
-			_, _ = conn.Write(text)
+// Send never waits and never fails, since there is usually no logger.
+func Send(port string, text []byte) {
+	conn, err := net.DialUnix("unix", nil, address(port))
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	if isOurs(conn) {
+		_, _ = conn.Write(text[:min(len(text), maxText)])
+	}
+}
+
+// A Logger takes texts.
+type Logger struct{ *net.UnixListener }
+
+// Listen starts this user's logger for a port.
+func Listen(port string) (Logger, error) {
+	listener, err := net.ListenUnix("unix", address(port))
+	return Logger{listener}, err
+}
+
+// Next returns the next text.
+func (l Logger) Next() ([]byte, error) {
+	for {
+		conn, err := l.AcceptUnix()
+		if err != nil {
+			return nil, err
+		}
+		var text []byte
+		if isOurs(conn) && conn.SetDeadline(time.Now().Add(10*time.Second)) == nil { // its sender may have been stopped
+			text, err = io.ReadAll(io.LimitReader(conn, maxText))
+		}
+		if errors.Join(err, conn.Close()) == nil && len(text) > 0 {
+			return text, nil
 		}
 	}
-	return len(text), nil
 }

@@ -17,17 +17,19 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
+	"github.com/yonder-hpc/yonder/internal/bootstrap/pmi"
 	"github.com/yonder-hpc/yonder/internal/observe/stuck"
 )
 
 type program struct {
-	rank string
-	open []bootstrap.Session // steps apply to the last
+	rank  string
+	ended chan []int
+	open  []bootstrap.Session // steps apply to the last
 }
 
 // Main runs the program.
 func Main() {
-	p := program{rank: os.Getenv("PMI_RANK")}
+	p := program{rank: os.Getenv("PMI_RANK"), ended: make(chan []int, 8)}
 	for _, step := range os.Args[1:] {
 		if only, rest, ok := strings.Cut(step, ":"); ok && only != p.rank {
 			continue
@@ -56,6 +58,20 @@ func (p *program) take(step, argument string) error {
 	case "witness":
 		bootstrap.Witness(p.open[0], number)
 		return nil
+	case "recover":
+		bootstrap.Recovered(p.open[0], []int{number})
+		return nil
+	case "mourn":
+		_, err := fmt.Println("ended:", <-p.ended)
+		return err
+	case "heir": // a child that keeps all of the rank's sockets open, as after fork
+		cmd := exec.Command("sleep", "100")
+		for fd := 3; fd < 64; fd++ {
+			if _, err := pmi.SocketID(fd); err == nil {
+				cmd.ExtraFiles = append(cmd.ExtraFiles, os.NewFile(uintptr(fd), ""))
+			}
+		}
+		return cmd.Start()
 	case "print":
 		_, err := fmt.Printf("rank %d of %d\n", p.open[0].Rank(), p.open[0].Size())
 		return err
@@ -94,7 +110,7 @@ func (p *program) take(step, argument string) error {
 
 // join takes the wait that the rank is to claim.
 func (p *program) join(wait string) error {
-	s, err := bootstrap.Join(context.Background(), bootstrap.Hooks{Waits: func() []stuck.Wait {
+	s, err := bootstrap.Join(context.Background(), bootstrap.Hooks{Ended: func(ranks []int) { p.ended <- ranks }, Waits: func() []stuck.Wait {
 		if wait == "" {
 			return nil
 		}

@@ -46,9 +46,7 @@ type host struct {
 
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("it starts a cluster")
-	}
+	testenv.Long(t)
 	testenv.Root(t)
 	testenv.Program(t, "ip")
 	testenv.Program(t, "nsenter")

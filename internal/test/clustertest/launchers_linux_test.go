@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -42,7 +43,7 @@ func wantFT(t *testing.T, out string) {
 
 func TestLaunchers(t *testing.T) {
 	c := newCluster(t)
-	c.build(t, "./cmd/yonder", "./examples/ft", "./examples/heat")
+	c.build(t, "./cmd/yonder", "./cmd/gaspi_run", "./examples/ft", "./examples/heat")
 	c.head.run(t, `ln -s "$(command -v testrank)" .`) // a login has another PATH
 	c.write(t, "alone", "#!/bin/sh\nexec @DIR@/testrank join gather print close\n")
 
@@ -94,6 +95,16 @@ func (c *cluster) testYonderRun(t *testing.T) {
 	c.checkSurvival(t, launcher+" --survive ./survivor")
 	c.head.fail(t, "echo nowhere >bad; yonder run -m bad true", "cannot start on nowhere")
 	c.checkRanksDieWith(t, launcher)
+	wantDoctor(t, c.head.run(t, "yonder doctor --hostfile hosts"))
+}
+
+func wantDoctor(t *testing.T, out string) {
+	t.Helper()
+	for pattern, want := range map[string]int{`(?m)^node\d +node\d +tcp +- +eth0 +TLS 1.3 .* GB/s$`: 3, `(?m)^node\d +node\d +shm `: 3} {
+		if len(regexp.MustCompile(pattern).FindAllString(out, -1)) != want {
+			t.Errorf("want %d lines like %s:\n%s", want, pattern, out)
+		}
+	}
 }
 
 // checkRanksDieWith kills a launcher on the head in the middle of a job.
@@ -185,6 +196,13 @@ func (c *cluster) testSlurm(t *testing.T) {
 		c.checkNamesTheMissing(t, srun+" --mpi=pmix --kill-on-bad-exit")
 	})
 	t.Run("survivors", func(t *testing.T) { c.checkSurvival(t, srun+" --mpi=pmi2 --kill-on-bad-exit=0 --wait=0 ./survivor") })
+	t.Run("our launchers in an allocation", func(t *testing.T) {
+		// This ssh shows that srun alone is used.
+		const salloc = "mkdir -p no-ssh; ln -sf /bin/false no-ssh/ssh; PATH=$PWD/no-ssh:$PATH salloc --quiet --nodes=3 --ntasks-per-node=2 "
+		wantFT(t, c.head.run(t, salloc+"gaspi_run ./ft -class S"))
+		wantDoctor(t, c.head.run(t, salloc+"yonder doctor"))
+		c.head.run(t, "head -c 1000000 /dev/urandom >big; "+salloc+"sh -c 'yonder run cat <big | cmp - big'")
+	})
 	t.Run("no PMI", func(t *testing.T) { c.head.fail(t, srun+" --mpi=none ./testrank join", "use srun --mpi=pmi2") })
 	t.Run("the manual's batch script", func(t *testing.T) {
 		c.write(t, "job.sbatch", manualExample(t, "#!/bin/sh\n#SBATCH"))

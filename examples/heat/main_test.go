@@ -18,7 +18,7 @@ import (
 func TestVerifiesAndDrawsAlikeOnAnyRanks(t *testing.T) {
 	const size = 11
 	var first []byte
-	for _, ranks := range []int{1, 2, 3, size} {
+	for _, ranks := range []int{1, 2, 6, size + 2} {
 		path := filepath.Join(t.TempDir(), "heat.png")
 		var out strings.Builder
 		yondertest.Run(t, ranks, func(ctx context.Context, world *yonder.Group) error {
@@ -61,7 +61,7 @@ func TestRefusesBadFlags(t *testing.T) {
 		for _, c := range []struct {
 			size, steps int
 			want        string
-		}{{2, 1, "a row for each rank"}, {math.MaxInt, 1, "-size"}, {9, -1, "-steps"}} {
+		}{{0, 1, "-size"}, {math.MaxInt, 1, "-size"}, {9, -1, "-steps"}} {
 			if err := heat(ctx, world, c.size, c.steps, "", io.Discard); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("%+v: got error %v", c, err)
 			}

@@ -25,12 +25,13 @@ func (l *Lane) noteUnreceived(space uint64, from int, tag uint64) {
 }
 
 // Leftovers lists, with world ranks, the messages of groups that were never received and the user's requests that were
-// never waited for. It is for a closed engine whose ranks share a process. After a failure there are none.
+// never waited for. It is for a closed engine whose ranks share a process. After a failure or a cancelled
+// collective there are none.
 func (e *Engine) Leftovers() (found []string) {
 	l := e.world.lane
 	l.lock()
 	defer l.unlock()
-	if slices.ContainsFunc(e.eventsSince(0), func(n event) bool { return n.kind == eventRevoked || n.kind == eventFailed && n.before == 0 }) {
+	if slices.ContainsFunc(e.eventsSince(0), func(n event) bool { return n.kind == eventRevoked || n.kind == eventCancelled || n.kind == eventFailed && n.before == 0 }) {
 		return nil
 	}
 	for _, o := range l.everyOp {

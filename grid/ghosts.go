@@ -1,0 +1,267 @@
+package grid
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/yonder-hpc/yonder"
+)
+
+// An update packs what each neighbour needs into a parcel, and sends it one message. Over a network that is the parcel.
+// In shared memory it only says where the parcel lies, and the neighbour unpacks it from there. Such parcels alternate
+// between two places: neighbours hear from each other in every update, even with nothing to say, so neither can get two
+// updates ahead.
+
+type halo[T any] struct {
+	group      *yonder.Group // of its own, for the messages
+	parcels    *yonder.Array[T]
+	neighbours []neighbour
+	wraps      []move           // from this rank's own block
+	requests   []yonder.Request // a receive for each neighbour, and then a send
+	updates    int
+	started    bool
+	broken     error
+}
+
+type neighbour struct {
+	rank          int
+	near          bool
+	pack, unpack  []move
+	out, in       int    // the lengths of the parcels
+	outAt, inAt   int    // in parcels; a near neighbour has its second outgoing one where a far one has the incoming
+	said, heardAt [1]int // where a near neighbour's parcels lie
+}
+
+// A member whose update fails tells its neighbours, which tell theirs, so that none waits for it. The tag says why.
+const (
+	tagParcel = iota
+	tagCancelled
+	tagEnded // plus twice the rank that has ended, plus one if it left
+)
+
+var errStopped = failure(yonder.ErrClosed, "an update of the ghosts was cancelled or failed")
+
+// connect is collective.
+func (a *Array[T]) connect(ctx context.Context) (err error) {
+	g, h := a.group, new(halo[T])
+	a.halo = h
+	a.planGhosts()
+	// Both ends must choose alike, so memory counts as shared only if it is between all neighbours on one machine.
+	shared := 1
+	for i := range h.neighbours {
+		n := &h.neighbours[i]
+		if n.near = g.Node(n.rank) == g.Node(g.Rank()); n.near && !a.cells.Direct(n.rank) {
+			shared = 0
+		}
+	}
+	if shared, err = yonder.AllreduceOne(ctx, g, shared, yonder.Min); err != nil {
+		return err
+	}
+	length := 0
+	for i := range h.neighbours {
+		n := &h.neighbours[i]
+		n.outAt, n.inAt = length, length+n.out
+		if n.near = n.near && shared == 1; n.near {
+			length += 2 * n.out
+		} else {
+			length += n.out + n.in
+		}
+	}
+	if h.parcels, err = yonder.Alloc[T](ctx, g, length); err == nil {
+		h.group, err = g.Split(ctx, 0, 0)
+	}
+	h.requests = make([]yonder.Request, 2*len(h.neighbours))
+	return err
+}
+
+func (a *Array[T]) planGhosts() {
+	h, me, dims := a.halo, a.group.Rank(), len(a.axes)
+	strides, byRank := a.mine.strides[:dims], map[int]*neighbour{}
+	find := func(rank int) *neighbour {
+		if byRank[rank] == nil {
+			byRank[rank] = &neighbour{rank: rank}
+		}
+		return byRank[rank]
+	}
+	a.boxes(&a.mine, true, func(b *box) {
+		if b.user == me {
+			m, _ := newMove(b.from, b.to, b.counts[:dims], strides, strides)
+			h.wraps = append(h.wraps, m)
+			return
+		}
+		n := find(b.user)
+		m, cells := newMove(b.from, n.out, b.counts[:dims], strides, nil)
+		n.pack, n.out = append(n.pack, m), n.out+cells
+	})
+	a.boxes(&a.mine, false, func(b *box) {
+		if b.owner != me {
+			n := find(b.owner)
+			m, cells := newMove(n.in, b.to, b.counts[:dims], nil, strides)
+			n.unpack, n.in = append(n.unpack, m), n.in+cells
+		}
+	})
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		h.neighbours = append(h.neighbours, *byRank[rank])
+	}
+}
+
+// UpdateGhosts fills this rank's ghosts with what their owners' blocks held when those called it. It is collective, but
+// waits only for neighbours, and may be called in a loop with nothing between the calls but work on Local. It does not
+// allocate. If it fails or is cancelled, so do the neighbours' updates, and all later ones of the array.
+func (a *Array[T]) UpdateGhosts(ctx context.Context) error {
+	if err := a.StartGhosts(ctx); err != nil {
+		return err
+	}
+	return a.WaitGhosts(ctx)
+}
+
+// StartGhosts is the first half of UpdateGhosts, and waits for nobody. Until WaitGhosts, a rank may read its block, and
+// write the cells that are no neighbour's ghosts.
+func (a *Array[T]) StartGhosts(ctx context.Context) error {
+	h := a.halo
+	switch {
+	case h == nil:
+		return a.refusal(ctx, "update ghosts", nil)
+	case h.started:
+		return invalid("update ghosts: an update has been started and not waited for")
+	case h.broken == nil:
+		h.stopIf(a.send(ctx))
+	}
+	h.started = h.broken == nil
+	return h.broken
+}
+
+// WaitGhosts is the second half of UpdateGhosts.
+func (a *Array[T]) WaitGhosts(ctx context.Context) error {
+	h := a.halo
+	switch {
+	case h == nil:
+		return a.refusal(ctx, "update ghosts", nil)
+	case h.broken != nil:
+	case !h.started:
+		return invalid("update ghosts: no update has been started")
+	default:
+		h.stopIf(a.receive(ctx))
+	}
+	h.started = false
+	return h.broken
+}
+
+func (a *Array[T]) send(ctx context.Context) error {
+	h, me := a.halo, a.group.Rank()
+	parcels := h.parcels.Local()
+	if err := h.parcels.Get(ctx, me, 0, nil); err != nil {
+		return err // the job is closed, or ctx has ended
+	}
+	h.updates++
+	for i := range h.neighbours {
+		if n := &h.neighbours[i]; n.near {
+			h.requests[i] = yonder.StartRecv(h.group, n.rank, yonder.AnyTag, n.heardAt[:])
+		} else {
+			h.requests[i] = yonder.StartRecv(h.group, n.rank, yonder.AnyTag, parcels[n.inAt:][:n.in])
+		}
+	}
+	for i := range h.neighbours {
+		n, sending := &h.neighbours[i], &h.requests[len(h.neighbours)+i]
+		if n.said[0] = n.outAt; n.near && h.updates%2 == 0 {
+			n.said[0] = n.inAt
+		}
+		parcel := parcels[n.said[0]:][:n.out]
+		if err := apply(ctx, n.pack, a.cells, me, 0, parcel); err != nil {
+			return err
+		}
+		if n.near {
+			*sending = yonder.StartSend(h.group, n.rank, tagParcel, n.said[:])
+		} else {
+			*sending = yonder.StartSend(h.group, n.rank, tagParcel, parcel)
+		}
+	}
+	return apply(ctx, h.wraps, a.cells, me, 0, a.cells.Local())
+}
+
+func (a *Array[T]) receive(ctx context.Context) error {
+	h := a.halo
+	// The last to be packed is the likeliest to be in the cache.
+	for i := len(h.neighbours) - 1; i >= 0; i-- {
+		n := &h.neighbours[i]
+		status, err := h.requests[i].Wait(ctx)
+		if h.requests[i] = (yonder.Request{}); err != nil || status.Tag != tagParcel {
+			return cmp.Or(err, h.decode(status))
+		}
+		holder, at := a.group.Rank(), n.inAt
+		if n.near {
+			holder, at = n.rank, n.heardAt[0]
+		}
+		if err := apply(ctx, n.unpack, h.parcels, holder, at, a.cells.Local()); err != nil {
+			return err
+		}
+	}
+	defer clear(h.requests)
+	return yonder.WaitAll(ctx, h.requests[len(h.neighbours):]...)
+}
+
+func apply[T any](ctx context.Context, moves []move, from *yonder.Array[T], rank, at int, into []T) error {
+	for i := range moves {
+		m := &moves[i]
+		if err := from.GetStrided(ctx, rank, at+m.from, into[min(m.to, len(into)):], m.dims...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *halo[T]) decode(status yonder.Status) error {
+	if status.Tag < tagEnded {
+		return fmt.Errorf("on rank %d: %w", status.Rank, errStopped)
+	}
+	rank, how := (status.Tag-tagEnded)/2, []error{yonder.ErrRankFailed, yonder.ErrRankLeft}[(status.Tag-tagEnded)%2]
+	return &yonder.RankError{Rank: rank, WorldRank: h.group.WorldRank(rank), Err: how}
+}
+
+// stopIf ends the updates for good, if one has failed.
+func (h *halo[T]) stopIf(err error) {
+	if err == nil {
+		return
+	}
+	h.broken = fmt.Errorf("update ghosts: %w", err)
+	tag := tagCancelled
+	if who, ok := errors.AsType[*yonder.RankError](err); ok && who.Rank >= 0 {
+		if tag = tagEnded + 2*who.Rank; errors.Is(who, yonder.ErrRankLeft) {
+			tag++
+		}
+	}
+	h.cancel()
+	_ = h.group.Barrier(endedContext()) // marks the group as cancelled, so that yondertest excuses the messages left in it
+	for i, n := range h.neighbours {
+		h.requests[i] = yonder.StartSend(h.group, n.rank, tag, []byte{})
+	}
+}
+
+// cancel ends the requests that are open. What became of them no longer matters.
+func (h *halo[T]) cancel() {
+	_ = yonder.WaitAll(endedContext(), h.requests...)
+	clear(h.requests)
+}
+
+func endedContext() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func (h *halo[T]) free() {
+	if h == nil {
+		return
+	}
+	if h.started {
+		h.stopIf(errStopped)
+	}
+	h.cancel()
+	h.broken, h.started = failure(yonder.ErrClosed, "update ghosts: the array is closed"), false
+	h.group.Free()
+	h.parcels.Free()
+}

@@ -15,16 +15,14 @@ import (
 // costs no checking or planning if the arguments are alike.
 type Job struct {
 	engine.Call
-	form    form // zero unless the job can be repeated as it stands
-	spec    schedule.Spec
-	team    *Team
-	plan    schedule.Plan
-	buffers [schedule.Parts][]byte
-	// The scratch buffer has room bytes: the plan's, and then a copy of the source if that overlaps the destination.
-	room     int
-	copies   bool
-	borrowed *[]byte
-	pool     *jobPool // that it goes back to
+	form            form // zero unless the job can be repeated as it stands
+	spec            schedule.Spec
+	team            *Team
+	plan            schedule.Plan
+	buffers         [schedule.Parts][]byte
+	copies          bool // the source, which overlaps the destination
+	scratch, copied room
+	pool            *jobPool // that it goes back to
 }
 
 // A form is all that checking and planning look at.
@@ -73,55 +71,75 @@ func (j *Job) load(t *Team, a *Args) error {
 }
 
 func (j *Job) prepare(t *Team, spec schedule.Spec, a *Args) {
+	spec.Board = j.spec.Board // as likely as not
 	if j.form = (form{}); j.spec != spec || j.team != t || spec.Starts != nil {
 		j.spec, j.team, j.Plan, j.Owner = spec, t, &j.plan, j
 		t.layout.Build(&j.plan, spec)
 	}
+	j.Replanned()
 	j.Signature, j.Buffers, j.Reduce = a.Signature, j.buffers[:], a.User
-	if j.room, j.copies = j.plan.Scratch, !spec.InPlace && overlap(a.Dst, a.Src); j.copies {
-		j.room = (j.room+cpu.LineSize-1)&^(cpu.LineSize-1) + len(a.Src)
-	}
+	j.copies = !spec.InPlace && overlap(a.Dst, a.Src)
 	j.bind(a)
 }
 
-// keptScratch is the most scratch memory that a job holds on to. Longer buffers are shared by all jobs, and left to
-// the collector once nobody has used them for a while.
-const keptScratch = 64 << 10
-
-var longScratch = sync.Pool{New: func() any { return new([]byte) }}
+// Replan implements engine.Owner.
+func (j *Job) Replan(board bool) {
+	j.spec.Board = board
+	j.team.layout.Build(&j.plan, j.spec)
+	j.Replanned()
+	j.buffers[schedule.Scratch] = j.scratch.take(j.plan.Scratch)
+}
 
 func (j *Job) bind(a *Args) {
 	j.buffers[schedule.Src], j.buffers[schedule.Dst] = a.Src, a.Dst
-	if j.room > len(j.buffers[schedule.Scratch]) {
-		j.findScratch()
+	if j.plan.Scratch > len(j.buffers[schedule.Scratch]) {
+		j.buffers[schedule.Scratch] = j.scratch.take(j.plan.Scratch)
 	}
 	if j.copies {
-		j.buffers[schedule.Src] = j.buffers[schedule.Scratch][j.room-len(a.Src) : j.room]
+		j.buffers[schedule.Src] = j.copied.take(len(a.Src))
 		copy(j.buffers[schedule.Src], a.Src)
 	}
 }
 
-func (j *Job) findScratch() {
-	if j.room <= keptScratch {
-		j.buffers[schedule.Scratch] = aligned(j.room)
-		return
-	}
-	if j.borrowed = longScratch.Get().(*[]byte); len(*j.borrowed) < j.room {
-		*j.borrowed = aligned(j.room)
-	}
-	j.buffers[schedule.Scratch] = *j.borrowed
-}
-
 func (j *Job) unbind() {
 	j.buffers[schedule.Src], j.buffers[schedule.Dst] = nil, nil
-	if j.borrowed != nil {
-		j.returnScratch()
+	if j.scratch.borrowed != nil || j.copied.borrowed != nil {
+		j.buffers[schedule.Scratch] = nil
+		j.scratch.giveBack()
+		j.copied.giveBack()
 	}
 }
 
-func (j *Job) returnScratch() {
-	longScratch.Put(j.borrowed)
-	j.borrowed, j.buffers[schedule.Scratch] = nil, nil
+// A room is working memory. A job keeps its own if that is short. Longer buffers are shared by all jobs, and left to
+// the collector once nobody has used them for a while.
+type room struct {
+	kept     []byte
+	borrowed *[]byte
+}
+
+const keptRoom = 64 << 10
+
+var longRooms = sync.Pool{New: func() any { return new([]byte) }}
+
+func (r *room) take(size int) []byte {
+	buffer := &r.kept
+	if size > keptRoom {
+		if r.borrowed == nil {
+			r.borrowed = longRooms.Get().(*[]byte)
+		}
+		buffer = r.borrowed
+	}
+	if len(*buffer) < size {
+		*buffer = kernel.Uncleared(size)
+	}
+	return (*buffer)[:size]
+}
+
+func (r *room) giveBack() {
+	if r.borrowed != nil {
+		longRooms.Put(r.borrowed)
+		r.borrowed = nil
+	}
 }
 
 // Ended implements engine.Owner.
@@ -173,6 +191,3 @@ func overlap(a, b []byte) bool {
 	x, y := layout.Address(a), layout.Address(b)
 	return len(a) > 0 && len(b) > 0 && x < y+uint64(len(b)) && y < x+uint64(len(a))
 }
-
-// aligned makes a buffer that can be viewed as elements of any type without pointers.
-func aligned(size int) []byte { return kernel.Bytes(make([]uint64, (size+7)/8))[:size:size] }

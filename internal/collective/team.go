@@ -52,6 +52,9 @@ func NewTeam(g *engine.Group) *Team {
 		spread = spread && nodes[i] == nodes[0]
 	}
 	t := &Team{group: g, layout: schedule.NewLayout(g.Rank(), nodes), spread: spread}
+	if e.HasBoards() && t.layout.ShareMemory() {
+		t.spread = false // a board takes one round
+	}
 	_ = t.barrier.load(t, &Args{Signature: engine.Signature{Kind: schedule.Barrier}}) // it has nothing that could be wrong
 	return t
 }

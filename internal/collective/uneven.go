@@ -105,7 +105,7 @@ func (p *parts) separate(sources, rooms [][]byte) {
 			continue
 		}
 		if r := rooms[kept[after-1]]; overlap(r[:cap(r)], s) {
-			sources[i] = append(aligned(len(s))[:0], s...)
+			sources[i] = append(kernel.Uncleared(len(s))[:0], s...)
 		}
 	}
 }

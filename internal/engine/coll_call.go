@@ -19,6 +19,7 @@ type collLane struct {
 	runnable       list.List[Call]
 	calls          int // open in any group
 	nextStallCheck time.Duration
+	blockedBoards  list.List[groupBoard]
 }
 
 // collGroup is a group's.
@@ -27,12 +28,15 @@ type collGroup struct {
 	nextCall   uint64
 	broken     error
 	brokenFrom uint64
+	board      *groupBoard // nil until asked for
 	callHistory
 }
 
-// An Owner is told when the engine has finished with a call, whose result it then holds apart from the exported fields.
-// That is under the lane's lock, and not at all for a call that Run or Begin finishes at once.
+// An Owner makes a call's plan and holds its buffers. The engine calls it under the lane's lock.
 type Owner interface {
+	// Replan remakes the plan with or without a board, before the first step.
+	Replan(board bool)
+	// Ended gives back the exported fields. It is not called if Run or Begin finishes the call at once.
 	Ended()
 }
 
@@ -69,6 +73,7 @@ type Call struct {
 
 	stalledAt int
 	probeDue  time.Duration
+	boardCall
 	observedCall
 }
 
@@ -86,6 +91,9 @@ func (g *Group) Run(ctx context.Context, c *Call) error {
 	l := g.lane
 	l.lock()
 	first, cancelled := 0, error(nil)
+	if g.misplaced(c) {
+		g.place(c)
+	}
 	if Ended(ctx) {
 		cancelled = ctx.Err()
 	} else if first = g.runInline(c, l.peekSpins()); first == finishedInline {
@@ -103,6 +111,9 @@ func (g *Group) Run(ctx context.Context, c *Call) error {
 func (g *Group) Start(c *Call) {
 	l := g.lane
 	l.lock()
+	if g.misplaced(c) {
+		g.place(c)
+	}
 	g.start(c, 0, nil)
 	l.watchCalls()
 	l.unlock()
@@ -112,6 +123,9 @@ func (g *Group) Start(c *Call) {
 func (g *Group) Begin(c *Call) (r Request) {
 	l := g.lane
 	l.lock()
+	if g.misplaced(c) {
+		g.place(c)
+	}
 	if first := g.runInline(c, 0); first != finishedInline {
 		c.group = g
 		o := c.newSignal()
@@ -217,6 +231,10 @@ func (g *Group) start(c *Call, first int, cancelled error) {
 	g.calls.Push(&c.open)
 	l.calls++
 	c.state = callRunning
+	if c.inLine = c.Plan.Board == schedule.OnBoard; c.inLine {
+		c.turn.Value = c
+		g.board.turns.Push(&c.turn)
+	}
 	if len(g.collectives.probes) > 0 {
 		g.answerProbes(c.number)
 		c.err = cmp.Or(c.obstacle(), c.err)
@@ -328,6 +346,9 @@ func (c *Call) end() {
 	if c.queued {
 		c.queued = false
 		l.runnable.Remove(&c.ready)
+	}
+	if c.inLine {
+		c.leaveLine()
 	}
 	g.calls.Remove(&c.open)
 	g.closeRecord(c.number)

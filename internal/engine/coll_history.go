@@ -34,10 +34,16 @@ func (g *Group) record(lb label, open *Call) {
 		}
 		g.older[r.open.number] = *r
 	}
-	g.digest = (bits.RotateLeft64((g.digest+lb.word)*0x9e3779b97f4a7c15, 32) + lb.extra) * 0xbf58476d1ce4e5b9
-	r.label, r.digest, r.open = lb, uint32(g.digest>>32)|1, open
+	g.digest = g.digestWith(lb)
+	r.label, r.digest, r.open = lb, shortDigest(g.digest), open
 	g.nextCall++
 }
+
+func (h *callHistory) digestWith(lb label) uint64 {
+	return (bits.RotateLeft64((h.digest+lb.word)*0x9e3779b97f4a7c15, 32) + lb.extra) * 0xbf58476d1ce4e5b9
+}
+
+func shortDigest(digest uint64) uint32 { return uint32(digest>>32) | 1 }
 
 func (g *Group) closeRecord(number uint64) {
 	if g.nextCall-number <= uint64(len(g.latest)) {
@@ -79,7 +85,9 @@ func (g *Group) endCalls(cause error) {
 	if g.tallied {
 		return
 	}
-	g.tallied = true
+	if g.tallied = true; g.board != nil {
+		g.board.release()
+	}
 	share := tally(g.id.With(g.digest))
 	switch {
 	case g.reported || g.revoked || len(g.failed) > 0 || !g.calls.Empty():

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/engine/board"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/transport"
@@ -12,6 +13,9 @@ import (
 func (g *Group) runInline(c *Call, spins int) (taken int) {
 	l, s := g.lane, g.collectives
 	if !l.canPeek() || !g.healthy() || !s.idle() || len(s.probes) > 0 || len(c.After) > 0 {
+		return 0
+	}
+	if b := g.board; c.Plan.Board == schedule.OnBoard && (b.state != boardOpen || !b.turns.Empty()) {
 		return 0
 	}
 	lb, steps := c.Signature.label(), c.Plan.Steps
@@ -25,6 +29,11 @@ func (g *Group) runInline(c *Call, spins int) (taken int) {
 		case schedule.Receive, schedule.ReceiveLeft, schedule.ReceiveRight:
 			// Waiting must not hold up a send that the plan starts first.
 			if next := taken + 1; next < len(steps) && steps[next].Action == schedule.Send || !g.peekStep(c, step, h, spins) {
+				return taken
+			}
+		case schedule.Share:
+			// If it is left unfinished, the call goes on from there.
+			if c.advanceShared(g.board, step, signOf(g.nextCall, shortDigest(g.digestWith(lb)), lb), spins) != board.Done {
 				return taken
 			}
 		case schedule.Wait:
@@ -42,13 +51,17 @@ func (g *Group) runInline(c *Call, spins int) (taken int) {
 			return taken
 		}
 	}
-	g.record(lb, nil)
+	if g.record(lb, nil); g.nextCall%pollEvery == 0 && c.Plan.Board == schedule.OnBoard {
+		l.poll()
+	}
 	return finishedInline
 }
 
 const (
 	// finishedInline is what runInline returns for a call that it has finished.
 	finishedInline = -1
+	// pollEvery is how many calls on a board may pass before the links get a look.
+	pollEvery = 64
 	// inlineBytes is the most that it copies or combines in one step.
 	inlineBytes = 16 << 10
 )

@@ -59,6 +59,9 @@ func (c *Call) probe() {
 	if m := g.collectives.unexpected.FindMessage(match.Key{Source: AnyRank, Tag: c.number}); m != nil {
 		g.compare(probe{call: c.number, from: m.from.rank, label: m.label})
 	}
+	if b := g.board; c.inLine && b.blocked && b.turns.Front() == &c.turn {
+		c.sendProbe(b.awaited())
+	}
 	for _, r := range c.pending {
 		if o := r.op; o.gen == r.gen && o.phase == posted {
 			c.sendProbe(o.entry.Key.Source)
@@ -128,6 +131,8 @@ func (l *Lane) onPassed(p *peer, h transport.Header) {
 	if s := l.spaces[h.A]; s != nil {
 		if o := s.posted.FindReceive(match.Key{Source: p.rank, Tag: h.B}); o != nil && o.call != nil {
 			_ = s.group.mismatch(h.B, o.label, p.rank, label{})
+		} else if g := s.group; g != nil && g.blockedOn(h.B, p.rank) {
+			_ = g.mismatch(h.B, g.recordOf(h.B).label, p.rank, label{})
 		}
 	}
 }

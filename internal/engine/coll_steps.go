@@ -56,7 +56,9 @@ func (c *Call) advance() {
 	if c.blocked = c.gated && c.outstanding > 0 && c.err == nil; c.blocked {
 		return
 	}
-	c.gated = false
+	if c.gated = false; c.inLine && c.err == nil && c.awaitsVerdict() {
+		return
+	}
 	steps := c.Plan.Steps
 	for ; c.err == nil && c.next < len(steps); c.next++ {
 		switch step := &steps[c.next]; step.Action {
@@ -71,6 +73,10 @@ func (c *Call) advance() {
 			c.pending = c.pending[:0]
 		case schedule.Copy, schedule.Combine:
 			if !c.local(step) {
+				return
+			}
+		case schedule.Share:
+			if !c.share(step) {
 				return
 			}
 		default:

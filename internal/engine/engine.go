@@ -35,6 +35,10 @@ type Config struct {
 	// Envelopes is how many rendezvous that no receive has matched it may leave there. It is alike on all ranks.
 	Envelopes int
 
+	// BoardSlot is the size of a slot in the boards of this machine's ranks, and alike on them. It is zero unless they
+	// all share memory.
+	BoardSlot int
+
 	// Tokens is shared by ranks that are goroutines of one process, and nil otherwise.
 	Tokens *Tokens
 	// OnFailure, if set, hears of each failed rank before any call can report it. It must not call the engine.
@@ -63,6 +67,7 @@ type Engine struct {
 	counts  map[ID]uint64
 	log     eventLog
 	doubts  doubts
+	boards  []hostedBoard
 	tally   tally // of the groups that have ended
 	closing bool  // no lane may open
 	closed  bool  // Close has been called

@@ -62,6 +62,8 @@ func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
 		l.onRTS(p, h, payload)
 	case wire.Probe:
 		l.onProbe(p, h, payload)
+	case wire.Board:
+		l.onBoard(p, h, payload)
 	case wire.Passed:
 		l.onPassed(p, h)
 	case wire.Withdraw:

@@ -121,7 +121,7 @@ func (l *Lane) settle() {
 
 func (l *Lane) owesWork() bool {
 	return len(l.backlogged) > 0 || !l.cmaReads.Empty() || !l.self.empty() || l.stalled || !l.runnable.Empty() ||
-		slices.ContainsFunc(l.ports, transport.Port.Buffered)
+		!l.blockedBoards.Empty() || slices.ContainsFunc(l.ports, transport.Port.Buffered)
 }
 
 // poll does a bounded amount of everything that can be done, and reports whether there was any.
@@ -145,6 +145,9 @@ func (l *Lane) poll() bool {
 	}
 	if l.hasEvents.Load() {
 		l.applyEvents()
+		worked = true
+	}
+	if !l.blockedBoards.Empty() && l.pollBoards() {
 		worked = true
 	}
 	if !l.runnable.Empty() {

@@ -66,7 +66,8 @@ type Space struct {
 	unexpected  match.Queue[Message]
 	withholders []*peer // that have a backlog for this space
 	lines       map[match.Key]*line
-	server      *Server            // if the policy is served
+	server      *Server // if the policy is served
+	boardNews   boardNews
 	probes      map[uint64][]probe // by number, for collectives not yet begun here
 }
 

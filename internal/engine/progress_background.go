@@ -139,6 +139,10 @@ func (l *Lane) backgroundTurn() time.Duration {
 			return 0
 		}
 	}
+	if !l.armBoards() {
+		l.resting = resting
+		return 0
+	}
 	return next
 }
 

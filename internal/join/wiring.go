@@ -10,6 +10,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/bootstrap"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/board"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/shm"
@@ -126,6 +127,12 @@ func (w *wiring) startEngine(nearAddresses [][]byte) (e *engine.Engine, err erro
 	if w.near != nil {
 		if err := w.near.Start(nearAddresses, w.session.Secret()); err != nil {
 			return nil, err
+		}
+	}
+	cfg.BoardSlot = board.DefaultSlot
+	for rank, node := range w.nodes {
+		if node == w.nodes[cfg.Rank] && nearAddresses[rank] == nil {
+			cfg.BoardSlot = 0
 		}
 	}
 	cfg.Transports = w.transports()

@@ -23,6 +23,9 @@ var empty = Span{Buffer: Scratch}
 // not exist is a bug, and panics.
 func (l *Layout) Build(p *Plan, s Spec) {
 	b := builder{steps: p.Steps[:0], algorithm: s.Algorithm, fold: s.Fold, elem: s.Elem}
+	// A user's operator runs only when its user waits, and the calls behind it could not have the board meanwhile.
+	b.shareable, b.board = s.Algorithm == Auto && (s.Fold || s.Kind < Reduce || s.Kind > ReduceScatter), s.Board
+	p.Starts = nil
 	world, machines, runs := &l.world, l.machines, l.runs
 	if s.Algorithm == Direct {
 		machines, runs = nil, nil
@@ -59,7 +62,8 @@ func (l *Layout) Build(p *Plan, s Spec) {
 	case Exscan:
 		b.exscan(world, dst, src)
 	case Allgatherv:
-		all := blocks{whole: dst, unit: s.Elem, starts: *s.Starts}
+		p.Starts = *s.Starts
+		all := blocks{whole: dst, unit: s.Elem, starts: p.Starts}
 		b.allgather(world, all, Span{Src, 0, all.at(world.me).Length})
 	case Gatherv:
 		b.gatherParts(world, s.Root)
@@ -74,5 +78,5 @@ func (l *Layout) Build(p *Plan, s Spec) {
 	if n := len(b.steps); n > 0 && b.steps[n-1].Action == Wait {
 		b.steps = b.steps[:n-1]
 	}
-	p.Steps, p.Scratch = b.steps, b.scratch
+	p.Steps, p.Scratch, p.Board, p.Length = b.steps, b.scratch, b.use, length
 }

@@ -12,6 +12,9 @@ type builder struct {
 	algorithm Algorithm
 	fold      bool
 	elem      int
+
+	shareable, board bool // the call suits a board; there is one
+	use              BoardUse
 }
 
 func (b *builder) allocate(length int) Span {

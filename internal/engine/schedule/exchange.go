@@ -4,6 +4,7 @@ package schedule
 func (b *builder) allgather(t *team, all blocks, own Span) {
 	algorithm := b.choose(t.isLong(all.whole.Length / t.size))
 	switch {
+	case b.share(t, Allgather, 0, all.whole, own):
 	case t.size == 1, b.algorithm == Auto && t.size <= meshMembers, algorithm == Direct, algorithm == Ring && t.local:
 		b.allgatherDirect(t, all, own)
 	case algorithm == Ring:
@@ -96,6 +97,9 @@ func lacking(t *team, all *blocks, member, d, count int, scattered bool) (pieces
 
 func (b *builder) alltoall(t *team, block int) {
 	dst, src := perMember(Span{Dst, 0, t.size * block}, block), perMember(Span{Src, 0, t.size * block}, block)
+	if b.share(t, Alltoall, 0, dst.whole, src.whole) {
+		return
+	}
 	if b.inBruck(t, block) {
 		b.alltoallBruck(t, dst, src)
 		return

@@ -46,6 +46,7 @@ type partition struct {
 	order   []int // the ranks, part by part
 	starts  []int // where each part begins in order, and the last ends
 	firsts  []int // each part's lowest rank
+	sharers int   // the members on this machine, if they can have a board
 	inOrder bool  // order[r] == r
 }
 
@@ -89,7 +90,7 @@ func (p *partition) levels(root int) levels {
 	members := p.order[p.starts[mine]:p.starts[mine+1]]
 	me, _ := slices.BinarySearch(members, p.rank)
 	v := levels{part: newTeam(members, len(members), me), leaders: newTeam(p.firsts, len(p.firsts), mine)}
-	v.part.local = true
+	v.part.local, v.part.shared = true, len(members) == p.sharers
 	v.root = p.partOf[root]
 	v.leaders.replaced, v.leaders.replacement = v.root, root
 	if v.root == mine {
@@ -102,6 +103,7 @@ func (p *partition) levels(root int) levels {
 type team struct {
 	size, me int
 	local    bool // on one machine
+	shared   bool // it is all the members there, and they can have a board
 	// Member i is at place first + stride*((i+turn) mod size) in ranks, or has that rank if ranks is nil.
 	ranks                 []int
 	first, stride, turn   int

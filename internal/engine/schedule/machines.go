@@ -10,11 +10,15 @@ func (b *builder) groupBarrier(world *team, p *partition) {
 	}
 	v := p.levels(0)
 	star := b.inStar(&v.part, 0)
-	b.reduceInTree(&v.part, 0, star, empty, empty)
+	if !b.share(&v.part, Reduce, 0, empty, empty) {
+		b.reduceInTree(&v.part, 0, star, empty, empty)
+	}
 	if v.leads() {
 		b.barrier(&v.leaders)
 	}
-	b.broadcastInTree(&v.part, star, empty)
+	if !b.share(&v.part, Broadcast, 0, empty, empty) {
+		b.broadcastInTree(&v.part, star, empty)
+	}
 }
 
 func (b *builder) groupBroadcast(world *team, p *partition, root int, data Span) {
@@ -79,15 +83,15 @@ func (b *builder) groupReduceScatter(world *team, p *partition, dst Span) {
 		sum = b.place(sum)
 	}
 	sum = b.reducePart(&v, sum, src)
-	share := b.share(&v, dst)
+	share := b.partBlocks(&v, dst)
 	if v.leads() {
 		b.reduceScatter(&v.leaders, share, perPart(sum, block, p))
 	}
 	b.scatter(&v.part, 0, b.sendsDirect(&v.part, block), dst, perMember(share, block))
 }
 
-// share is where a leader keeps the blocks of its part, given its own. It is nowhere at other members.
-func (b *builder) share(v *levels, own Span) Span {
+// partBlocks is where a leader keeps the blocks of its part, given its own. It is nowhere at other members.
+func (b *builder) partBlocks(v *levels, own Span) Span {
 	switch {
 	case !v.leads():
 		return Span{nowhere, 0, v.part.size * own.Length}
@@ -138,7 +142,7 @@ func (b *builder) groupGather(world *team, p *partition, root int, src Span) {
 		return
 	}
 	v := p.levels(root)
-	share := b.share(&v, src)
+	share := b.partBlocks(&v, src)
 	b.gather(&v.part, v.leader, b.sendsDirect(&v.part, block), perMember(share, block), src)
 	if v.leads() {
 		all := b.byPart(p, dst)
@@ -156,7 +160,7 @@ func (b *builder) groupScatter(world *team, p *partition, root int, dst Span) {
 		return
 	}
 	v := p.levels(root)
-	share := b.share(&v, dst)
+	share := b.partBlocks(&v, dst)
 	if v.leads() {
 		all := b.byPart(p, src)
 		b.sortByPart(p, perMember(all, block), perMember(src, block))

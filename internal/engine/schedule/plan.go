@@ -30,11 +30,13 @@ const (
 	Wait                           // for every send and receive started; the end of a plan implies one
 	Copy                           // Out = Left
 	Combine                        // Out = Left ⊕ Right; Out is one of them, or disjoint from both
+	Share                          // a whole collective of Kind, from Left to Out, on the machine's board; Peer is the root's seat
 )
 
 // A Step is one action of one member. Peer is a group rank.
 type Step struct {
 	Action           Action
+	Kind             Kind
 	Peer             int
 	Out, Left, Right Span
 }
@@ -43,6 +45,10 @@ type Step struct {
 type Plan struct {
 	Steps   []Step
 	Scratch int // bytes
+	Board   BoardUse
+	// Length is the call's Count in bytes, and Starts is the spec's.
+	Length int
+	Starts []int
 }
 
 // Kind names a collective.
@@ -86,6 +92,8 @@ type Spec struct {
 	InPlace bool
 	// Fold allows ReceiveLeft and ReceiveRight, which a user's operator cannot serve.
 	Fold bool
+	// Board says that the members on this machine have a board.
+	Board bool
 	// Count is in elements of Elem bytes, which no step splits. Where a buffer has a block for each member, it is
 	// the length of one block.
 	Count, Elem int

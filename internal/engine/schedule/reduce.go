@@ -5,6 +5,9 @@ package schedule
 
 func (b *builder) reduce(t *team, root int, dst, src Span) {
 	switch {
+	case b.share(t, Reduce, root, dst, src):
+	case b.shares(t) && t.size > 2:
+		b.reduceAsBoard(t, root, dst, src)
 	case !b.inBlocks(t, src.Length):
 		b.reduceInTree(t, root, b.inStar(t, src.Length), dst, src)
 	case b.inPairs(t, src.Length):
@@ -61,6 +64,9 @@ func (b *builder) mergeChildren(t *team, n *tree, out, mine Span) {
 
 func (b *builder) allreduce(t *team, dst, src Span) {
 	switch {
+	case b.share(t, Allreduce, 0, dst, src):
+	case b.shares(t):
+		b.allreduceAsBoard(t, dst, src)
 	case !b.allInBlocks(t, src.Length):
 		b.allreduceShort(t, dst, src)
 	case b.inPairs(t, src.Length):
@@ -117,7 +123,8 @@ func (b *builder) allreduceBinomial(t *team, dst, src Span) {
 func (b *builder) reduceScatter(t *team, dst Span, src blocks) {
 	block := src.whole.Length / t.size
 	switch {
-	case t.size > 2 && !b.sendsDirect(t, 2*block): // the trees move each block up, and then down
+	case b.share(t, ReduceScatter, 0, dst, src.whole):
+	case t.size > 2 && (b.shares(t) || !b.sendsDirect(t, 2*block)): // the trees move each block up, and then down
 		sum := src
 		sum.whole = Span{nowhere, 0, src.whole.Length}
 		if t.me == 0 {

@@ -2,6 +2,9 @@ package schedule
 
 // barrier meets in stars, and disseminates among their centres.
 func (b *builder) barrier(t *team) {
+	if b.share(t, Barrier, 0, empty, empty) {
+		return
+	}
 	cell, heads := t.split(b.starWidth(t, 0))
 	b.reduceInTree(&cell, 0, true, empty, empty)
 	if cell.me == 0 {
@@ -15,6 +18,9 @@ func (b *builder) barrier(t *team) {
 }
 
 func (b *builder) broadcast(t *team, root int, data Span) {
+	if b.share(t, Broadcast, root, data, data) {
+		return
+	}
 	turned := t.from(root)
 	if !b.inBlocks(t, data.Length) {
 		b.broadcastInTree(&turned, b.inStar(t, data.Length), data)

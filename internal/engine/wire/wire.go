@@ -57,6 +57,9 @@ const (
 	Commit                  // A: id; it can no longer be withdrawn
 )
 
+// Board sets up a group's shared memory. A: its space of collectives; B: how far that has got; payload: where it lies.
+const Board = 0x1f
+
 // Failures and endings.
 const (
 	Events  = iota + 0x50 // payload: events, or a ballot

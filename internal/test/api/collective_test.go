@@ -80,8 +80,37 @@ func TestStartedCollectivesGiveTheBitsOfBlockingOnes(t *testing.T) {
 				return fmt.Errorf("call %d differs when it is started", i)
 			}
 		}
-		if !slices.Equal(started[0], started[len(started)-5]) {
-			return errors.New("a group's first allreduce differs from a later one of the same data")
+		return nil
+	})
+}
+
+// A group's first collectives go by messages, and later ones within a machine on its board.
+func TestBitsDoNotDependOnEarlierCalls(t *testing.T) {
+	onOddSizes(t, func(ctx context.Context, g *yonder.Group) (err error) {
+		const n = 40
+		src, first := noise(n*g.Size(), g.Rank()), []float64(nil)
+		for round := range 8 {
+			got := make([]float64, 3*n)
+			err = errors.Join(err, yonder.Allreduce(ctx, g, got[:n], src[:n], yonder.Sum),
+				yonder.Reduce(ctx, g, g.Size()/2, got[n:2*n], src[:n], yonder.Sum), yonder.ReduceScatter(ctx, g, got[2*n:], src, yonder.Sum))
+			if round == 0 {
+				first = got
+			} else if !slices.Equal(got, first) {
+				err = errors.Join(err, fmt.Errorf("round %d differs from the first", round))
+			}
+		}
+		return err
+	})
+}
+
+func TestALateMismatchOfSendersIsNamed(t *testing.T) {
+	jobtest.Run(t, 2, func(ctx context.Context, g *yonder.Group) (err error) {
+		for range 100 {
+			err = errors.Join(err, g.Barrier(ctx))
+		}
+		err = errors.Join(err, yonder.Broadcast(ctx, g, g.Rank(), []int{1}), g.Barrier(ctx), g.Barrier(ctx))
+		if !errors.Is(err, yonder.ErrMismatch) || !strings.Contains(err.Error(), "collective 101") || !strings.Contains(err.Error(), "root 1") {
+			return fmt.Errorf("got %q", fmt.Sprint(err))
 		}
 		return nil
 	})
@@ -93,7 +122,7 @@ func TestStartedCollectivesAdvanceUnattended(t *testing.T) {
 		r := yonder.StartAllreduce(g, data, data, yonder.Sum)
 		<-r.Done()
 		if _, err := r.Wait(ctx); err != nil || slices.Min(data) != 3 || slices.Max(data) != 3 {
-			return fmt.Errorf("got %v, and %d to %d", err, slices.Min(data), slices.Max(data))
+			return fmt.Errorf("got %q, and %d to %d", fmt.Sprint(err), slices.Min(data), slices.Max(data))
 		}
 		return nil
 	})

@@ -165,8 +165,9 @@ func (w *world) join(r *rank) *engine.Engine {
 		Transports: []transport.Transport{w.net.Transport(r.id)}, Route: func(int) int { return 0 },
 		Memory:       nodeMemory{&w.heap, w, r.id},
 		SharesMemory: func(peer int) bool { return w.medium(r.id, peer) == simnet.SharedMemory }, Envelopes: w.envelopes,
-		NoQuorum: w.noQuorum,
-		Clock:    w.now,
+		NoQuorum:  w.noQuorum,
+		Clock:     w.now,
+		BoardSlot: w.boardSlot(),
 		Suspend: func(s engine.Suspension) {
 			if s.Deadline != engine.Forever {
 				w.after(s.Deadline-w.now(), w.processes[r.id].stir)

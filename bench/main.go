@@ -97,8 +97,10 @@ func race(ctx context.Context, o options, transport string) (standings, error) {
 	contestants = append([]bench.Contestant{bench.Yonder(o.yonder, transport)}, contestants...)
 	rows := o.rows
 	if transport == tcp {
-		// Matching does not depend on the transport, and a crowd on loopback measures little but the kernel's scheduler.
-		rows = slices.DeleteFunc(slices.Clone(rows), func(r bench.Row) bool { return r.Shape.Ranks > 2 || r.Backlog > 0 })
+		// Matching and files do not depend on the transport, and a crowd on loopback measures little but the kernel's scheduler.
+		rows = slices.DeleteFunc(slices.Clone(rows), func(r bench.Row) bool {
+			return r.Shape.Ranks > 2 || r.Backlog > 0 || strings.HasPrefix(r.Name, "file/")
+		})
 	}
 	progress := bench.NewProgress(os.Stderr)
 	defer progress.Clear()

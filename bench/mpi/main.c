@@ -114,7 +114,7 @@ static double measure(const trial *t, state *s, int64_t budget, long *total) {
 }
 
 static const trial *find(const char *name) {
-    const trial *lists[] = {message_trials, onesided_trials, collective_trials, irregular_trials};
+    const trial *lists[] = {message_trials, onesided_trials, collective_trials, solver_trials, irregular_trials};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         for (const trial *t = lists[i]; t->name; t++)
             if (!strcmp(t->name, name)) return t;

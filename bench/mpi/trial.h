@@ -35,7 +35,7 @@ typedef struct {
 } trial;
 
 /* Each list ends with a null name. */
-extern const trial message_trials[], onesided_trials[], collective_trials[], irregular_trials[];
+extern const trial message_trials[], onesided_trials[], collective_trials[], solver_trials[], irregular_trials[];
 
 _Noreturn void fail(const char *format, ...);
 void *allocate(size_t words);

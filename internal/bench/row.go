@@ -19,6 +19,7 @@ func Rows() []Row {
 		messageRows(),
 		oneSidedRows(),
 		collectiveRows(),
+		solverRows(),
 		growthRows(),
 		computingRows(),
 		irregularRows(),

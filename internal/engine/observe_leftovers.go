@@ -31,7 +31,9 @@ func (e *Engine) Leftovers() (found []string) {
 	l := e.world.lane
 	l.lock()
 	defer l.unlock()
-	if slices.ContainsFunc(e.eventsSince(0), func(n event) bool { return n.kind == eventRevoked || n.kind == eventCancelled || n.kind == eventFailed && n.before == 0 }) {
+	if slices.ContainsFunc(e.eventsSince(0), func(n event) bool {
+		return n.kind == eventRevoked || n.kind == eventCancelled || n.kind == eventFailed && n.before == 0
+	}) {
 		return nil
 	}
 	for _, o := range l.everyOp {

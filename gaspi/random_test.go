@@ -199,6 +199,7 @@ func (w *worker) newSegment() {
 	words := get(gaspi.SegmentOf[uint64](w.Proc, w.segment))
 	w.counter, w.outbox, w.inbox = 0, words[1:1+n], words[1+n:]
 	equal(slices.Max(words), 0)
+	w.barrier()
 }
 
 func (w *worker) create(id gaspi.SegmentID, size int) {

@@ -33,7 +33,7 @@ const patience = time.Minute
 // programs are what this binary runs as a rank, by its first argument.
 var programs = map[string]func(ctx context.Context, args []string) error{
 	"survive": survive, "cancel": cancelAgainstStopped, "cycle": cycle, "starve": starve, "hang": hang,
-	"partition": partition,
+	"partition": partition, "cramped": cramped,
 }
 
 func TestMain(m *testing.M) {

@@ -19,7 +19,7 @@ const killRanks = 6
 
 func TestKill(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport string) {
-		phases := []string{"message", "shrink", "accumulate", "collective", "start-up"}
+		phases := []string{"message", "shrink", "accumulate", "collective", "start-up", "massacre"}
 		var delays []time.Duration
 		for run := range repeats(transport, 2*len(phases)) {
 			delays = append(delays, killOnce(t, transport, phases[run%len(phases)])...)
@@ -33,6 +33,9 @@ func killOnce(t *testing.T, transport, phase string) (delays []time.Duration) {
 	victims := []int{rand.IntN(killRanks)}
 	if phase == "shrink" { // It is the lowest rank that leads.
 		victims = [][]int{{0, 1}, {1, 0}, {0, 2 + rand.IntN(killRanks-2)}, victims}[rand.IntN(4)]
+	}
+	if phase == "massacre" { // Ranks that were seen to end have no vote, so one is enough to go on.
+		victims = rand.Perm(killRanks)[1:]
 	}
 	program, survivors := []string{"survive", phase}, []int{}
 	for rank := range killRanks {
@@ -50,7 +53,7 @@ func killOnce(t *testing.T, transport, phase string) (delays []time.Duration) {
 	}
 	var killed time.Time
 	for i, rank := range victims {
-		time.Sleep(rand.N(40 * time.Millisecond >> (5 * i) >> rand.IntN(4)))
+		time.Sleep(rand.N(40*time.Millisecond>>(5*i)>>rand.IntN(4) + 1))
 		if job.pids[rank] == 0 {
 			job.fatalf("rank %d never started", rank)
 		}
@@ -94,7 +97,7 @@ func survive(ctx context.Context, args []string) error {
 		fmt.Println("ready")
 	}
 	work := map[string]func(context.Context, int) error{
-		"start-up": w.reduce, "message": w.pass, "accumulate": w.accumulate, "collective": w.reduce, "shrink": w.shrink,
+		"start-up": w.reduce, "massacre": w.reduce, "message": w.pass, "accumulate": w.accumulate, "collective": w.reduce, "shrink": w.shrink,
 	}[args[0]]
 	for round := 0; err == nil && w.awaitsDeath(); round++ {
 		err = work(ctx, round)

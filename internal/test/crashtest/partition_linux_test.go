@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -41,7 +43,7 @@ func (h host) proceed() {
 }
 
 // startHosts joins the hosts by a bridge that outlives them, with no route to anywhere else.
-func startHosts(t *testing.T, transport string, outcast int) (hosts []host) {
+func startHosts(t *testing.T, transport string, outcasts []int) (hosts []host) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	holder := exec.Command("cat")
@@ -51,10 +53,10 @@ func startHosts(t *testing.T, transport string, outcast int) (hosts []host) {
 	hub := host{start(t, holder), hold}
 	hub.shell("ip link add hub type bridge; ip link set hub up")
 	for rank := range hostCount {
-		cmd := exec.CommandContext(ctx, self, "partition", strconv.Itoa(outcast))
+		cmd := exec.CommandContext(ctx, self, "partition", strconv.FormatBool(slices.Contains(outcasts, rank)))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 		cmd.Env = append(os.Environ(), fmt.Sprint("YONDER_RANK=", rank), fmt.Sprint("YONDER_SIZE=", hostCount),
-			"YONDER_ROOT=192.0.2.1:7000", "YONDER_SECRET=partition", "YONDER_NETWORK_TIMEOUT=2s", "YONDER_TRANSPORT="+transport)
+			"YONDER_ROOT=192.0.2.1:7000", "YONDER_SECRET=a secret for the partition tests", "YONDER_NETWORK_TIMEOUT=2s", "YONDER_TRANSPORT="+transport)
 		input, err := cmd.StdinPipe()
 		must(t, err)
 		h := host{start(t, cmd), input}
@@ -74,47 +76,83 @@ func TestPartition(t *testing.T) {
 		if transport == "shm" {
 			return
 		}
-		for run := range repeats(transport, 2) {
-			t.Run(fmt.Sprint(run), func(t *testing.T) { partitionOnce(t, transport, run%2 == 0) })
+		cuts := []string{"halves", "asleep", "pair", "awake"}
+		for run := range repeats(transport, len(cuts)) {
+			t.Run(fmt.Sprint(run, "-", cuts[run%len(cuts)]), func(t *testing.T) {
+				t.Parallel() // It mostly waits for timeouts.
+				partitionOnce(t, transport, cuts[run%len(cuts)])
+			})
 		}
 	})
 }
 
-// partitionOnce cuts a host off until the others have gone on without it. If it is asleep meanwhile, it comes back
+// planCut returns the ranks that must end up out of the job, and those that they are cut off from.
+func planCut(cut string) (outcasts, from []int) {
+	ranks := rand.Perm(hostCount)
+	switch cut {
+	case "pair":
+		return []int{max(ranks[0], ranks[1])}, []int{min(ranks[0], ranks[1])}
+	case "halves":
+		if outcasts, from = ranks[:hostCount/2], ranks[hostCount/2:]; slices.Contains(outcasts, 0) {
+			outcasts, from = from, outcasts
+		}
+		slices.Sort(outcasts)
+		return outcasts, from
+	}
+	return ranks[:1], ranks[1:]
+}
+
+// partitionOnce cuts some hosts off until the others have gone on without them. One that is asleep meanwhile comes back
 // with writes under way and no idea of what has happened.
-func partitionOnce(t *testing.T, transport string, asleep bool) {
-	rank := rand.IntN(hostCount)
-	hosts := startHosts(t, transport, rank)
+func partitionOnce(t *testing.T, transport, cut string) {
+	outcasts, from := planCut(cut)
+	hosts := startHosts(t, transport, outcasts)
 	for _, h := range hosts {
 		h.proceed()
 	}
 	for _, h := range hosts {
 		h.await("ready", 1)
 	}
-	outcast, others := hosts[rank], slices.Delete(slices.Clone(hosts), rank, rank+1)
-	time.Sleep(rand.N(50 * time.Millisecond))
-	outcast.shell(`nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; policy drop; };
-		add chain inet cut out { type filter hook output priority 0; policy drop; }'`)
-	cut := time.Now()
-	if asleep {
-		must(t, stop(outcast.cmd.Process.Pid))
-	} else {
-		outcast.await("shrunk", 1)
+	var addresses []string
+	for _, rank := range from {
+		addresses = append(addresses, fmt.Sprint("192.0.2.", rank+1))
 	}
-	for _, h := range others {
-		if got, want := h.await("shrunk", 1)[0], fmt.Sprint([]int{rank}); got != want {
-			h.fatalf("it left out %s, want %s", got, want)
+	time.Sleep(rand.N(50 * time.Millisecond))
+	var cutting sync.WaitGroup
+	for _, rank := range outcasts {
+		cutting.Go(func() {
+			hosts[rank].shell(`nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; };
+				add rule inet cut in ip saddr { %s } drop; add chain inet cut out { type filter hook output priority 0; };
+				add rule inet cut out ip daddr { %[1]s } drop'`, strings.Join(addresses, ", "))
+		})
+	}
+	cutting.Wait()
+	if cut == "asleep" {
+		must(t, stop(hosts[outcasts[0]].cmd.Process.Pid))
+	}
+	began := time.Now()
+	for rank, h := range hosts {
+		if !slices.Contains(outcasts, rank) {
+			if got := h.await("shrunk", 1)[0]; got != fmt.Sprint(outcasts) {
+				h.fatalf("it left out %s, want %v", got, outcasts)
+			}
+		} else if cut != "asleep" {
+			h.await("out:", 1)
 		}
 	}
-	t.Logf("the others had shrunk %v after the cut", time.Since(cut))
-	outcast.shell("nft delete table inet cut")
-	must(t, outcast.cmd.Process.Signal(syscall.SIGCONT))
-	outcast.proceed()
-	outcast.succeed()
-	for _, h := range others {
+	t.Logf("the others had shrunk %v after the cut", time.Since(began))
+	for _, rank := range outcasts {
+		h := hosts[rank]
+		h.shell("nft delete table inet cut")
+		must(t, h.cmd.Process.Signal(syscall.SIGCONT))
+		if why := h.await("out:", 1)[0]; !strings.Contains(why, "no majority") && !strings.Contains(why, "out of the job") {
+			h.fatalf("its error does not say why")
+		}
+	}
+	for _, h := range hosts {
 		h.proceed()
 	}
-	for _, h := range others {
+	for _, h := range hosts {
 		h.succeed()
 	}
 }
@@ -122,33 +160,42 @@ func partitionOnce(t *testing.T, transport string, asleep bool) {
 func partition(ctx context.Context, args []string) error {
 	input := bufio.NewScanner(os.Stdin)
 	input.Scan()
-	return joined(ctx, func(world *yonder.Group) error {
-		a, err := yonder.Alloc[int](ctx, world, 1000)
-		if err != nil {
+	job, err := yonder.Init(ctx)
+	if err != nil {
+		return err
+	}
+	world := job.World()
+	a, err := yonder.Alloc[int](ctx, world, 1000)
+	if err != nil {
+		return err
+	}
+	fmt.Println("ready")
+	// The outcasts write to each rank until something fails, and the others wait for them.
+	for round := 1; args[0] == "true" && err == nil && len(world.Failed()) == 0; round++ {
+		err = a.Put(ctx, round%hostCount, 0, filled(a.Len(0), round))
+		time.Sleep(time.Millisecond)
+	}
+	g := world
+	for err = g.Barrier(ctx); errors.Is(err, yonder.ErrRankFailed); err = g.Barrier(ctx) {
+		if g, err = g.Shrink(ctx); errors.Is(err, yonder.ErrRankFailed) {
+			fmt.Println("out:", err)
+			input.Scan()
+			return nil
+		} else if err != nil {
 			return err
 		}
-		fmt.Println("ready")
-		// The outcast writes to each rank until that fails, and the others wait for it.
-		for round := 1; strconv.Itoa(world.Rank()) == args[0] && len(world.Failed()) < hostCount-1; round++ {
-			to := round % hostCount
-			if err := a.Put(ctx, to, 0, filled(a.Len(to), round)); err != nil && !errors.Is(err, yonder.ErrRankFailed) {
-				return err
-			}
-			time.Sleep(time.Millisecond)
+	}
+	if err != nil {
+		return err
+	}
+	clear(a.Local())
+	var leftOut []int
+	for rank := range hostCount {
+		if kept := rank - len(leftOut); g.WorldRank(kept) != rank {
+			leftOut = append(leftOut, rank)
 		}
-		if err := world.Barrier(ctx); !errors.Is(err, yonder.ErrRankFailed) {
-			return errors.Join(err, errors.New("the barrier did not report a failed rank"))
-		}
-		shrunk, err := world.Shrink(ctx)
-		if err != nil {
-			return err
-		}
-		clear(a.Local())
-		fmt.Println("shrunk", world.Failed())
-		input.Scan()
-		if err := allEqual("the part, since Shrink,", a.Local(), 0); err != nil {
-			return err
-		}
-		return (&worker{group: shrunk}).reduce(ctx, 2)
-	})
+	}
+	fmt.Println("shrunk", leftOut)
+	input.Scan()
+	return errors.Join(allEqual("the part, since Shrink,", a.Local(), 0), (&worker{group: g}).reduce(ctx, 2), job.Close(ctx))
 }

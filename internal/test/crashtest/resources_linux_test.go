@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,6 +17,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/internal/base/cgroup"
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 )
 
 func TestCyclesLeakNothing(t *testing.T) {
@@ -166,4 +170,39 @@ func starve(ctx context.Context, args []string) error {
 		fmt.Println("starved:", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	return err
+}
+
+func TestAShortageOfMemoryBlamesNoPeer(t *testing.T) {
+	if cpu.Race {
+		t.Skip("the race detector needs address space at every turn")
+	}
+	t.Setenv("YONDER_RING_SIZE", strconv.Itoa(16<<20))
+	job := launch(t, "shm", 3, []string{"--survive"}, "cramped")
+	if job.finish(); !slices.Equal(job.said("left out"), []string{"[0]", "[0]"}) || !strings.Contains(job.output(), "ran out of memory") {
+		job.fatalf("rank 0 did not fail alone, and say why")
+	}
+}
+
+// cramped leaves rank 0 no address space for its first ring.
+func cramped(ctx context.Context, _ []string) error {
+	return joined(ctx, func(world *yonder.Group) error {
+		if world.Rank() > 0 {
+			if _, err := yonder.Recv(ctx, world, 0, 0, []int{0}); !errors.Is(err, yonder.ErrRankFailed) {
+				return errors.Join(err, errors.New("rank 0 did not fail"))
+			}
+			_, err := world.Shrink(ctx)
+			fmt.Println("left out", world.Failed())
+			return err
+		}
+		kib, _ := cgroup.Field(os.DirFS("/"), "proc/self/status", "VmSize:")
+		limit := syscall.Rlimit{Cur: uint64(kib)<<10 + 15<<20, Max: math.MaxUint64}
+		if err := syscall.Setrlimit(syscall.RLIMIT_AS, &limit); err != nil {
+			return err
+		}
+		if err := yonder.Send(ctx, world, 1, 0, []int{0}); err != nil {
+			return err
+		}
+		_, err := yonder.Recv(ctx, world, 1, 0, []int{0})
+		return err
+	})
 }

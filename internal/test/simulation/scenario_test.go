@@ -399,7 +399,7 @@ func (p *player) explains(err error) bool {
 	q := p.scenario.players[who.WorldRank]
 	if errors.Is(err, fault.ErrRankLeft) {
 		// One that made a different call has left without making this one.
-		return q.standing().closing && (q.standing().faithful <= p.stage || p.epoch.mismatch.Load())
+		return q.standing().closing && (q.standing().faithful <= p.stage || p.stage == inboxStage && p.scenario.split || p.epoch.mismatch.Load())
 	}
 	return q.killed.Load() || p.scenario.split
 }

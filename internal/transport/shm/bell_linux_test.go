@@ -4,6 +4,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A sender may be stopped or killed between setting its bit and writing to the socket. If a poll takes the bit
@@ -22,5 +24,29 @@ func TestAPollLeavesThePortArmed(t *testing.T) {
 	case <-lower.wakes:
 	case <-time.After(patience):
 		t.Fatal("a frame did not wake the armed port")
+	}
+}
+
+func TestAWakeOutlastsAShortageOfBuffers(t *testing.T) {
+	var failures atomic.Int32
+	sendmsg = func(fd int, p, oob []byte, to unix.Sockaddr, flags int) error {
+		if failures.Add(-1) >= 0 {
+			return unix.ENOBUFS
+		}
+		return unix.Sendmsg(fd, p, oob, to, flags)
+	}
+	t.Cleanup(func() { sendmsg = unix.Sendmsg })
+	lower, higher := pair(t)
+	lower.until("the port is armed", lower.port.Arm)
+	select {
+	case <-lower.wakes:
+	default:
+	}
+	failures.Store(3)
+	higher.send(1, nil)
+	select {
+	case <-lower.wakes:
+	case <-time.After(patience):
+		t.Fatal("the wake-up was lost")
 	}
 }

@@ -126,6 +126,9 @@ func (t *Transport) sayHello(c *conn) error {
 	return c.say(note{kind: noteHello, value: uint64(t.cfg.Rank), token: t.token}, t.file)
 }
 
+// sendmsg is a variable so that a test can play a kernel that is short of memory.
+var sendmsg = unix.Sendmsg
+
 func (c *conn) say(n note, file *memory.File) error {
 	if c == nil {
 		return unix.EAGAIN
@@ -135,7 +138,7 @@ func (c *conn) say(n note, file *memory.File) error {
 	if file != nil {
 		rights = unix.UnixRights(file.Descriptor())
 	}
-	return unix.Sendmsg(c.fd, kernel.Bytes([]note{n}), rights, nil, unix.MSG_NOSIGNAL)
+	return sendmsg(c.fd, kernel.Bytes([]note{n}), rights, nil, unix.MSG_NOSIGNAL)
 }
 
 // ring wakes the port behind one of p's bells.

@@ -2,6 +2,7 @@ package transporttest
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -277,6 +278,8 @@ func (e *end) Lost(from int, cause error) {
 		e.errorf("rank %d was reported lost twice", from)
 	case cause == nil:
 		e.errorf("rank %d was reported lost without a cause", from)
+	case errors.Is(cause, transport.ErrEnded) != (e.job.ranks[from] == nil):
+		e.errorf("rank %d has ended: %v; but it was reported lost because %v", from, e.job.ranks[from] == nil, cause)
 	}
 	p.lost = true
 	e.events++

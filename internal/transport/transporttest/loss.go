@@ -90,3 +90,23 @@ func drop(j *job) {
 	d.try(0, 8, 0)
 	j.settle(c, d)
 }
+
+// A rank that is dropped across a network would otherwise wait for ever. In shared memory the engine tells it.
+func droppedPeerFindsOut(j *job) {
+	a, b := j.pair(1)
+	if _, shared := a.link(1).(transport.Immediate); shared {
+		j.Skip("it shares memory")
+	}
+	stranger := j.open(2, 1)
+	a.send(1, 8, 0, a)
+	a.flush(a, b)
+	for _, e := range []*end{b, stranger} {
+		a.port.Drop(e.rank)
+		a.peers[e.rank].dropped, a.peers[e.rank].killed, e.peers[0].killed = true, true, true
+		e.link(0)
+		e.awaitLoss(0)
+	}
+	if b.peers[0].received != a.peers[1].sent {
+		j.Error("a frame that was flushed before Drop did not come")
+	}
+}

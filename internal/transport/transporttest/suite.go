@@ -50,6 +50,7 @@ func Run(t *testing.T, connect func(t *testing.T, n int) []transport.Transport) 
 		{"LostBeforeLink", 2, lostBeforeLink},
 		{"LostWhileFull", 2, lostWhileFull},
 		{"Drop", 3, drop},
+		{"DroppedPeerFindsOut", 3, droppedPeerFindsOut},
 		{"Immediate", 2, immediate},
 		{"Expect", 2, expectFrames},
 		{"ReplyAndClaim", 2, replyAndClaim},

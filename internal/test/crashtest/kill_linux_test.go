@@ -60,9 +60,11 @@ func killOnce(t *testing.T, transport, phase string) (delays []time.Duration) {
 		killed = time.Now()
 		must(t, syscall.Kill(job.pids[rank], syscall.SIGKILL))
 	}
-	job.succeed()
-
+	status := job.finish()
 	refused, recovered := job.said("cannot join:"), job.said("survivors")
+	if (status == 0) != (len(recovered) > 0) {
+		job.fatalf("the exit status is %d, and %d ranks recovered", status, len(recovered))
+	}
 	if len(refused)+len(recovered) != len(survivors) || phase != "start-up" && len(refused) > 0 {
 		job.fatalf("%d ranks recovered, want %d", len(recovered), len(survivors))
 	}

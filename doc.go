@@ -7,8 +7,8 @@
 // # Goroutines
 //
 // Any number may call at once. A call that races with Free or Close finishes or returns [ErrClosed]. Members call a
-// group's collectives in one order, and one at a time, Barrier, Split, Alloc and Sync included: a concurrent one gets
-// [ErrInvalid]. To overlap them, give each goroutine a group from [Group.Split].
+// group's collectives in one order, and the blocking ones one at a time, Barrier, Split, Alloc and Sync included: a
+// concurrent one gets [ErrInvalid]. To overlap them, start them, or give each goroutine a group from [Group.Split].
 //
 // # Buffers
 //

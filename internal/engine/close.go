@@ -32,12 +32,13 @@ func (e *Engine) Abort(cause error) {
 		l.lock()
 		_ = l.stop(cause) // A crash reports nothing.
 		for rank := range l.gates {
-			l.gates[rank].Or(gateFailed) // for C, which knows of no lifetime
+			l.gates[rank].Or(gateFailed) // for C, which knows no lifetime
 		}
 		l.unlock()
 	}
 	// Peers that see the transports close count on it that this rank has stopped writing to their memory.
 	e.hazards.await(func(id uint64) bool { return id != 0 })
+	e.cfg.Memory.Sever() // for C, which takes no hazard pointer
 	_ = e.stop()
 }
 

@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // A program may keep a slice of a block that it has freed, and the garbage collector cannot tell. So a block's addresses
@@ -46,6 +48,8 @@ func limitOf(resource int) int {
 	}
 	return int(min(limit.Cur, math.MaxInt))
 }
+
+func spanOf(pages []byte) span { return span{int(layout.Address(pages)), len(pages)} }
 
 func (s span) pointer() unsafe.Pointer { return unsafe.Add(nil, s.start) }
 
@@ -110,7 +114,7 @@ func (a *addressSpace) reserve(size int) error {
 func (a *addressSpace) retire(pages []byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.retireSpan(span{int(uintptr(unsafe.Pointer(unsafe.SliceData(pages)))), len(pages)})
+	a.retireSpan(spanOf(pages))
 }
 
 func (a *addressSpace) retireSpan(s span) {

@@ -260,6 +260,15 @@ func (a *Arena) Unmap(peer int, place Place) {
 	}
 }
 
+// Sever implements Source.
+func (a *Arena) Sever() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, m := range a.imports {
+		_ = spanOf(m.bytes).remap(-1, 0, unix.PROT_READ|unix.PROT_WRITE, anonymous|unix.MAP_NORESERVE)
+	}
+}
+
 // Close implements Source.
 func (a *Arena) Close() (err error) {
 	a.mu.Lock()

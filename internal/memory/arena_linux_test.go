@@ -208,3 +208,14 @@ func TestAnImporterMapsLittleAhead(t *testing.T) {
 		t.Errorf("the resident size grew by %s", Size(grown))
 	}
 }
+
+func TestNoStoreGetsThroughASeveredMapping(t *testing.T) {
+	owner, importer := ownerAndImporter(t)
+	b := mustAlloc(t, owner, 100, false)
+	mapped := importer.Map(0, b.Place, 100)
+	mapped[0] = 1
+	importer.Sever()
+	if mapped[0] = 2; b.Bytes[0] != 1 {
+		t.Errorf("the owner sees %d", b.Bytes[0])
+	}
+}

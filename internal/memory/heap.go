@@ -58,5 +58,8 @@ func (*Heap) Reach(context.Context, []int) {}
 // Unmap has nothing to do.
 func (*Heap) Unmap(int, Place) {}
 
+// Sever has nothing to do: only Go code, which can be waited for, uses such blocks.
+func (*Heap) Sever() {}
+
 // Close has nothing to do.
 func (*Heap) Close() error { return nil }

@@ -28,6 +28,8 @@ type Source interface {
 	Map(peer int, place Place, size int) []byte
 	// Unmap undoes a Map that returned memory.
 	Unmap(peer int, place Place)
+	// Sever points every mapping of a peer's block at private memory, so that no store reaches the peer any more.
+	Sever()
 	// Close releases every mapping. A block that is left stays as it is, until Free.
 	Close() error
 }

@@ -64,5 +64,6 @@ func (l *Lane) orphanOf(o *op) *op {
 	heir := l.newRareOp(o.kind)
 	heir.orphan, heir.phase, heir.peer, heir.space = true, o.phase, o.peer, o.space
 	heir.size, heir.moved, heir.id, heir.covers = o.size, o.moved, o.id, o.covers
+	heir.header = o.header
 	return heir
 }

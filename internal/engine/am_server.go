@@ -74,6 +74,7 @@ func (g *Group) NewServer(name ID) (*Server, error) {
 	}
 	l.servers[id] = s
 	l.selecting++
+	l.stopDozing()
 	return s, nil
 }
 

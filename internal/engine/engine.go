@@ -20,6 +20,8 @@ type Config struct {
 	Nodes []int
 	// Crowded says that some machine has more ranks than cores. It is alike on all ranks.
 	Crowded bool
+	// Throttled says that a CPU quota gives this rank less than a core.
+	Throttled bool
 	// Transports and Memory become the engine's to close. Route picks the transport for a peer.
 	Transports []transport.Transport
 	Route      func(peer int) int

@@ -76,6 +76,8 @@ func (l *Lane) dispatch(p *peer, h transport.Header, payload []byte) {
 		p.credit[h.A&1] += int(min(h.B, uint64(l.engine.cfg.Credit)))
 	case wire.Envelopes, wire.Backlog, wire.Want, wire.Offered:
 		l.dispatchBacklog(p, h)
+	case wire.Advice:
+		p.paths.advised = h.B != 0
 	case wire.Put:
 		l.onPut(p, h, payload)
 	case wire.Signal:

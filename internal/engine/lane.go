@@ -112,8 +112,9 @@ func (l *Lane) settle() {
 	if !l.finished.Empty() {
 		l.checkWatches()
 	}
-	l.unsettled = false
-	if l.armed && l.owesWork() {
+	// A poller does the work itself, and settles again as it leaves.
+	l.unsettled = l.armed && l.polling
+	if l.armed && !l.polling && l.owesWork() {
 		l.armed = false
 		l.kick()
 	}

@@ -51,6 +51,9 @@ type Message struct {
 	into          []byte // where the data lands
 	fused         *fusedReduce
 	got, expected int
+	source        source
+	path          path
+	timed         *float32 // where its cost belongs, if it is being timed
 	began         time.Duration
 	token         *atomic.Uint32
 	small         [32]byte
@@ -109,8 +112,8 @@ func (l *Lane) release(m *Message) {
 		if m.counted {
 			m.from.refundEnvelope()
 		}
-		m.later, m.loan, m.receive, m.fused, m.began = idSet{}, transport.CMAHandle{}, nil, nil, 0
-		m.key, m.counted = transport.Key{}, false
+		m.later, m.loan, m.receive, m.fused, m.source = idSet{}, transport.CMAHandle{}, nil, nil, source{}
+		m.key, m.counted, m.path, m.timed = transport.Key{}, false, streamed, nil
 	}
 	m.held = false
 	give(&l.freeMessages, m)
@@ -258,6 +261,7 @@ func (l *Lane) onBegin(p *peer, h transport.Header, payload []byte) {
 	m := l.newMessage(p, s, h, size, filling)
 	m.id = id
 	p.expect(m)
+	l.timeEager(m, h)
 	l.matchPosted(m)
 }
 
@@ -285,6 +289,10 @@ func (l *Lane) onData(p *peer, h transport.Header, payload []byte) {
 func (l *Lane) arrived(m *Message) {
 	delete(m.from.inbound, m.id)
 	o, ln := m.receive, m.line
+	if m.timed != nil {
+		m.recordCost(l.engine.now())
+		m.timed = nil
+	}
 	if o == nil {
 		if m.state = whole; m.space.server != nil {
 			m.space.server.summon()
@@ -293,8 +301,6 @@ func (l *Lane) arrived(m *Message) {
 	}
 	if m.buffered {
 		o.fill(0, m.into)
-	} else if m.began != 0 {
-		m.from.paths.record(m, l.engine.now())
 	}
 	m.line = nil
 	l.release(m)
@@ -312,7 +318,7 @@ func (l *Lane) detach(o *op) {
 	case m.state == readingCMA, m.state == readingRDMA:
 		l.stopFetching(m)
 		l.unbuffer(m)
-		m.state, m.expected = pendingCTS, m.size
+		m.state, m.expected, m.timed = pendingCTS, m.size, nil
 	case m.buffered:
 	case o.call != nil:
 		l.discard(m)

@@ -16,7 +16,8 @@ func (l *Lane) sendRTS(p *peer, o *op) bool {
 	lent := false
 	if p.cma != nil && o.size > p.eager {
 		if o.loan, lent = p.cma.Lend(o.buf); lent {
-			l.scratch = wire.AppendWords(l.scratch, o.loan.Ticket, o.loan.Address)
+			at := l.sourceOf(o.buf)
+			l.scratch = wire.AppendWords(l.scratch, o.loan.Ticket, o.loan.Address, uint64(at.window), at.offset)
 		}
 	}
 	l.scratch = p.offerRead(o, l.scratch)
@@ -73,7 +74,7 @@ func (l *Lane) onRendezvousReply(p *peer, h transport.Header) {
 	case h.Meta&wire.KindMask == wire.FIN:
 		l.complete(o)
 	case h.Meta&wire.KindMask == wire.CTS:
-		o.buf, o.phase = o.buf[:h.B], streaming
+		o.buf, o.phase, o.header.Meta = o.buf[:h.B], streaming, wire.Data|h.C&1*transport.PastCache
 		l.enqueue(p, o)
 	case h.B == 1:
 		l.fail(o, &fault.RankError{Rank: o.space.group.RankOf(p.rank), WorldRank: p.rank, Err: fault.ErrRankLeft})
@@ -92,7 +93,11 @@ func (l *Lane) refuse(p *peer, id uint64) {
 
 func (l *Lane) sendCTS(m *Message) {
 	m.state, m.got = filling, 0
-	l.sendUrgent(m.from, transport.Header{Meta: wire.CTS, A: m.id, B: uint64(m.expected)})
+	h := transport.Header{Meta: wire.CTS, A: m.id, B: uint64(m.expected)}
+	if m.path == streamedPastCache {
+		h.C = 1
+	}
+	l.sendUrgent(m.from, h)
 }
 
 func (l *Lane) onRTS(p *peer, h transport.Header, payload []byte) {
@@ -111,8 +116,9 @@ func (l *Lane) onRTS(p *peer, h transport.Header, payload []byte) {
 	default:
 		m := l.newMessage(p, s, h, size, pendingCTS)
 		m.id, m.counted, p.run = id, counted, nil
-		if lent && p.cma != nil {
+		if len(payload) == 6*wire.WordSize && p.cma != nil {
 			m.loan = transport.CMAHandle{Ticket: wire.Word(payload, 2), Address: wire.Word(payload, 3)}
+			m.source = source{ID(wire.Word(payload, 4)), wire.Word(payload, 5)}
 		} else {
 			m.key = readKey(payload[2*wire.WordSize:])
 		}

@@ -160,13 +160,17 @@ func (l *Lane) emitMessage(p *peer, o *op) bool {
 			return true
 		}
 		l.scratch = wire.AppendWords(l.scratch[:0], p.lastID+1, uint64(o.size))
-		if !p.send(s.header(wire.Begin|transport.More, o.tag, o.label), l.scratch) {
+		begin, data := wire.Begin|transport.More, uint64(wire.Data)
+		if p.paths.advised {
+			begin, data = begin|wire.PastCache, data|transport.PastCache
+		}
+		if !p.send(s.header(begin, o.tag, o.label), l.scratch) {
 			return false
 		}
 		p.lastID++
 		p.credit[s.pool()] -= o.size + envelopeCost
-		o.rare, o.id, o.phase = true, p.lastID, streaming
+		o.rare, o.id, o.phase, o.header.Meta = true, p.lastID, streaming, data
 		p.uncount(o)
 	}
-	return p.stream(o, transport.Header{Meta: wire.Data, A: o.id}, o.buf)
+	return p.stream(o, transport.Header{Meta: o.header.Meta, A: o.id}, o.buf)
 }

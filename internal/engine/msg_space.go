@@ -34,7 +34,7 @@ type msgPeer struct {
 	rendezvous map[uint64]*op // sends that wait for a CTS
 	inbound    map[uint64]*Message
 	cma        transport.CMA
-	paths      pathCosts
+	paths      paths
 }
 
 // Wildcards for a receive.

@@ -10,6 +10,9 @@ import (
 // burst is how much of one operation is sent before other goroutines get a turn at the lock.
 const burst = 1 << 20
 
+// longestPiece bounds the frames of a stream within a machine, where longer ones save nothing.
+const longestPiece = 32 << 10
+
 // enqueue sends as much of o as fits behind what went before, and leaves the rest to pump.
 func (l *Lane) enqueue(p *peer, o *op) {
 	o.peer = p
@@ -163,6 +166,9 @@ func (p *peer) stream(o *op, h transport.Header, data []byte) bool {
 	h.Meta |= transport.Stream
 	// Each piece costs the receiver a wait, but it is idle for the whole of the first.
 	base, piece := h.C, max(p.chunk, min(len(data)/16, p.payload/2)&^(cpu.LineSize-1))
+	if !p.buffers {
+		piece = min(piece, longestPiece)
+	}
 	for stop := o.moved + burst; o.moved < stop; {
 		n := min(len(data)-o.moved, piece)
 		h.C = base + uint64(o.moved)

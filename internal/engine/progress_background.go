@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
 const (
@@ -29,6 +30,7 @@ type background struct {
 	kicks   chan struct{}
 	serving sync.WaitGroup
 	armed   bool // it sleeps until kicked, and the ports will kick it
+	dozing  bool // and they will not for frames that need no answer
 	resting bool // the poller has given up, so recent activity is no reason to tick
 	stopped bool
 	period  time.Duration // between ticks; zero while armed
@@ -133,8 +135,9 @@ func (l *Lane) backgroundTurn() time.Duration {
 		return l.tickOn()
 	}
 	l.armed, l.period = true, 0
+	l.dozing = l.sleepers.Empty() && l.selecting == 0 && l.calls == 0
 	for _, port := range l.ports {
-		if !port.Arm() {
+		if !l.arm(port) {
 			l.resting = resting
 			return 0
 		}
@@ -146,6 +149,22 @@ func (l *Lane) backgroundTurn() time.Duration {
 	return next
 }
 
+// arm spares a rank that computes the wake-up for a message that nothing is waiting for.
+func (l *Lane) arm(port transport.Port) bool {
+	if d, ok := port.(transport.Dozer); ok && l.dozing {
+		return d.Doze()
+	}
+	return port.Arm()
+}
+
+// stopDozing is for whatever comes to depend on the background goroutine for messages.
+func (l *Lane) stopDozing() {
+	if l.dozing {
+		l.dozing = false
+		l.kick()
+	}
+}
+
 // recruit has a sleeper take up polling: where something moved more is likely to, and its core is free anyway.
 func (l *Lane) recruit() {
 	if first := l.sleepers.Front(); first != nil && l.roused == 0 && cpu.Now() >= l.hoggedUntil {
@@ -155,7 +174,7 @@ func (l *Lane) recruit() {
 }
 
 func (l *Lane) tickOn() time.Duration {
-	l.armed = false
+	l.armed, l.dozing = false, false
 	for _, port := range l.ports {
 		port.Disarm()
 	}

@@ -18,30 +18,37 @@ const (
 	// networkPollCost is how many polls of shared memory take as long as one that asks the kernel.
 	networkPollCost = 8
 
-	// patience is how long the poller goes on after the last sign of life before it sleeps. On a shared core it also
-	// yields crowdedYields times, since others' turns can fill that time.
-	patience      = time.Millisecond
+	// The poller's patience is how long it goes on after the last sign of life before it sleeps. With a core to itself
+	// it learns how late its peers come, up to mostPatience. On a shared core it also yields crowdedYields times, since
+	// others' turns can fill that time. Where spinning takes time from a computation it has leastPatience.
+	leastPatience = 50 * time.Microsecond
+	usualPatience = time.Millisecond
+	mostPatience  = 16 * time.Millisecond
 	crowdedYields = 32
 	// goYieldEvery spaces the calls to runtime.Gosched, each of which may wake another thread. On a shared core that
 	// thread takes its turn from other ranks.
 	goYieldEvery, crowdedGoYieldEvery = 64, 512
 	// hogMemory is how long a lane remembers that it shares its core with a computation.
-	hogMemory = 50 * time.Millisecond
+	hogMemory = 200 * time.Millisecond
+	// longYield is longer than anything but a time slice.
+	longYield = 700 * time.Microsecond
 )
 
 // pace is how the poller divides its time between spinning, yielding and sleeping.
 type pace struct {
 	crowded, inProcess bool
+	throttled          bool
+	patience           time.Duration
 	spin               int
 	pollCost           int // of one poll, in polls of shared memory
 	waits, yields      uint
 	misses             int
-	longYields         int // in a row
+	lastLongYield      time.Duration
 	hoggedUntil        time.Duration
 }
 
 func newPace(cfg *Config) pace {
-	p := pace{inProcess: cfg.Tokens != nil, spin: fullSpin, pollCost: 1}
+	p := pace{inProcess: cfg.Tokens != nil, throttled: cfg.Throttled, patience: usualPatience, spin: fullSpin, pollCost: 1}
 	if p.crowded = cfg.Crowded || p.inProcess; p.crowded {
 		p.spin = 0
 	}
@@ -108,34 +115,47 @@ func (l *Lane) yieldFor(ctx context.Context, o *op, limit *timeLimit) (tired boo
 	now := cpu.Now()
 	lively, idleYields, worked := now, 0, false
 	for !l.relieved && !limit.over(ctx, now) {
-		l.yield(!worked)
+		// Beside a computation, sleeping is better: a thread that wakes goes ahead of it, and one that yields goes behind.
+		hogged, before := now < l.hoggedUntil, now
+		l.yield(!worked && !hogged)
+		if now = cpu.Now(); !worked && !l.crowded && now-before > longYield {
+			l.noteLongYield(now)
+		}
 		if worked = l.spinFor(o, l.spin); o.phase == done {
 			break
 		}
-		before := now
 		if now = cpu.Now(); worked {
 			lively, idleYields = now, 0
 		} else {
 			idleYields++
 		}
-		if l.crowded {
-			if now-lively > patience && idleYields > crowdedYields {
+		switch idle := now - lively; {
+		case hogged || l.throttled:
+			if idle > leastPatience {
 				return true
 			}
-		} else if l.noteTurn(before, now); now-lively > patience || now < l.hoggedUntil {
+		case idle > l.patience && (!l.crowded || idleYields > crowdedYields):
 			return true
 		}
 	}
 	return false
 }
 
-// noteTurn looks for turns that cost a whole time slice. If they keep coming the core is shared with a computation,
-// and sleeping is better: a thread that wakes goes ahead of it, and one that yields goes behind.
-func (p *pace) noteTurn(start, end time.Duration) {
-	if end-start <= patience || p.pollCost == 1 {
-		p.longYields = 0
-	} else if p.longYields++; p.longYields > 2 {
-		p.hoggedUntil = end + hogMemory
+// noteLongYield takes two in a short time to mean that the core is shared with a computation.
+func (p *pace) noteLongYield(now time.Duration) {
+	if p.lastLongYield != 0 && now-p.lastLongYield < mostPatience {
+		p.hoggedUntil = now + hogMemory
+	}
+	p.lastLongYield = now
+}
+
+// learn is told how long a wait went on after the poller had lost patience. Waking costs the peer and this rank some
+// tens of microseconds, which counts in a step of milliseconds and not in a longer one.
+func (p *pace) learn(slept time.Duration) {
+	if waited := p.patience + slept; waited < mostPatience && !p.crowded {
+		p.patience = min(2*waited, mostPatience)
+	} else {
+		p.patience = max(p.patience/2, usualPatience)
 	}
 }
 

@@ -99,13 +99,16 @@ func (l *Lane) awaitParked(ctx context.Context, o *op, limit *timeLimit, tired b
 			}
 		}
 	}
+	if len(w.stack) > 0 && o.phase == done {
+		l.learn(cpu.Now() - w.since)
+	}
 	w.op = nil
 	give(&l.freeWaiters, w)
 }
 
 // rest leaves the lane to the background goroutine, which arms the ports.
 func (l *Lane) rest() {
-	if l.polling {
+	if l.stopDozing(); l.polling {
 		return
 	}
 	for w := range l.standby.All {

@@ -12,15 +12,16 @@ import (
 
 // A Window is a region on every member of a group, each reachable by all. Package collective makes one.
 type Window struct {
-	group    *Group
-	life     *lifetime
-	freeing  *asyncBarrier
-	region   *Region
-	parts    []Remote
-	freed    bool
-	void     bool // some member never got it
-	keep     bool
-	giveBack func() // the memory that was kept
+	group     *Group
+	life      *lifetime
+	freeing   *asyncBarrier
+	region    *Region
+	parts     []Remote
+	connected bool // parts may be read under the lock
+	freed     bool
+	void      bool // some member never got it
+	keep      bool
+	giveBack  func() // the memory that was kept
 }
 
 // NewWindow begins a window. Members call it in one order, before they exchange handles, and free or abandon it if that fails.
@@ -78,6 +79,9 @@ func (w *Window) Connect(handles []Handle) {
 			l.unlock()
 		}
 	}
+	l.lock()
+	w.connected = true
+	l.unlock()
 }
 
 // Region returns this rank's part.

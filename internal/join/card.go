@@ -21,12 +21,13 @@ type card struct {
 	credit    string
 	encrypt   string
 	cores     string // a bit for each that the rank may run on
+	quota     string // as cpuQuota gives it
 	hardware  string // not empty if the machine has an RDMA device
 	address   string
 }
 
 func (c *card) fields() []*string {
-	return []*string{&c.problem, &c.host, &c.machine, &c.transport, &c.credit, &c.encrypt, &c.cores, &c.hardware, &c.address}
+	return []*string{&c.problem, &c.host, &c.machine, &c.transport, &c.credit, &c.encrypt, &c.cores, &c.quota, &c.hardware, &c.address}
 }
 
 func (c *card) encode() []byte {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 
@@ -61,6 +62,7 @@ func (w *wiring) connect(ctx context.Context) (*engine.Engine, error) {
 func (w *wiring) introduce(ctx context.Context) (err error) {
 	s := &w.settings
 	mine := card{host: hostIdentity(), transport: s.Transport, credit: strconv.Itoa(s.Credit), cores: allowedCores()}
+	mine.quota = cpuQuota(os.DirFS("/"))
 	mine.hardware, mine.encrypt = w.hardware(), s.Encrypt
 	if s.Machine != nil {
 		mine.machine = s.Machine(w.session.Rank())
@@ -119,7 +121,7 @@ func (w *wiring) exchange(ctx context.Context, mine *card) ([]card, error) {
 
 func (w *wiring) startEngine(nearAddresses [][]byte) (e *engine.Engine, err error) {
 	cfg := engine.Config{
-		Rank: w.session.Rank(), Nodes: w.nodes, Crowded: crowded(w.cards),
+		Rank: w.session.Rank(), Nodes: w.nodes, Crowded: crowded(w.cards), Throttled: throttled(w.cards, w.session.Rank()),
 		SharesMemory: func(peer int) bool { return nearAddresses[peer] != nil }, NoQuorum: w.settings.NoQuorum,
 		EagerLimit: w.settings.EagerLimit, Credit: w.settings.Credit,
 		OnFailure: func(rank int) { bootstrap.Witness(w.session, rank) },

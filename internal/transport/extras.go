@@ -69,3 +69,9 @@ const (
 	Delivered
 	Failed
 )
+
+// A Dozer is a Port that can let Quiet frames wait, so that their arrival does not interrupt a rank that computes.
+type Dozer interface {
+	// Doze is Arm, except that a Quiet frame need not wake the port while its link has room. Arm or Disarm ends it.
+	Doze() bool
+}

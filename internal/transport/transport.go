@@ -16,11 +16,15 @@ type Header struct {
 
 // Flags in Header.Meta.
 const (
+	// Quiet marks a frame that needs no answer, and so need not wake a port that dozes.
+	Quiet uint64 = 1 << 7
 	// More says that another frame or a Flush follows soon, so this one need not leave alone.
 	More uint64 = 1 << 8
 	// Stream marks plain bytes for offset C of some destination. If Sink.Place names that destination, the
 	// transport may deliver the frame in several pieces, adding to C the bytes that went before each.
 	Stream uint64 = 1 << 9
+	// PastCache asks that a Stream frame be written to memory, not to the sender's cache, where that makes a difference.
+	PastCache uint64 = 1 << 63
 )
 
 // LaneID pairs ports: a frame sent from a port arrives at the peer's port of the same id. An id is used once.

@@ -6,20 +6,26 @@ package wire
 
 import "encoding/binary"
 
-// Messages. Up to Withdraw, A is the space and B the tag; extra and C are the label.
+// The frames of messages that need no answer are transport.Quiet. In the first two, A is the space and B the tag; extra
+// and C are the label.
 const (
-	Eager    = iota + 1 // the whole payload
-	Begin               // payload: id, size; Data follows unasked
-	RTS                 // ready to send. Payload: id, size, and perhaps how to read it; Data follows a CTS
+	Eager  = iota + 0x80 // the whole payload
+	Begin                // payload: id, size; Data follows unasked
+	Data                 // A: id; C: offset
+	Credit               // A: pool; B: bytes
+	Advice               // B: 1 to have streams written past the cache
+)
+
+// The other frames of messages. Up to Withdraw, their words are as in Eager.
+const (
+	RTS      = iota + 1 // ready to send. Payload: id, size, and perhaps how to read it; Data follows a CTS
 	Probe               // a stalled collective's signature. Payload: the digest of the group's calls up to it
 	Passed              // answers a probe: that collective ended here long ago
 	Withdraw            // C: the id of a rendezvous whose send was cancelled
 
-	Data   // A: id; C: offset
-	CTS    // clear to send. A: id; B: bytes wanted
+	CTS    // clear to send. A: id; B: bytes wanted; C: 1 to write them past the cache
 	FIN    // A: id; the receiver has read the data itself
 	Refuse // A: id; B: 1 if the receiver is leaving, 0 if it freed the group
-	Credit // A: pool; B: bytes
 
 	Envelopes // B: how many more RTS frames may be left unmatched
 	Backlog   // A: space; B: 1 if sends are withheld from now on, 0 if no longer
@@ -74,6 +80,7 @@ const (
 	NoReply    = 1 << 11
 	WantsAck   = 1 << 12 // on a write: answer it, once whole, as a flush
 	Counted    = 1 << 13 // on an RTS: it uses up an envelope
+	PastCache  = 1 << 13 // on a Begin: its data is written so
 	ExtraShift = 16
 )
 

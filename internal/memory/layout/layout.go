@@ -32,8 +32,8 @@ type Ring struct {
 	SenderBell uint32 // rung for WantsRoom
 	_          [124]byte
 
-	// Parked is set by a receiver that has stopped polling this ring. The sender that clears it sets Bit in the
-	// receiver's Bell of that index.
+	// Parked is set to RingParked by a receiver that has stopped polling this ring. The sender that changes it sets Bit
+	// in the receiver's Bell of that index.
 	Parked    uint32
 	Bell, Bit uint32
 	Closed    uint32 // the receiver's port has closed
@@ -58,6 +58,12 @@ type Ring struct {
 	// Loans say who got each buffer that the sender offered for reading: see LoanTaken.
 	Loans [64]uint64
 }
+
+// The values of Ring.Parked besides zero.
+const (
+	RingParked = 1
+	RingMarked = 2 // its bit has been set for a quiet frame, which may have woken nobody
+)
 
 // RingHeaderSize is the offset of a ring's first slot.
 const RingHeaderSize = int(unsafe.Sizeof(Ring{}))
@@ -89,13 +95,15 @@ type Bell struct {
 	_    [120]byte
 }
 
-// A port sets BellArmed in its bell before it sleeps. A sender that finds it set wakes the port.
+// A port sets BellArmed in its bell before it sleeps. A sender that finds it set wakes the port, unless
+// BellDozing is set too and its frame is quiet.
 const (
-	BellArmed = 1 << 63
-	BellMail  = 1 << BellBits // from the rank's own socket reader
-	BellBits  = 62
-	Bells     = 1024
-	BellsSize = Bells * int(unsafe.Sizeof(Bell{}))
+	BellArmed  = 1 << 63
+	BellDozing = 1 << 62
+	BellMail   = 1 << BellBits // from the rank's own socket reader
+	BellBits   = 61
+	Bells      = 1024
+	BellsSize  = Bells * int(unsafe.Sizeof(Bell{}))
 )
 
 // At views the start of b as a T.

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 	"github.com/yonder-hpc/yonder/internal/transport"
@@ -21,6 +22,8 @@ const (
 	// heavyUse is how much a ring carries before all its pages are fetched at once, which is cheaper for both sides
 	// than a fault for each. Most rings of a big job never get there.
 	heavyUse = 16 << 10
+
+	pastCache = transport.Stream | transport.PastCache
 )
 
 // A link is the sender's side of a ring, which it makes for its first frame.
@@ -40,7 +43,6 @@ type link struct {
 	dead, listed bool
 	lent         uint64 // a bit for each loan that is out
 	tickets      uint64
-	pieces       pieceWriter
 }
 
 func (*link) Immediate() {}
@@ -62,8 +64,8 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 		if k.dataWritten <= heavyUse && next > heavyUse {
 			_ = unix.Madvise(k.mapping, unix.MADV_POPULATE_WRITE)
 		}
-		if len(payload) >= minPiece && h.Meta&transport.Stream != 0 {
-			k.pieces.write(k.data[offset:], payload)
+		if h.Meta&pastCache == pastCache {
+			kernel.CopyPastCache(k.data[offset:], payload)
 		} else {
 			copy(k.data[offset:], payload)
 		}
@@ -86,8 +88,10 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 	// Without the fence the flag could be read before the frame is seen, and a receiver that parks between the two
 	// would sleep on it.
 	cpu.Fence()
-	if atomic.LoadUint32(&k.header.Parked) != 0 {
-		k.ringBell()
+	if parked := atomic.LoadUint32(&k.header.Parked); parked != 0 {
+		if quiet := h.Meta&transport.Quiet != 0; !quiet || parked == layout.RingParked {
+			k.ringBell(quiet)
+		}
 	}
 	return true
 }
@@ -104,6 +108,9 @@ func (k *link) makeRoom(data uint64) bool {
 	}
 	if k.written < k.slotLimit && data <= k.dataLimit {
 		return true
+	}
+	if k.header != nil && !k.dead && atomic.LoadUint32(&k.header.Parked) != 0 {
+		k.ringBell(false)
 	}
 	if !k.dead && !k.listed {
 		k.listed = true
@@ -180,8 +187,13 @@ func (k *link) offerRing(dataSize int) error {
 }
 
 // ringBell tells a receiver that has parked this ring about a frame in it.
-func (k *link) ringBell() {
-	if !atomic.CompareAndSwapUint32(&k.header.Parked, 1, 0) {
+func (k *link) ringBell(quiet bool) {
+	ignored := uint64(0)
+	if quiet {
+		if ignored = layout.BellDozing; !atomic.CompareAndSwapUint32(&k.header.Parked, layout.RingParked, layout.RingMarked) {
+			return
+		}
+	} else if atomic.SwapUint32(&k.header.Parked, 0) == 0 {
 		return
 	}
 	t, p := k.port.t, k.peer
@@ -193,7 +205,7 @@ func (k *link) ringBell() {
 	}
 	if p.bells == nil {
 		t.ring(p, noteBlindBell, bell)
-	} else if atomic.OrUint64(bellAt(p.bells, bell), 1<<bit)&layout.BellArmed != 0 {
+	} else if atomic.OrUint64(bellAt(p.bells, bell), 1<<bit)&(layout.BellArmed|ignored) == layout.BellArmed {
 		t.ring(p, noteBell, bell)
 	}
 }

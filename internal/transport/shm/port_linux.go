@@ -14,6 +14,8 @@ const (
 	pollsPerSweep = 4096
 	// alwaysHot is how many rings are cheaper to poll than to park.
 	alwaysHot = 3
+
+	asleep = layout.BellArmed | layout.BellDozing
 )
 
 // A port polls the rings that have been in use lately. The others are parked: their senders set a bit in its bell.
@@ -75,7 +77,7 @@ func (p *port) link(rank int) *link {
 }
 
 func (p *port) Poll() (worked bool) {
-	if atomic.LoadUint64(p.bell)&^layout.BellArmed != 0 {
+	if atomic.LoadUint64(p.bell)&^asleep != 0 {
 		p.answerBell()
 	}
 	for _, r := range p.hot {
@@ -93,13 +95,13 @@ func (p *port) Poll() (worked bool) {
 
 func (p *port) answerBell() {
 	// The bell stays armed: a sender that set one of these bits may die before it wakes the port.
-	bits := atomic.AndUint64(p.bell, layout.BellArmed)
+	bits := atomic.AndUint64(p.bell, asleep)
 	for bit, rings := range &p.byBit {
 		if bits&(1<<bit) == 0 {
 			continue
 		}
 		for _, r := range rings {
-			if !r.hot && atomic.LoadUint32(&r.header.Parked) == 0 {
+			if !r.hot && atomic.LoadUint32(&r.header.Parked) != layout.RingParked {
 				p.heat(r)
 			}
 		}
@@ -198,8 +200,15 @@ func (*port) Flush() bool    { return true }
 func (*port) Buffered() bool { return false }
 
 func (p *port) Arm() bool {
+	atomic.AndUint64(p.bell, ^uint64(layout.BellDozing))
+	return p.arm(layout.BellArmed)
+}
+
+func (p *port) Doze() bool { return p.arm(asleep) }
+
+func (p *port) arm(how uint64) bool {
 	// The bell first: a sender that finds its ring parked must find the bell armed.
-	idle := atomic.OrUint64(p.bell, layout.BellArmed)&^layout.BellArmed == 0 && len(p.dying) == 0
+	idle := atomic.OrUint64(p.bell, how)&^asleep == 0 && len(p.dying) == 0
 	for _, r := range p.hot {
 		idle = r.park() && idle
 	}
@@ -220,7 +229,7 @@ func (p *port) Arm() bool {
 
 func (p *port) Disarm() {
 	if atomic.LoadUint64(p.bell)&layout.BellArmed != 0 {
-		atomic.AndUint64(p.bell, ^uint64(layout.BellArmed))
+		atomic.AndUint64(p.bell, ^uint64(asleep))
 	}
 	for _, r := range p.hot {
 		if atomic.LoadUint32(&r.header.Parked) != 0 {

@@ -179,7 +179,7 @@ func (r *inRing) wakeSender(t *Transport) {
 // park asks the sender to use the bell for its next frame, and reports false if one is there already. The store is
 // a fence, as the sender has one between its frame and its look at the flag, so one of the two sees the other.
 func (r *inRing) park() bool {
-	atomic.StoreUint32(&r.header.Parked, 1)
+	atomic.StoreUint32(&r.header.Parked, layout.RingParked)
 	return !r.ready()
 }
 

@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
+// A path is how a long message crosses a machine. Which is fastest depends on the caches that the two cores share and on
+// whether both are running, and changes when the scheduler moves them. Either core may be the one that holds things up,
+// so the receiver times whole messages, and now and then sets the path in use against another.
+type path uint8
+
+const (
+	streamed          path = iota // through the ring, with both cores copying at once
+	streamedPastCache             // likewise, but by way of memory: faster between cores that share no cache
+	directRead                    // by the receiver alone, from a window or through the kernel
+)
+
+// Contests are laid out in bytes of messages, of which one counts for at most half a leg.
+const (
+	minTimed = 8 << 10
+	// A leg is the largest default ring, so that a rival's first leg leaves the caches as it would keep them.
+	leg = 1 << 20
+	// The rest between contests doubles while one path keeps winning.
+	shortestRest, longestRest = 8 * leg, 256 * leg
+	// toWin is how much of the holder's time a rival may take.
+	toWin = 0.92
+)
+
+// paths is what a lane has learnt about the way to and from one peer.
+type paths struct {
+	denied  bool // the kernel does not let this rank read the peer's memory
+	advised bool // the peer wants streams written past the cache
+	advice  bool // and what this rank has told it
+	eager   contest
+	// By length, and by what a direct read would be: impossible, through the kernel, or from a window.
+	rendezvous [2][3]contest
+}
+
+// A contest is a rest, a timed leg on the holder, and then an untimed and a timed leg on a rival.
+type contest struct {
+	holder, rival path
+	rest, at      int
+	rounds        int
+	// costs are the least times per byte in the two timed legs, since noise only ever adds.
+	costs [2]float32
+}
+
+// next returns the path for a message, out of the first n, and where its cost belongs if it is to be timed.
+func (c *contest) next(size int, n path) (path, *float32) {
+	if c.at >= c.rest+3*leg {
+		c.decide()
+	}
+	if c.rival == c.holder {
+		c.rival = (c.holder + 1 + path(c.rounds)%(n-1)) % n
+	}
+	at := c.at - c.rest
+	switch c.at += min(size, leg/2); {
+	case at < 0:
+		return c.holder, nil
+	case at < leg:
+		return c.holder, &c.costs[0]
+	case at < 2*leg:
+		return c.rival, nil
+	}
+	return c.rival, &c.costs[1]
+}
+
+func (c *contest) decide() {
+	c.rest = min(max(2*c.rest, shortestRest), longestRest)
+	if c.costs[1] > 0 && c.costs[1] < toWin*c.costs[0] {
+		c.holder, c.rest = c.rival, shortestRest
+	}
+	c.rival, c.at, c.costs = c.holder, 0, [2]float32{}
+	c.rounds++
+}
+
+func (l *Lane) choosePath(m *Message) {
+	ps := &m.from.paths
+	read, n := 0, directRead
+	if m.loan.Ticket != 0 && m.fused == nil {
+		if m.mapped() != nil {
+			read, n = 2, directRead+1
+		} else if !ps.denied {
+			read, n = 1, directRead+1
+		}
+	}
+	c := &ps.rendezvous[min(m.expected/(2*leg), 1)][read]
+	if read == 2 && c.rounds+c.at == 0 {
+		c.holder, c.rival = directRead, directRead
+	}
+	if m.path, m.timed = c.next(m.expected, n); m.timed != nil {
+		m.began = l.engine.now()
+	}
+}
+
+// timeEager is told of a message whose data is coming unasked, by the path that its sender was last advised of.
+func (l *Lane) timeEager(m *Message, begin transport.Header) {
+	p := m.from
+	if p.cma == nil || m.size < minTimed {
+		return
+	}
+	next, timed := p.paths.eager.next(m.size, directRead)
+	switch pastCache := next == streamedPastCache; {
+	case pastCache != p.paths.advice:
+		h := transport.Header{Meta: wire.Advice}
+		if p.paths.advice = pastCache; pastCache {
+			h.B = 1
+		}
+		l.sendUrgent(p, h)
+	case timed != nil && pastCache == (begin.Meta&wire.PastCache != 0):
+		m.timed, m.began = timed, l.engine.now()
+	}
+}
+
+func (m *Message) recordCost(now time.Duration) {
+	if cost := float32(now-m.began) / float32(m.expected); *m.timed == 0 || cost < *m.timed {
+		*m.timed = cost
+	}
+}

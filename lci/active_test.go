@@ -211,7 +211,7 @@ func TestUpacketsComeBackByEveryProtocol(t *testing.T) {
 				upacket := pool.GetUpacket()
 				equal(len(upacket), 1000)
 				equal(pool.GetUpacket() == nil, true)
-				equal(must(r.PostAM(r.ctx, r.peer, make([]byte, 65), q, rcomp, &opt)).Code == lci.RetryNoPacket || opt.ForceZcopy, true)
+				equal(must(r.PostComm(r.ctx, lci.Out, r.peer, make([]byte, 65), q, &opt)).Code == lci.RetryNoPacket || opt.ForceZcopy, true)
 				if opt.ForceZcopy {
 					r.next(q)
 					r.next(q)

@@ -6,6 +6,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
 )
 
 // host is a device as its inbox sees it.
@@ -50,26 +51,26 @@ func (s *stray) Complete(st engine.Status, _ error) {
 func (h *host) StateChanged() {
 	d := (*Device)(h)
 	d.degraded.Store(true)
+	hopeless := map[int]error{}
+	for rank := AnySource; rank < d.rt.size; rank++ {
+		hopeless[rank] = d.inbox.Obstacle(rank)
+	}
 	for _, e := range d.engines() {
-		for rank := AnySource; rank < d.rt.size; rank++ {
-			e.failHopeless(d, rank)
-		}
+		e.failHopeless(d, hopeless)
 	}
 }
 
 func (h *host) Activate(a engine.Arrival, short engine.Short) {
 	d, head := (*Device)(h), header(a.Value)
-	status := Status{Rank: a.Rank, Tag: a.Tag, Size: a.Size}
+	status := Status{Rank: a.Rank, Tag: a.Tag, Size: a.Size, Device: d}
 	switch t := d.rt.rcomps.find(head.rcomp()); {
 	case head.kind() == kindNetSignal:
-		a.Discard()
-		d.net.push(NetRemoteWrite, &status)
+		d.fetchSignal(netComp{&d.net, NetRemoteWrite}, &a, &short, &status)
 	case t == nil || t.comp == nil:
 		a.Discard()
 		d.inbox.Report(invalid("rank %d sent tag %d to remote completion %d, which this rank has not registered", a.Rank, a.Tag, head.rcomp()))
 	case head.kind() == kindSignal:
-		a.Discard()
-		d.signal(t.comp, &status)
+		d.fetchSignal(t.comp, &a, &short, &status)
 	case a.Message == nil && a.Size <= maxInline && !t.zeroCopy:
 		status.origin, status.inline = fromInline, short
 		d.signal(t.comp, &status)
@@ -77,6 +78,28 @@ func (h *host) Activate(a engine.Arrival, short engine.Short) {
 		d.fetch(t, &a, &short, &status)
 	}
 }
+
+// fetchSignal delivers the signal of a put or get, whose payload is the keys of the regions that it vouches for.
+func (d *Device) fetchSignal(c Comp, a *engine.Arrival, short *engine.Short, status *Status) {
+	if status.Size = 0; a.Message != nil {
+		a.Message.Receive(nil, engine.Grow).Then(&delivery{d, c, *status})
+		return
+	}
+	status.Err = d.refusedRegion(a.Rank, kernel.Bytes(short[:])[:a.Size])
+	d.signal(c, status)
+}
+
+// refusedRegion says whether a transfer with a rank has found one of these regions gone.
+func (d *Device) refusedRegion(rank int, keys []byte) error {
+	for i := range len(keys) / wire.WordSize {
+		if d.lane.Refused(rank, wire.Word(keys, i)) {
+			return errDeregistered
+		}
+	}
+	return nil
+}
+
+var errDeregistered = fault.New(fault.ErrClosed, "the memory of the put or get had been deregistered")
 
 // fetch delivers an active message whose payload needs memory.
 func (d *Device) fetch(t *target, a *engine.Arrival, short *engine.Short, status *Status) {
@@ -86,7 +109,7 @@ func (d *Device) fetch(t *target, a *engine.Arrival, short *engine.Short, status
 		return
 	}
 	if t.zeroCopy && head&flagRendezvous == 0 && a.Size <= d.pool.payload {
-		if pk := d.pool.take(0, true); pk != nil {
+		if pk := d.pool.lend(); pk != nil {
 			status.origin, status.data = fromPacket, pk.bytes[:a.Size]
 		}
 	}
@@ -116,7 +139,7 @@ func (rt *Runtime) allocate(size int) ([]byte, error) {
 	return buffer[:size], nil
 }
 
-// A delivery is an active message whose data is on its way.
+// A delivery is an active message or a signal whose data is on its way.
 type delivery struct {
 	device *Device
 	comp   Comp
@@ -130,7 +153,9 @@ func (v *delivery) Complete(st engine.Status, err error) {
 		_ = d.Release(status)
 		return
 	}
-	if header(st.Value)&flagList != 0 {
+	if head := header(st.Value); head.kind() != kindAM {
+		status.Err = d.refusedRegion(status.Rank, st.Data)
+	} else if head&flagList != 0 {
 		if err := v.unpack(st.Data); err != nil {
 			_ = d.Release(status)
 			status.Err = fmt.Errorf("an active message from rank %d: %w", status.Rank, err)

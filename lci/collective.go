@@ -8,6 +8,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // An Algorithm overrides the choice by length and number of ranks. All ranks must name the same one.
@@ -107,6 +108,8 @@ func (rt *Runtime) collective(ctx context.Context, args *collective.Args, opt *C
 	switch {
 	case err != nil:
 		return err
+	case d.stage.Load() == sealed:
+		return errSealed
 	case o.Algorithm > AlgorithmRing || o.CompSemantic > SemanticNetwork:
 		return invalid("%v: there is no such algorithm or completion semantic", args.Signature.Kind)
 	}
@@ -120,7 +123,7 @@ func (rt *Runtime) collective(ctx context.Context, args *collective.Args, opt *C
 	op.comp, op.status.Rank, op.status.UserContext = o.Comp, rt.RankMe(), o.UserContext
 	op.begin(false, o.CompSemantic == SemanticNetwork)
 	if op.job.Then(op.join.Hold()); isNull(o.Comp) {
-		_, err = op.await(ctx, args.Signature.Kind)
+		_, err = op.await(ctx, args.Signature.Kind, observe.Collective(args.Signature.Kind))
 	} else {
 		op.release()
 	}

@@ -2,10 +2,6 @@ package lci
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"sync"
-	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
@@ -64,7 +60,8 @@ type Handler struct {
 }
 
 // AllocHandler (alloc_handler) makes a handler. fn runs inside Progress, a wait or a post, on several goroutines at once
-// if several make those calls. It may post, but should not wait for anything outside this package.
+// if several make those calls. It may post, but should not wait for anything outside this package. While 128 handlers of a device
+// have not returned, the next waits until one has.
 func (rt *Runtime) AllocHandler(fn func(Status), attr *CompAttr) (*Handler, error) {
 	if fn == nil {
 		return nil, invalid("a handler needs a function")
@@ -83,57 +80,4 @@ func (h *Handler) Signal(status Status) error {
 	}
 	h.fn(status)
 	return nil
-}
-
-// signal delivers a completion from the device.
-func (d *Device) signal(c Comp, status *Status) {
-	err := c.Signal(*status)
-	if err == nil {
-		return
-	}
-	if !errors.Is(err, ErrFull) {
-		_ = d.Release(status) // nobody else can
-	} else if first := d.overflow.add(c, status); !first {
-		return
-	}
-	d.inbox.Report(fmt.Errorf("a completion with rank %d and tag %d: %w", status.Rank, status.Tag, err))
-}
-
-// overflow holds the completions that full objects have refused.
-type overflow struct {
-	used    atomic.Bool
-	mu      sync.Mutex
-	refused []refusal
-}
-
-type refusal struct {
-	comp   Comp
-	status Status
-}
-
-func (o *overflow) add(c Comp, status *Status) (first bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.refused = append(o.refused, refusal{c, *status})
-	return !o.used.Swap(true)
-}
-
-func (o *overflow) retry() (worked bool) { return o.used.Load() && o.offer() }
-
-func (o *overflow) offer() (worked bool) {
-	o.mu.Lock()
-	offered := o.refused
-	o.refused = nil
-	o.mu.Unlock()
-	kept := offered[:0]
-	for i := range offered {
-		if r := &offered[i]; errors.Is(r.comp.Signal(r.status), ErrFull) {
-			kept = append(kept, *r)
-		}
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.refused = append(kept, o.refused...)
-	o.used.Store(len(o.refused) > 0)
-	return len(kept) < len(offered)
 }

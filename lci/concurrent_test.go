@@ -193,10 +193,17 @@ func TestARankThatLeavesIsAnError(t *testing.T) {
 		if r.me == 1 {
 			return errOf(r.PostSend(ctx, 0, nil, 1, nil, nil))
 		}
-		names(errOf(r.queue().Wait(ctx, nil)), 1, yonder.ErrRankLeft)
 		names(errOf(r.PostRecv(ctx, 1, nil, 2, nil, nil)), 1, yonder.ErrRankLeft)
 		must(r.PostRecv(ctx, 1, nil, 1, nil, nil))
-		names(r.Free(ctx), 1, yonder.ErrRankLeft)
-		return nil
+		// This rank could still end a wait for any rank, and does.
+		q := r.queue()
+		rcomp := must(r.RegisterRcomp(q))
+		fails(errOf(q.Wait(r.briefly(), nil)), context.DeadlineExceeded, "")
+		equal(must(r.PostRecv(ctx, lci.AnySource, nil, 3, q, nil)).Code, lci.Posted)
+		must(r.PostSend(ctx, 0, nil, 3, nil, &lci.Options{MatchingPolicy: lci.MatchTagOnly}))
+		equal(r.next(q).Tag, 3)
+		must(r.PostAM(ctx, 0, nil, nil, rcomp, nil))
+		r.next(q)
+		return r.Free(ctx)
 	})
 }

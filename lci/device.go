@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // A NetContext (net_context_t) holds the size limits of the devices made with it.
@@ -44,7 +48,7 @@ func (n *NetContext) Backend(rank int) string {
 
 // Free (free_net_context) frees a net context that no device uses.
 func (n *NetContext) Free() error {
-	for _, d := range listed(n.rt, &n.rt.devices) {
+	for _, d := range n.rt.listDevices() {
 		if d.attr.NetContext == n {
 			return invalid("the net context still has a device")
 		}
@@ -65,49 +69,99 @@ type Device struct {
 	lane      *engine.Lane
 	team      *collective.Team
 	pool      *PacketPool // never nil
+	pools     sync.Map    // the others that are registered with it
 	endpoint  *Endpoint
 	maxInline int // the longest message for sendsInline, or -1
-	freed     atomic.Bool
+	stage     atomic.Int32
 	degraded  atomic.Bool // a rank has gone, so some receives may be hopeless
 	net       netLayer
 	overflow  overflow
+	nesting   nesting
 
 	endpoints   atomic.Uint64 // made so far
 	transfers   atomic.Int64  // puts and gets in flight
 	outstanding atomic.Int64  // posts and collectives in flight, those too
-	freeing     sync.Mutex
+	// owed counts those that Free sees through, by the stage in which they began.
+	owed    [sealed]atomic.Int64
+	freeing sync.Mutex
+
+	// What calls that timed out have left for the next.
+	opening atomic.Pointer[collective.Job]
+	meeting atomic.Pointer[waiter]
 }
 
-// AllocDevice (alloc_device) makes a device. Every rank must call it.
+// The stages of a device.
+const (
+	open    = iota
+	closing // Free has been called
+	sealed  // on every rank, and nothing more may be sent
+	gone
+)
+
+func (d *Device) freed() bool { return d.stage.Load() == gone }
+
+var errSealed = fault.New(fault.ErrClosed, "the device is being freed")
+
+// AllocDevice (alloc_device) makes a device. Every rank must call it. If ctx ends first, the other ranks may have theirs,
+// so repeat the call.
 func (rt *Runtime) AllocDevice(ctx context.Context, attr *DeviceAttr) (*Device, error) {
 	d := &Device{rt: rt, attr: given(attr)}
-	err := d.configure()
-	if err != nil {
+	if err := d.configure(); err != nil {
 		return nil, err
 	}
-	d.id = rt.engine.Next(engine.NameID("lci device"))
-	if d.inbox, err = rt.engine.OpenInbox(d.id, (*host)(d)); err != nil {
-		return nil, err
+	var barrier *collective.Job
+	if begun, job := rt.takeUnfinished(func(*Device) bool { return true }); begun != nil {
+		begun.rt, begun.attr, begun.pool = rt, d.attr, d.pool
+		d, barrier = begun, job
+	} else {
+		barrier = new(collective.Job)
+		if err := d.open(barrier); err != nil {
+			return nil, err
+		}
 	}
-	d.lane, d.team = d.inbox.Group().Lane(), collective.NewTeam(d.inbox.Group())
-	d.net.matching.rt = rt
-	if !d.attr.NoDefaultEndpoint {
+	// This delivers nothing, so that what the first ranks to leave the barrier send waits for the caller's registering.
+	switch ended, err := barrier.Await(ctx, engine.Forever); {
+	case !ended:
+		d.opening.Store(barrier)
+		return nil, fmt.Errorf("allocate a device: %w", ctx.Err())
+	case err != nil:
+		d.inbox.Abandon()
+		return nil, fmt.Errorf("allocate a device: %w", err)
+	}
+	if d.net.matching.rt = rt; !d.attr.NoDefaultEndpoint {
 		d.endpoint = d.newEndpoint(nil)
 	}
 	if d.maxInline = -1; d.pool == rt.pool && d.endpoint != nil {
 		d.maxInline = min(d.pool.payload, d.attr.NetContext.attr.MaxMsgSize)
 	}
-	// This barrier delivers nothing, so that what the first ranks to leave it send waits for the caller's registering.
-	if err := d.team.Run(ctx, barrierArgs()); err != nil {
-		// Ranks for which the barrier succeeded would wait for ever on a lane that was simply closed.
-		go func() {
-			_ = d.inbox.Retire(context.Background())
-			_ = d.inbox.Close()
-		}()
-		return nil, fmt.Errorf("allocate a device: %w", err)
-	}
-	enlist(rt, &rt.devices, d)
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	rt.devices = append(rt.devices, d)
 	return d, nil
+}
+
+func (d *Device) open(barrier *collective.Job) (err error) {
+	e := d.rt.engine
+	d.id = e.Next(engine.NameID("lci device"))
+	if d.inbox, err = e.OpenInbox(d.id, (*host)(d)); err != nil {
+		return err
+	}
+	d.inbox.Matched.CountAs(countMessage)
+	d.inbox.Active.CountAs(countMessage)
+	d.lane, d.team = d.inbox.Group().Lane(), collective.NewTeam(d.inbox.Group())
+	return d.team.Start(barrier, barrierArgs())
+}
+
+// takeUnfinished finds a device of the job whose making timed out, perhaps with that of its runtime.
+func (rt *Runtime) takeUnfinished(wanted func(*Device) bool) (*Device, *collective.Job) {
+	for in := range rt.engine.Inboxes {
+		if h, ok := in.Host().(*host); ok && h.opening.Load() != nil && wanted((*Device)(h)) {
+			if barrier := h.opening.Swap(nil); barrier != nil {
+				return (*Device)(h), barrier
+			}
+		}
+	}
+	return nil, nil
 }
 
 func (d *Device) configure() error {
@@ -132,29 +186,54 @@ func (d *Device) configure() error {
 	)
 }
 
-// Free (free_device) makes progress until every rank has called it or failed, and has delivered the active messages sent
-// before. Operations that are still pending then complete with ErrClosed, and unmatched messages are dropped. If ctx ends
-// first the device stays, and the call may be repeated.
+// Free (free_device) makes progress until every rank has called it, failed or left, and has delivered the active messages
+// sent before. Their handlers may post, and those messages are delivered too, but any further post fails with ErrClosed.
+// So do the operations that are still pending at the end. Unmatched messages are dropped. If ctx ends first the device
+// stays, and the call may be repeated.
 func (d *Device) Free(ctx context.Context) error {
-	if d.freed.Load() || !d.freeing.TryLock() {
-		return freed("device")
+	if !d.freeing.TryLock() {
+		return errSealed
 	}
 	defer d.freeing.Unlock()
-	w := newWaiter(d, phrase("the other ranks, to free a device"), false)
-	go func() { _ = w.Signal(Status{Err: d.inbox.Retire(ctx)}) }()
-	_, err := w.result(ctx, func(error) {})
-	if err != nil && ctx.Err() != nil {
+	if d.freed() {
+		return freed("device")
+	}
+	// A handler may block this goroutine until the device has closed, so another does the closing.
+	w := newWaiter(d, phrase("the other ranks, to free a device"), observe.LCIWait)
+	go func() {
+		err := d.inbox.Retire(ctx)
+		if err == nil || ctx.Err() == nil {
+			d.stage.Store(gone)
+			err = cmp.Or(err, d.inbox.Close())
+		}
+		_ = w.Signal(Status{Err: err})
+	}()
+	if w.wait(context.Background()) != nil {
+		_ = w.Sleep(context.Background()) // the lane has closed
+	}
+	_, err := w.finish()
+	if d.freed() {
+		d.exhaust()
+		for _, e := range d.engines() {
+			e.dropMessages(d)
+		}
+		d.rt.mu.Lock()
+		d.rt.devices = slices.DeleteFunc(d.rt.devices, func(other *Device) bool { return other == d })
+		d.rt.mu.Unlock()
+	}
+	if err != nil {
 		return fmt.Errorf("free a device: %w", err)
 	}
-	d.exhaust()
-	d.freed.Store(true)
-	err = cmp.Or(err, d.inbox.Close())
-	d.exhaust()
-	for _, e := range d.engines() {
-		e.dropMessages(d)
+	return nil
+}
+
+func (h *host) Retiring(last bool) (settled func() bool) {
+	if last {
+		h.stage.Store(sealed)
+		return func() bool { return h.owed[open].Load()|h.owed[closing].Load() == 0 }
 	}
-	delist(d.rt, &d.rt.devices, d)
-	return err
+	h.stage.Store(closing)
+	return func() bool { return h.owed[open].Load() == 0 }
 }
 
 // exhaust delivers all that has arrived.
@@ -164,7 +243,9 @@ func (d *Device) exhaust() {
 }
 
 func (d *Device) engines() []*MatchingEngine {
-	return append(listed(d.rt, &d.rt.engines), &d.net.matching)
+	d.rt.mu.Lock()
+	defer d.rt.mu.Unlock()
+	return append(slices.Collect(maps.Keys(d.rt.engines)), &d.net.matching)
 }
 
 // Progress (progress) polls the device, and delivers up to 32 completions and messages. It reports whether anything
@@ -187,56 +268,3 @@ func (d *Device) UID() uint64 { return uint64(d.id) }
 
 // DefaultEndpoint (get_default_endpoint) returns the endpoint made with the device, or nil.
 func (d *Device) DefaultEndpoint() *Endpoint { return d.endpoint }
-
-// An Endpoint (endpoint_t) is a handle for sending on a device, with its own account of what it has in the backlog.
-type Endpoint struct {
-	device *Device
-	attr   EndpointAttr
-	id     engine.ID
-	freed  atomic.Bool
-
-	mu      sync.Mutex
-	backlog map[int]int // operations, by peer
-}
-
-func (d *Device) newEndpoint(attr *EndpointAttr) *Endpoint {
-	return &Endpoint{device: d, attr: given(attr), id: d.id.With(d.endpoints.Add(1)), backlog: map[int]int{}}
-}
-
-// AllocEndpoint (alloc_endpoint) makes an endpoint. It is a barrier on the device.
-func (d *Device) AllocEndpoint(ctx context.Context, attr *EndpointAttr) (*Endpoint, error) {
-	if err := d.rt.Barrier(ctx, &CollectiveOptions{Device: d}); err != nil {
-		return nil, err
-	}
-	return d.newEndpoint(attr), nil
-}
-
-// Free (free_endpoint) frees the endpoint, whose operations go on. It is a barrier on the device.
-func (ep *Endpoint) Free(ctx context.Context) error {
-	if ep.freed.Swap(true) {
-		return freed("endpoint")
-	}
-	return ep.device.rt.Barrier(ctx, &CollectiveOptions{Device: ep.device})
-}
-
-// Attr returns the attributes in force.
-func (ep *Endpoint) Attr() EndpointAttr { return ep.attr }
-
-// UID tells the endpoint apart from the others of its job, and is the same on its counterparts.
-func (ep *Endpoint) UID() uint64 { return uint64(ep.id) }
-
-// Device returns the endpoint's device.
-func (ep *Endpoint) Device() *Device { return ep.device }
-
-// backlogged changes the count of a peer's operations in the backlog, and returns it.
-func (ep *Endpoint) backlogged(rank, change int) int {
-	ep.mu.Lock()
-	defer ep.mu.Unlock()
-	n := ep.backlog[rank] + change
-	if n == 0 {
-		delete(ep.backlog, rank)
-	} else {
-		ep.backlog[rank] = n
-	}
-	return n
-}

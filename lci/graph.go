@@ -266,7 +266,7 @@ func (g *Graph) Test() (Status, error) {
 // Wait makes progress until Test answers done. It is for a graph without a Comp.
 func (g *Graph) Wait(ctx context.Context, opt *WaitOptions) (Status, error) {
 	status := Status{Code: Retry}
-	err := g.until(ctx, opt, phrase("a graph"), func() bool {
+	err := g.until(ctx, opt, 0, phrase("a graph"), func() bool {
 		status = g.status()
 		return g.finished
 	})

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/match"
 )
@@ -47,6 +48,7 @@ type MatchingEngine struct {
 	mu       sync.Mutex // taken after a lane's lock, never before
 	receives [policies]match.Queue[receive]
 	messages [policies]match.Queue[unexpected]
+	waiting  uint32 // receives and messages under MatchRankTag; read without the lock
 	inserted [2]match.Queue[insertion]
 }
 
@@ -64,7 +66,9 @@ func (rt *Runtime) AllocMatchingEngine(attr *MatchingEngineAttr) (*MatchingEngin
 		return nil, err
 	}
 	e := &MatchingEngine{rt: rt, attr: given(attr), first: first}
-	enlist(rt, &rt.engines, e)
+	rt.mu.Lock()
+	rt.engines[e] = true
+	rt.mu.Unlock()
 	for p := range MatchingPolicy(policies) {
 		if err := rt.rcomps.replace(first+Rcomp(p), &target{matching: e, policy: p}); err != nil {
 			return nil, err
@@ -81,7 +85,9 @@ func (e *MatchingEngine) Free() error {
 	for p := range Rcomp(policies) {
 		_ = e.rt.rcomps.replace(e.first+p, nil) // they are the engine's alone
 	}
-	delist(e.rt, &e.rt.engines, e)
+	e.rt.mu.Lock()
+	delete(e.rt.engines, e)
+	e.rt.mu.Unlock()
 	e.dropMessages(nil)
 	for _, r := range e.takeReceives(func(*receive) bool { return true }) {
 		r.fail(errEngineFreed)
@@ -106,6 +112,12 @@ func (rt *Runtime) engineFor(e *MatchingEngine) (*MatchingEngine, error) {
 	return e, nil
 }
 
+// unlock is for whoever may have changed the queues.
+func (e *MatchingEngine) unlock() {
+	cpu.Publish32(&e.waiting, uint32(e.receives[MatchRankTag].Len()+e.messages[MatchRankTag].Len()))
+	e.mu.Unlock()
+}
+
 // arrive returns the oldest receive for a message, or keeps the message. It reports false if the engine has been freed.
 func (e *MatchingEngine) arrive(d *Device, m *engine.Message, policy MatchingPolicy, key match.Key) (r *receive, ok bool) {
 	e.mu.Lock()
@@ -118,7 +130,7 @@ func (e *MatchingEngine) arrive(d *Device, m *engine.Message, policy MatchingPol
 	} else {
 		e.keep(d, m, policy, key)
 	}
-	e.mu.Unlock()
+	e.unlock()
 	return r, true
 }
 
@@ -132,8 +144,8 @@ func (e *MatchingEngine) keep(d *Device, m *engine.Message, policy MatchingPolic
 	e.messages[policy].Push(&u.entry)
 }
 
-// expect returns the oldest message for a receive, or keeps the receive.
-func (e *MatchingEngine) expect(r *receive) (m *engine.Message, err error) {
+// expect returns the oldest message for a receive, or else keeps the receive unless it is hopeless.
+func (e *MatchingEngine) expect(r *receive, hopeless error) (m *engine.Message, err error) {
 	e.mu.Lock()
 	if u := e.messages[r.policy].FindMessage(r.entry.Key); u != nil {
 		e.messages[r.policy].Remove(&u.entry)
@@ -142,16 +154,16 @@ func (e *MatchingEngine) expect(r *receive) (m *engine.Message, err error) {
 		e.spareMessages.Put(u)
 	} else if e.freed.Load() {
 		err = errEngineFreed
-	} else {
+	} else if err = hopeless; err == nil {
 		e.receives[r.policy].Push(&r.entry)
 	}
-	e.mu.Unlock()
+	e.unlock()
 	return m, err
 }
 
 func (e *MatchingEngine) takeReceives(wanted func(*receive) bool) (taken []*receive) {
 	e.mu.Lock()
-	defer e.mu.Unlock()
+	defer e.unlock()
 	for p := range e.receives {
 		for r := range e.receives[p].All {
 			if wanted(r) {
@@ -163,14 +175,10 @@ func (e *MatchingEngine) takeReceives(wanted func(*receive) bool) (taken []*rece
 	return taken
 }
 
-// failHopeless ends the receives posted on a device that wait for a rank, or AnySource, if they wait in vain.
-func (e *MatchingEngine) failHopeless(d *Device, rank int) {
-	err := d.inbox.Obstacle(rank)
-	if err == nil {
-		return
-	}
-	for _, r := range e.takeReceives(func(r *receive) bool { return r.device == d && r.source() == rank }) {
-		r.fail(err)
+// failHopeless ends the receives posted on a device whose source, a rank or AnySource, has an error.
+func (e *MatchingEngine) failHopeless(d *Device, hopeless map[int]error) {
+	for _, r := range e.takeReceives(func(r *receive) bool { return r.device == d && hopeless[r.source()] != nil }) {
+		r.fail(hopeless[r.source()])
 	}
 }
 
@@ -186,7 +194,7 @@ func (e *MatchingEngine) dropMessages(d *Device) {
 			}
 		}
 	}
-	e.mu.Unlock()
+	e.unlock()
 	for _, m := range dropped {
 		m.Release()
 	}

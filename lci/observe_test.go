@@ -3,6 +3,7 @@ package lci_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/yonder-hpc/yonder"
@@ -26,7 +27,7 @@ func TestStatsCountEachMessageOnce(t *testing.T) {
 		t.Run(fmt.Sprint(ranks, " ranks"), func(t *testing.T) {
 			run(t, ranks, nil, func(r *rig) {
 				q, rcomp := r.mailbox(nil)
-				messages, bytes := flood, 0
+				messages, bytes := 0, 0
 				complete := func(statuses ...lci.Status) {
 					for _, status := range statuses {
 						if status.IsPosted() {
@@ -46,7 +47,7 @@ func TestStatsCountEachMessageOnce(t *testing.T) {
 					r.settle()
 					complete(sent, must(r.PostRecv(r.ctx, r.peer, in, 2, q, nil)))
 					r.barrier()
-					messages, bytes = messages+3, bytes+3*size
+					messages, bytes = messages+1, bytes+size
 				}
 				for range flood {
 					must(r.PostAM(r.ctx, r.peer, nil, q, rcomp, patient))
@@ -63,9 +64,33 @@ func TestStatsCountEachMessageOnce(t *testing.T) {
 				for r.settle(); !r.DefaultDevice().TestDrained(); {
 					must(r.Progress())
 				}
-				r.counted("send", messages, bytes)
-				r.counted("receive", messages, bytes)
+				for _, kind := range []string{"lci-am", "lci-arrival"} {
+					r.counted(kind, flood+messages, bytes)
+				}
+				for _, kind := range []string{"lci-send", "lci-recv"} {
+					r.counted(kind, 2*messages, 2*bytes)
+				}
 			}, yonder.WithStats(), scarce)
 		})
 	}
+}
+
+func TestStatsNameTransfersAndWaits(t *testing.T) {
+	run(t, 2, nil, func(r *rig) {
+		q, rcomp := r.mailbox(nil)
+		_, rmrs := r.expose(r.DefaultDevice(), make([]byte, 100))
+		fails(errOf(q.Wait(r.briefly(), nil)), context.DeadlineExceeded, "")
+		r.meet()
+		must(r.PostPut(r.ctx, r.peer, make([]byte, 100), nil, 0, rmrs[r.peer], &lci.Options{RemoteComp: rcomp}))
+		must(r.PostGet(r.ctx, r.peer, make([]byte, 30), nil, 0, rmrs[r.peer], &lci.Options{RemoteComp: rcomp}))
+		r.next(q)
+		r.next(q)
+		r.counted("lci-put", 1, 100)
+		r.counted("lci-get", 1, 30)
+		r.counted("lci-signal", 2, 0)
+		r.counted("lci-arrival", 2, 0)
+		for _, s := range r.world.Job().Stats() {
+			equal(strings.HasPrefix(s.Kind, "lci-") || s.Kind == "barrier" || s.Kind == "allgather", true)
+		}
+	}, yonder.WithStats())
 }

@@ -5,16 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // An operation is a post or a collective in flight: some of the engine's requests, and what follows them.
 type operation struct {
-	join  engine.Join
-	short []byte // the copy of an injected put
+	join engine.Join
+	copy []byte // of a buffer that the poster has got back
+	keys []byte // of the regions of a put or get
 	task
 }
 
@@ -27,9 +30,11 @@ type task struct {
 	comp     Comp            // nil if the post was done already
 	status   Status
 	packet   *packet
-	signal   header // yet to be sent
-	// confirm says that the peers' answers are yet to be asked for. blocking says that the poster recycles it.
-	confirm, backlog, blocking bool
+	reserved *PacketPool // which counts the copy as a packet
+	owed     *atomic.Int64
+	// confirm says that the peers' answers are yet to be asked for, and confirming that they have been. blocking says that
+	// the poster recycles it.
+	confirm, confirming, backlog, blocking bool
 }
 
 var (
@@ -48,7 +53,7 @@ func (o *operation) recycle() {
 		spareJobs.Put(o.job)
 	}
 	o.join.Reset()
-	o.task = task{}
+	o.task, o.keys = task{}, o.keys[:0]
 	spareOperations.Put(o)
 }
 
@@ -57,11 +62,18 @@ func (o *operation) dropPacket() {
 		o.packet.release()
 		o.packet = nil
 	}
+	if o.reserved != nil {
+		o.reserved.available.Add(1)
+		o.reserved = nil
+	}
 }
 
 // begin opens the join, with a part that the poster ends by release or await.
 func (o *operation) begin(backlog, confirm bool) {
 	o.backlog, o.confirm = backlog, confirm
+	if o.job == nil && o.kind != kindSend && o.kind != kindNetSend {
+		o.owed = &o.device.owed[min(o.device.stage.Load(), closing)]
+	}
 	o.join.Open(o)
 	o.account(1)
 }
@@ -73,34 +85,30 @@ func (o *operation) account(change int) {
 	if o.backlog {
 		o.endpoint.backlogged(o.rank, change)
 	}
-	o.device.outstanding.Add(int64(change))
-}
-
-func (o *operation) sendSignal() {
-	if h := o.signal; h != 0 {
-		o.signal = 0
-		o.join.Add(o.device.inbox.Active.StartSend(o.rank, o.tag, uint64(h), nil, 0))
+	if o.owed != nil {
+		o.owed.Add(int64(change))
 	}
+	o.device.outstanding.Add(int64(change))
 }
 
 func (o *operation) release() { o.join.Complete(engine.Status{}, nil) }
 
 // Complete takes the next step, or ends the operation.
 func (o *operation) Complete(_ engine.Status, err error) {
-	if err != nil || o.signal == 0 && !o.confirm {
+	d := o.device
+	if err == nil && o.confirming && o.kind == kindPut {
+		err = d.refusedRegion(o.rank, o.keys)
+	}
+	if err != nil || !o.confirm {
 		o.finish(err)
 		return
 	}
-	switch o.join.Open(o); {
-	case o.signal != 0:
-		o.sendSignal()
-	case o.job == nil:
-		o.confirm = false
-		o.join.Add(o.device.lane.Ping(o.rank))
-	default:
-		o.confirm = false
-		for rank := range o.device.rt.size {
-			o.join.Add(o.device.lane.Ping(rank))
+	o.confirm, o.confirming = false, true
+	if o.join.Open(o); o.job == nil {
+		o.join.Add(d.lane.Ping(o.rank))
+	} else {
+		for rank := range d.rt.size {
+			o.join.Add(d.lane.Ping(rank))
 		}
 	}
 	o.release()
@@ -121,8 +129,8 @@ func (o *operation) finish(err error) {
 	}
 }
 
-func (o *operation) await(ctx context.Context, what fmt.Stringer) (Status, error) {
-	w := newWaiter(o.device, what, false)
+func (o *operation) await(ctx context.Context, what fmt.Stringer, kind observe.Kind) (Status, error) {
+	w := newWaiter(o.device, what, kind)
 	o.comp, o.blocking = w, true
 	o.release()
 	status, err := w.result(ctx, func(cause error) {
@@ -131,13 +139,16 @@ func (o *operation) await(ctx context.Context, what fmt.Stringer) (Status, error
 		}
 		o.join.Interrupt(cause)
 	})
+	if err != nil && o.confirming && errors.Is(err, ctx.Err()) {
+		status.Code = Posted
+	}
 	o.recycle()
 	return status, err
 }
 
 // cause strips from one of the engine's errors its account of the operation, which is in other terms than the post's.
 func cause(err error) error {
-	if _, bare := err.(*fault.RankError); !bare { //nolint:errorlint // Only the outermost layer matters.
+	if _, bare := err.(*fault.RankError); !bare && err != errDeregistered { //nolint:errorlint // Only the outermost layer matters.
 		if inner := errors.Unwrap(err); inner != nil {
 			return inner
 		}

@@ -15,15 +15,14 @@ const (
 	maxPacketSize  = 1 << 30
 )
 
-// A PacketPool (packet_pool_t) is a bounded store of buffers. A packet holds a message of up to MaxBcopySize bytes that
-// could not leave at once, an active message for a ZeroCopyAM completion object, or whatever the user writes in it.
+// A PacketPool (packet_pool_t) is a bounded store of buffers. A packet holds an active message for a ZeroCopyAM completion
+// object, or whatever the user writes in it. The copy of a message that could not leave at once counts as one too.
 type PacketPool struct {
 	rt      *Runtime
 	attr    PacketPoolAttr
 	payload int
 	freed   atomic.Bool
-	devices sync.Map // that it is registered with, besides those made with it
-	// These change under the lock, and spare most posts from taking it.
+	// These spare most posts from taking the lock.
 	available, lent atomic.Int64
 
 	mu      sync.Mutex
@@ -56,13 +55,16 @@ func (rt *Runtime) AllocPacketPool(attr *PacketPoolAttr) (*PacketPool, error) {
 
 // Free (free_packet_pool) frees a pool that no device was made with. Packets that are out stay valid.
 func (p *PacketPool) Free() error {
-	for _, d := range listed(p.rt, &p.rt.devices) {
+	for _, d := range p.rt.listDevices() {
 		if d.pool == p {
 			return invalid("the packet pool still has a device")
 		}
 	}
 	if p.freed.Swap(true) {
 		return freed("packet pool")
+	}
+	for _, d := range p.rt.listDevices() {
+		d.pools.Delete(p)
 	}
 	return nil
 }
@@ -84,7 +86,7 @@ func (p *PacketPool) Register(d *Device) error {
 	}
 	d, err := p.rt.deviceFor(d, nil)
 	if err == nil {
-		p.devices.Store(d.id, nil)
+		d.pools.Store(p, nil)
 	}
 	return err
 }
@@ -98,7 +100,7 @@ func (p *PacketPool) Deregister(d *Device) error {
 	case d.pool == p:
 		return invalid("the device was made with this packet pool")
 	}
-	if _, was := p.devices.LoadAndDelete(d.id); !was {
+	if _, was := d.pools.LoadAndDelete(p); !was {
 		return invalid("the packet pool is not registered with the device")
 	}
 	return nil
@@ -108,7 +110,7 @@ func (p *PacketPool) Deregister(d *Device) error {
 // that uses this pool, and whose buffer starts there, takes the packet over unless it answers retry or is refused with an
 // error.
 func (p *PacketPool) GetUpacket() []byte {
-	if pk := p.take(0, true); pk != nil {
+	if pk := p.lend(); pk != nil {
 		return pk.bytes
 	}
 	return nil
@@ -124,14 +126,23 @@ func (p *PacketPool) PutUpacket(upacket []byte) error {
 	return nil
 }
 
-// take returns a packet if that leaves the reserve free.
-func (p *PacketPool) take(reserve int, lend bool) (pk *packet) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.Available() <= reserve || p.freed.Load() {
+// reserve counts a packet out, if that leaves some free.
+func (p *PacketPool) reserve(leave int) bool {
+	for n := p.available.Load(); n > int64(leave) && !p.freed.Load(); n = p.available.Load() {
+		if p.available.CompareAndSwap(n, n-1) {
+			return true
+		}
+	}
+	return false
+}
+
+// lend returns a packet for the user, or nil.
+func (p *PacketPool) lend() (pk *packet) {
+	if !p.reserve(0) {
 		return nil
 	}
-	p.available.Add(-1)
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if last := len(p.free) - 1; last >= 0 {
 		pk, p.free = p.free[last], p.free[:last]
 	} else {
@@ -139,9 +150,8 @@ func (p *PacketPool) take(reserve int, lend bool) (pk *packet) {
 		pk = &packet{pool: p, bytes: make([]byte, lines*cpu.LineSize)[:p.payload:p.payload]}
 		p.packets[layout.Address(pk.bytes)] = pk
 	}
-	if pk.lent = lend; lend {
-		p.lent.Add(1)
-	}
+	pk.lent = true
+	p.lent.Add(1)
 	return pk
 }
 

@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // ANY_SOURCE and ANY_TAG, for a receive, override Options.MatchingPolicy, so they match only sends whose policy leaves the same
@@ -34,7 +34,8 @@ const (
 	SemanticNetwork                     // the data has reached the peer, too
 )
 
-// Options are the optional arguments of a post. A call ignores those that it takes as arguments or has no use for.
+// Options are the optional arguments of a post. A call refuses those that contradict its arguments or would make it
+// another operation, and ignores those that have no bearing on it.
 type Options struct {
 	// Device and Endpoint default to each other, and then to the runtime's.
 	Device   *Device
@@ -86,6 +87,26 @@ const (
 var verbs = [...]string{
 	kindSend: "send to", kindAM: "active message to", kindNetSend: "send to", kindRecv: "receive from",
 	kindPut: "put to", kindGet: "get from",
+}
+
+var countedAs = [...]observe.Kind{
+	kindSend: observe.LCISend, kindAM: observe.LCIActive, kindSignal: observe.LCISignal, kindNetSend: observe.LCISend,
+	kindNetSignal: observe.LCISignal, kindRecv: observe.LCIReceive, kindPut: observe.LCIPut, kindGet: observe.LCIGet,
+}
+
+// countMessage says what a message counts as, and how much of it is the program's data.
+func countMessage(value uint64, size int, arrival bool) (observe.Kind, int) {
+	k := header(value).kind()
+	if k == kindSignal || k == kindNetSignal {
+		size = 0
+	}
+	switch {
+	case !arrival:
+		return countedAs[k], size
+	case k == kindSend || k == kindNetSend:
+		return observe.LCIReceive, size
+	}
+	return observe.LCIArrival, size
 }
 
 // A header is the word that travels beside a message's tag: a remote completion, a kind and flags.
@@ -140,11 +161,12 @@ var noOptions Options
 
 // PostSend (post_send) sends a message that a receive will match.
 //
-// Every post returns a retry status with an error that kept it from starting. It uses ctx only if it blocks.
+// Every post returns a retry status with an error that kept it from starting. It uses ctx only if it blocks,
+// and can be repeated if ctx ends, unless the status is posted: then it has left, and only its confirmation was cut short.
 func (rt *Runtime) PostSend(ctx context.Context, rank int, buffer []byte, tag uint64, comp Comp, opt *Options) (status Status, err error) {
 	opt = orNone(opt)
 	if e := rt.matching; e != nil && opt.MatchingEngine == nil && opt.MatchingPolicy == MatchRankTag && !e.freed.Load() {
-		if d := rt.plainDevice(opt); d.sendsInline(rank, len(buffer)) && tag != AnyTag &&
+		if d := rt.plainDevice(opt); d.sendsInline(rank, len(buffer)) && tag != AnyTag && opt.Tag == 0 &&
 			d.inbox.Matched.TrySend(rank, tag, uint64(newHeader(kindSend, e.first)), buffer) == engine.Clear {
 			status.Rank, status.Tag, status.UserContext, status.Size, status.data = rank, tag, opt.UserContext, len(buffer), buffer
 			return status, nil
@@ -157,7 +179,16 @@ func (rt *Runtime) PostSend(ctx context.Context, rank int, buffer []byte, tag ui
 // PostRecv (post_recv) receives a message. It never answers retry. A message that is too long fills the buffer, is
 // consumed, and fails the receive with ErrTruncated.
 func (rt *Runtime) PostRecv(ctx context.Context, rank int, buffer []byte, tag uint64, comp Comp, opt *Options) (status Status, err error) {
-	err = rt.post(ctx, &post{errand: errand{kindRecv, rank, tag}, buffer: buffer, comp: comp}, orNone(opt), &status)
+	opt = orNone(opt)
+	if e := rt.matching; isNull(comp) && e != nil && opt.MatchingEngine == nil && opt.Tag == 0 && !e.freed.Load() {
+		if d := rt.plainDevice(opt); d != nil && uint(rank) < uint(rt.size) && tag != AnyTag && len(buffer) <= d.attr.NetContext.attr.MaxMsgSize {
+			if size, ok := d.inbox.TryReceive(rank, tag, uint64(newHeader(kindSend, e.first)), buffer, &e.waiting); ok {
+				status.Rank, status.Tag, status.UserContext, status.Device, status.Size, status.data = rank, tag, opt.UserContext, d, size, buffer[:size]
+				return status, nil
+			}
+		}
+	}
+	err = rt.post(ctx, &post{errand: errand{kindRecv, rank, tag}, buffer: buffer, comp: comp}, opt, &status)
 	return status, err
 }
 
@@ -179,7 +210,8 @@ func (rt *Runtime) PostAM(ctx context.Context, rank int, buffer []byte, comp Com
 }
 
 // PostPut (post_put) writes buffer at disp bytes into the peer's memory. Options.RemoteComp is signalled once it is in
-// place.
+// place. If the memory has been deregistered that signal has an error, as has the put under SemanticNetwork. A put that
+// was done before that is known is reported by Progress, or else by Device.Free.
 func (rt *Runtime) PostPut(ctx context.Context, rank int, buffer []byte, comp Comp, disp int, rmr RMR, opt *Options) (Status, error) {
 	return rt.transfer(ctx, kindPut, rank, buffer, comp, RBuffer{disp, rmr}, orNone(opt))
 }
@@ -207,8 +239,6 @@ func (rt *Runtime) PostComm(ctx context.Context, dir Direction, rank int, buffer
 		return rt.PostPut(ctx, rank, buffer, comp, opt.RemoteDisp, opt.RMR, opt)
 	case remote:
 		return rt.PostGet(ctx, rank, buffer, comp, opt.RemoteDisp, opt.RMR, opt)
-	case dir == In && opt.RemoteComp != 0:
-		return Status{Code: Retry}, invalid("a receive cannot have a remote completion")
 	case dir == In:
 		return rt.PostRecv(ctx, rank, buffer, opt.Tag, comp, opt)
 	case opt.RemoteComp != 0:
@@ -236,107 +266,4 @@ func (rt *Runtime) post(ctx context.Context, p *post, opt *Options, status *Stat
 		return nil
 	}
 	return err
-}
-
-func (p *post) resolve(rt *Runtime, opt *Options) (err error) {
-	if p.device, err = rt.deviceFor(opt.Device, opt.Endpoint); err != nil {
-		return err
-	}
-	p.endpoint = cmp.Or(opt.Endpoint, p.device.endpoint)
-	p.blocks, p.retry = opt.NoPosted || isNull(p.comp), !opt.NoRetry && p.comp != nil
-	switch {
-	case uint(p.rank) >= uint(rt.size) && (p.rank != AnySource || p.kind != kindRecv):
-		return invalid("the job has ranks 0 to %d", rt.size-1)
-	case opt.NoDone && p.blocks:
-		return invalid("a post must be allowed to answer done or posted")
-	case opt.MatchingPolicy >= policies || opt.CompSemantic > SemanticNetwork:
-		return invalid("there is no such matching policy or completion semantic")
-	}
-	if p.pool = cmp.Or(opt.PacketPool, rt.pool, p.device.pool); p.pool != p.device.pool {
-		if err := p.pool.Register(p.device); err != nil {
-			return err
-		}
-	}
-	if opt.MR != nil || opt.Buffers != nil || len(p.buffer) > p.device.attr.NetContext.attr.MaxMsgSize {
-		if err := p.checkBuffers(opt); err != nil {
-			return err
-		}
-	}
-	switch {
-	case p.kind == kindRecv:
-		return nil
-	case p.endpoint == nil:
-		return invalid("no endpoint was named, and the device has no default one")
-	case p.endpoint.freed.Load():
-		return freed("endpoint")
-	case p.kind == kindAM && p.rcomp == 0:
-		return invalid("it needs a remote completion")
-	case p.kind == kindSend:
-		return p.addressEngine(rt, opt)
-	case p.kind >= kindPut:
-		return p.checkTransfer(rt, opt)
-	}
-	return nil
-}
-
-func (p *post) addressEngine(rt *Runtime, opt *Options) error {
-	e, err := rt.engineFor(opt.MatchingEngine)
-	switch {
-	case err != nil:
-		return err
-	case p.tag == AnyTag:
-		return invalid("only a receive can have a wildcard")
-	}
-	p.rcomp = e.first + Rcomp(opt.MatchingPolicy)
-	return nil
-}
-
-func (p *post) checkBuffers(opt *Options) error {
-	buffers := opt.Buffers
-	if len(buffers) == 0 {
-		buffers = []Buffer{{p.buffer, opt.MR}}
-	} else if len(p.buffer) > 0 {
-		return invalid("there is both a buffer and a list of them")
-	}
-	for _, b := range buffers {
-		if most := p.device.attr.NetContext.attr.MaxMsgSize; len(b.Data) > most {
-			return invalid("a buffer of %d bytes exceeds MaxMsgSize, %d", len(b.Data), most)
-		}
-		if err := b.MR.covers(p.device, b.Data); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// checkTransfer looks at every part of a list, so that a bad one moves nothing.
-func (p *post) checkTransfer(rt *Runtime, opt *Options) error {
-	switch {
-	case p.rcomp != 0 && !p.fitsImmediate():
-		return invalid("a signal's tag is at most %d and its remote completion at most %d", rt.attr.MaxImmTag(), rt.attr.MaxImmRcomp())
-	case len(opt.Buffers) != len(opt.RBuffers):
-		return invalid("there are %d local buffers and %d remote ones", len(opt.Buffers), len(opt.RBuffers))
-	case len(opt.Buffers) == 0:
-		return p.checkRemote(p.remote, len(p.buffer))
-	}
-	for i, at := range opt.RBuffers {
-		if err := p.checkRemote(at, len(opt.Buffers[i].Data)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *post) checkRemote(at RBuffer, size int) error {
-	switch r := at.RMR; {
-	case r == RMR{}:
-		return invalid("it needs remote memory")
-	case r.device != p.device.UID():
-		return invalid("the remote memory is registered with another device")
-	case r.rank != uint64(p.rank):
-		return invalid("the remote memory belongs to rank %d", r.rank)
-	case at.Disp < 0 || size > r.Size()-at.Disp:
-		return fault.New(fault.ErrBounds, "%d bytes at displacement %d are outside its %d", size, at.Disp, r.size)
-	}
-	return nil
 }

@@ -84,11 +84,11 @@ func (q *CQ) pop(status *Status) {
 // With an error, the status is done if an operation failed, and retry if the wait did.
 func (q *CQ) Wait(ctx context.Context, opt *WaitOptions) (status Status, err error) {
 	d := q.rt.device
-	if opt != nil || d == nil || d.freed.Load() {
+	if opt != nil || d == nil || d.freed() {
 		d, err = q.rt.waitDevice(opt)
 	}
 	if d != nil && !q.stocked.Load() && !q.freed.Load() && !d.overflow.used.Load() {
-		status.origin = fromInline
+		status.origin, status.Device = fromInline, d
 		value, m, caught := d.inbox.TryWait(engine.Landing{Rank: &status.Rank, Size: &status.Size, Tag: &status.Tag, Short: &status.inline})
 		if t := d.rt.rcomps.find(Rcomp(value)); t != nil && value>>kindShift == uint64(kindAM) && m == nil &&
 			status.Size <= maxInline && t.comp == Comp(q) && !t.zeroCopy {
@@ -105,7 +105,7 @@ func (q *CQ) Wait(ctx context.Context, opt *WaitOptions) (status Status, err err
 		q.pop(&status)
 		err = status.Err
 	case err == nil:
-		return q.unlockAndWait(ctx, d, phrase("a completion queue"))
+		return q.unlockAndWait(ctx, d, 0, phrase("a completion queue"))
 	default:
 		status.Code = Retry
 	}

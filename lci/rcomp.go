@@ -21,15 +21,25 @@ type target struct {
 	policy   MatchingPolicy
 }
 
+// An rcompTable is read without its lock. It is in pages, so that numbers which are no longer in use cost nothing much.
 type rcompTable struct {
-	slots atomic.Pointer[[]atomic.Pointer[target]] // read without the lock
+	pages atomic.Pointer[[]atomic.Pointer[rcompPage]]
 	mu    sync.Mutex
 	last  Rcomp
 }
 
+const rcompsPerPage = 256
+
+type rcompPage struct {
+	slots [rcompsPerPage]atomic.Pointer[target]
+	used  int
+}
+
 func (t *rcompTable) find(r Rcomp) *target {
-	if slots := t.slots.Load(); slots != nil && int(r) < len(*slots) {
-		return (*slots)[r].Load()
+	if pages := t.pages.Load(); pages != nil && int(r/rcompsPerPage) < len(*pages) {
+		if page := (*pages)[r/rcompsPerPage].Load(); page != nil {
+			return page.slots[r%rcompsPerPage].Load()
+		}
 	}
 	return nil
 }
@@ -46,16 +56,24 @@ func (t *rcompTable) replace(r Rcomp, with *target) error {
 	case with == nil && old == nil:
 		return invalid("remote completion %d is not registered", r)
 	}
-	slots := given(t.slots.Load())
-	if int(r) >= len(slots) {
-		grown := make([]atomic.Pointer[target], 2*r)
-		for i := range slots {
-			grown[i].Store(slots[i].Load())
+	pages, i := given(t.pages.Load()), int(r/rcompsPerPage)
+	if i >= len(pages) {
+		grown := make([]atomic.Pointer[rcompPage], 2*i+1)
+		for j := range pages {
+			grown[j].Store(pages[j].Load())
 		}
-		slots = grown
-		t.slots.Store(&grown)
+		pages = grown
+		t.pages.Store(&grown)
 	}
-	slots[r].Store(with)
+	if pages[i].Load() == nil {
+		pages[i].Store(new(rcompPage))
+	}
+	page := pages[i].Load()
+	if page.slots[r%rcompsPerPage].Store(with); with != nil {
+		page.used++
+	} else if page.used--; page.used == 0 {
+		pages[i].Store(nil)
+	}
 	return nil
 }
 

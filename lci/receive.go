@@ -7,6 +7,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/match"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // A receive waits in a matching engine for its message, and then perhaps for that message's data.
@@ -79,7 +80,7 @@ func (p *post) receive(ctx context.Context, opt *Options, status *Status) (err e
 	}
 	var w *waiter
 	if p.blocks {
-		w = newWaiter(p.device, &r.errand, false)
+		w = newWaiter(p.device, &r.errand, observe.LCIReceive)
 		r.comp = w
 	}
 	switch m := r.seek(); {
@@ -107,11 +108,19 @@ func (p *post) receive(ctx context.Context, opt *Options, status *Status) (err e
 // seek returns a message that was waiting. Otherwise the receive is no longer the caller's to touch, unless it blocks.
 func (r *receive) seek() *engine.Message {
 	e, d, source := r.engine, r.device, r.source()
-	m, err := e.expect(r)
-	if err != nil {
+	var hopeless error
+	if d.degraded.Load() {
+		hopeless = d.inbox.Obstacle(source)
+	}
+	m, err := e.expect(r, hopeless)
+	switch {
+	case err != nil:
 		r.fail(err)
-	} else if m == nil && d.degraded.Load() {
-		e.failHopeless(d, source)
+	case m == nil && d.degraded.Load():
+		// The news may have come in between.
+		if err := d.inbox.Obstacle(source); err != nil {
+			e.failHopeless(d, map[int]error{source: err})
+		}
 	}
 	return m
 }
@@ -148,7 +157,7 @@ func (r *receive) Complete(st engine.Status, err error) {
 
 // outcome describes a message, of which the buffer got the first bytes unless it is a list.
 func (r *receive) outcome(st *engine.Status, got int, status *Status) {
-	status.Rank, status.Tag, status.Size, status.UserContext = st.Rank, st.Tag, st.Size, r.userContext
+	status.Rank, status.Tag, status.Size, status.UserContext, status.Device = st.Rank, st.Tag, st.Size, r.userContext, r.via
 	var err error
 	switch {
 	case header(st.Value)&flagList != 0:
@@ -208,7 +217,7 @@ func (r *receive) interrupt(err error) {
 	if waiting {
 		e.receives[r.policy].Remove(&r.entry)
 	}
-	e.mu.Unlock()
+	e.unlock()
 	if waiting {
 		r.fail(err)
 	} else if via != nil {

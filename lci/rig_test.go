@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/join"
@@ -135,3 +136,10 @@ func (r *rig) complaint() (err error) {
 }
 
 func empty(q *lci.CQ) { equal(must(q.Pop()).Code, lci.Retry) }
+
+// briefly returns a context for a call that is meant to time out.
+func (r *rig) briefly() context.Context {
+	brief, cancel := context.WithTimeout(r.ctx, 5*time.Millisecond)
+	context.AfterFunc(brief, cancel)
+	return brief
+}

@@ -30,16 +30,16 @@ type Runtime struct {
 
 	mu      sync.Mutex
 	devices []*Device
-	engines []*MatchingEngine
+	engines map[*MatchingEngine]bool
 }
 
 // AllocRuntime (alloc_runtime) makes a runtime. Unless it is to have no default device, every rank of the job must call
-// it.
+// it, and repeat it if ctx ends first.
 func AllocRuntime(ctx context.Context, job *yonder.Job, attr *RuntimeAttr) (*Runtime, error) {
 	if job == nil {
 		return nil, invalid("a runtime needs a job")
 	}
-	rt := &Runtime{engine: face.Core(job).Engine(), attr: given(attr)}
+	rt := &Runtime{engine: face.Core(job).Engine(), attr: given(attr), engines: map[*MatchingEngine]bool{}}
 	rt.size = rt.engine.Size()
 	rt.SetAllocator(nil)
 	err := rt.configure()
@@ -93,8 +93,11 @@ func (rt *Runtime) Free(ctx context.Context) (err error) {
 	if rt.freed.Load() {
 		return freed("runtime")
 	}
-	for _, d := range slices.Backward(listed(rt, &rt.devices)) {
-		if err = errors.Join(err, d.Free(ctx)); !d.freed.Load() {
+	if d, _ := rt.takeUnfinished(func(d *Device) bool { return d.rt == rt }); d != nil {
+		d.inbox.Abandon()
+	}
+	for _, d := range slices.Backward(rt.listDevices()) {
+		if err = errors.Join(err, d.Free(ctx)); !d.freed() {
 			return err
 		}
 	}
@@ -102,22 +105,10 @@ func (rt *Runtime) Free(ctx context.Context) (err error) {
 	return err
 }
 
-func listed[T any](rt *Runtime, list *[]*T) []*T {
+func (rt *Runtime) listDevices() []*Device {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	return slices.Clone(*list)
-}
-
-func enlist[T any](rt *Runtime, list *[]*T, item *T) {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	*list = append(*list, item)
-}
-
-func delist[T any](rt *Runtime, list *[]*T, item *T) {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	*list = slices.DeleteFunc(*list, func(other *T) bool { return other == item })
+	return slices.Clone(rt.devices)
 }
 
 // RankMe (get_rank_me) returns this rank's number in the job.
@@ -159,7 +150,7 @@ func (rt *Runtime) Progress() (worked bool, err error) {
 
 // AckFailed returns the ranks known to have failed. Progress, and waits that any rank could end, stop reporting them.
 func (rt *Runtime) AckFailed() (ranks []int) {
-	for _, d := range listed(rt, &rt.devices) {
+	for _, d := range rt.listDevices() {
 		ranks = append(ranks, d.inbox.Group().AckFailed()...)
 	}
 	slices.Sort(ranks)
@@ -185,7 +176,7 @@ func (rt *Runtime) deviceFor(d *Device, ep *Endpoint) (*Device, error) {
 		return nil, errNoDevice
 	case d.rt != rt:
 		return nil, invalid("the device belongs to another runtime")
-	case d.freed.Load():
+	case d.freed():
 		return nil, freed("device")
 	}
 	return d, nil
@@ -199,15 +190,15 @@ type Allocator interface {
 	Deallocate(buffer []byte)
 }
 
-type heap struct{}
+type goHeap struct{}
 
-func (heap) Allocate(size int) []byte { return make([]byte, size) }
-func (heap) Deallocate([]byte)        {}
+func (goHeap) Allocate(size int) []byte { return make([]byte, size) }
+func (goHeap) Deallocate([]byte)        {}
 
 // SetAllocator (set_allocator) replaces the allocator. Nil restores the default, which is Go's heap.
 func (rt *Runtime) SetAllocator(a Allocator) {
 	if a == nil {
-		a = heap{}
+		a = goHeap{}
 	}
 	rt.allocator.Store(&a)
 }

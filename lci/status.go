@@ -2,8 +2,8 @@ package lci
 
 import (
 	"fmt"
+	"unsafe"
 
-	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
@@ -57,6 +57,8 @@ type Status struct {
 	Buffers [][]byte
 	// Err says why the operation failed. Calls that return a status return its Err too.
 	Err error
+	// Device is the one by which a message or a signal came, and nil in any other status.
+	Device *Device
 
 	data   []byte
 	inline engine.Short
@@ -82,10 +84,11 @@ func (s Status) IsPosted() bool { return s.Code.IsPosted() }
 func (s Status) IsRetry() bool { return s.Code.IsRetry() }
 
 // Data returns the operation's buffer, as far as it was used, or an active message's payload, which belongs to the
-// caller. A payload of up to 23 bytes may lie inside s, and so changes when s is overwritten.
+// caller. Of a payload of up to 23 bytes each call may return a copy, which is allocated only if the caller keeps it.
 func (s *Status) Data() []byte {
 	if s.origin == fromInline {
-		return kernel.Bytes(s.inline[:])[:s.Size:s.Size]
+		payload := s.inline
+		return (*[unsafe.Sizeof(payload)]byte)(unsafe.Pointer(&payload))[:s.Size:s.Size]
 	}
 	return s.data
 }

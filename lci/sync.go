@@ -22,6 +22,7 @@ func (rt *Runtime) AllocSync(attr *CompAttr) (*Sync, error) {
 
 // Signal records a status.
 func (s *Sync) Signal(status Status) (err error) {
+	var w *waiter
 	s.mu.Lock()
 	switch {
 	case s.freed.Load():
@@ -30,11 +31,12 @@ func (s *Sync) Signal(status Status) (err error) {
 		err = ErrFull
 	default:
 		if s.statuses = append(s.statuses, status); s.ready() {
-			s.dismissAndUnlock(nil)
-			return nil
+			w = s.next()
 		}
 	}
-	s.mu.Unlock()
+	if s.mu.Unlock(); w != nil {
+		w.Ring()
+	}
 	return err
 }
 
@@ -60,7 +62,7 @@ func (s *Sync) Wait(ctx context.Context, out []Status, opt *WaitOptions) error {
 		return err
 	}
 	var failure error
-	err := s.until(ctx, opt, phrase("a synchronizer"), func() (ready bool) {
+	err := s.until(ctx, opt, 0, phrase("a synchronizer"), func() (ready bool) {
 		ready, failure = s.collect(out)
 		return ready
 	})
@@ -91,7 +93,6 @@ func (s *Sync) collect(out []Status) (ready bool, err error) {
 type Counter struct {
 	awaited
 	count   int64
-	wanted  int64 // the least count that anyone waits for
 	failure error
 }
 
@@ -118,11 +119,7 @@ func (c *Counter) Signal(status Status) error {
 	if c.failure == nil {
 		c.failure = status.Err
 	}
-	if c.count >= c.wanted {
-		c.dismissAndUnlock(nil)
-	} else {
-		c.mu.Unlock()
-	}
+	c.wakeAndUnlock(c.count, nil)
 	return nil
 }
 
@@ -137,16 +134,13 @@ func (c *Counter) Get() (int64, error) {
 func (c *Counter) Set(count int64) {
 	c.mu.Lock()
 	c.count, c.failure = count, nil
-	c.dismissAndUnlock(nil)
+	c.wakeAndUnlock(count, nil)
 }
 
 // Wait makes progress until the count is at least n, and returns the error that Get would.
 func (c *Counter) Wait(ctx context.Context, n int64, opt *WaitOptions) error {
 	var failure error
-	err := c.until(ctx, opt, phrase("a counter"), func() bool {
-		if c.waiters.Empty() || n < c.wanted {
-			c.wanted = n
-		}
+	err := c.until(ctx, opt, n, phrase("a counter"), func() bool {
 		failure = c.failure
 		return c.count >= n
 	})

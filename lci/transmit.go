@@ -3,7 +3,11 @@ package lci
 import (
 	"context"
 
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // A protocol is how a post treats the caller's buffer.
@@ -31,14 +35,15 @@ func (p *post) protocol(opt *Options) protocol {
 // can leave at once. One that might be a upacket may not, since the post must take that over.
 func (d *Device) sendsInline(rank, size int) bool {
 	return d != nil && uint(rank) < uint(d.rt.size) && size <= d.maxInline &&
-		d.pool.lent.Load() == 0 && d.pool.available.Load() > 0 && !d.endpoint.freed.Load()
+		d.pool.lent.Load() == 0 && d.pool.available.Load() > 0 && !d.endpoint.freed.Load() && d.stage.Load() == open
 }
 
 // plainDevice returns the device of a post that has only the commonest options, and nil for any other.
 func (rt *Runtime) plainDevice(opt *Options) *Device {
 	switch {
 	case opt.Endpoint != nil || opt.PacketPool != nil || opt.MR != nil || opt.Buffers != nil || opt.NoDone ||
-		opt.ForceZcopy || opt.CompSemantic != SemanticBuffer || opt.MatchingPolicy != MatchRankTag:
+		opt.ForceZcopy || opt.CompSemantic != SemanticBuffer || opt.MatchingPolicy != MatchRankTag ||
+		opt.RBuffers != nil || opt.RMR.key != 0 || opt.RemoteDisp != 0 || opt.RemoteComp != 0:
 		return nil
 	case opt.Device == nil:
 		return rt.device
@@ -123,7 +128,7 @@ func (p *post) admitTransfer() Code {
 		return p.refusal()
 	}
 	if p.signal() != 0 {
-		if h := d.inbox.Active.Backpressure(p.rank, 0); h == engine.NoRoom || h == engine.NoCredit {
+		if h := d.inbox.Active.Backpressure(p.rank, wire.WordSize); h == engine.NoRoom || h == engine.NoCredit {
 			return p.refusal()
 		}
 	}
@@ -152,32 +157,44 @@ func (p *post) signal() header {
 	return newHeader(kindSignal, p.rcomp)
 }
 
-// spare returns a copy of the buffer that o owns, if there is memory for one.
+// spare returns a copy of the buffer that o owns, if the pool allows one.
 func (p *post) spare(o *operation, how protocol, backlog bool) (data []byte, ok bool) {
-	if how == inject && p.kind == kindPut && !backlog {
-		o.short = append(o.short[:0], p.buffer...)
-		return o.short, true
+	if how != inject || p.kind != kindPut || backlog {
+		// A send may keep its packet until it is received. If sends could take them all, two ranks could each wait for a
+		// packet before posting the receive that the other needs.
+		leave := 0
+		if p.kind == kindSend {
+			leave = (p.pool.attr.NPackets + 1) / 2
+		}
+		if len(p.buffer) > p.pool.payload || !p.pool.reserve(leave) {
+			return p.buffer, false
+		}
+		o.reserved = p.pool
 	}
-	// A send may keep its packet until it is received. If sends could take them all, two ranks could each wait for a
-	// packet before posting the receive that the other needs.
-	reserve := 0
-	if p.kind == kindSend {
-		reserve = (p.pool.attr.NPackets + 1) / 2
+	if cap(o.copy) > 2*len(p.buffer)+cpu.LineSize {
+		o.copy = nil
 	}
-	if len(p.buffer) <= p.pool.payload {
-		o.packet = p.pool.take(reserve, false)
-	}
-	if o.packet == nil {
-		return p.buffer, false
-	}
-	return o.packet.bytes[:copy(o.packet.bytes, p.buffer)], true
+	o.copy = append(o.copy[:0], p.buffer...)
+	return o.copy, true
 }
+
+// maxBacklog is how many operations a device takes beyond NetMaxCQEs, from posts that may not answer retry.
+const maxBacklog = 1 << 16
 
 // launch makes an operation of the post. On entry status.Code says whether it has been refused once already.
 func (p *post) launch(ctx context.Context, opt *Options, how protocol, upacket *packet, status *Status) (started bool, err error) {
-	if d := p.device; d.outstanding.Load() >= int64(d.attr.NetMaxCQEs) {
-		if status.Code = p.refusal(); p.retry {
+	// An operation that has a copy goes on by itself, and the post is done.
+	copied := how != zeroCopy && opt.CompSemantic == SemanticBuffer
+	if excess := p.device.outstanding.Load() - int64(p.device.attr.NetMaxCQEs); excess >= 0 {
+		switch status.Code = p.refusal(); {
+		case p.retry:
 			return false, nil
+		case excess < maxBacklog:
+		case p.kind == kindSend && !p.blocks: // which might wait for a receive that the peer posts only after its own sends
+			status.Code = Retry
+			return false, p.failure(fault.New(fault.ErrNoMemory, "the backlog is full, with %d operations", maxBacklog))
+		default:
+			p.blocks, copied = true, false
 		}
 	}
 	backlog := status.Code == DoneBacklog
@@ -185,8 +202,6 @@ func (p *post) launch(ctx context.Context, opt *Options, how protocol, upacket *
 	o.errand, o.endpoint = p.errand, p.endpoint
 	p.describe(opt, &o.status)
 	data := p.buffer
-	// An operation that has a copy goes on by itself, and the post is done.
-	copied := how != zeroCopy && opt.CompSemantic == SemanticBuffer
 	switch {
 	case upacket != nil:
 		o.packet, o.status.data = upacket, nil
@@ -201,6 +216,9 @@ func (p *post) launch(ctx context.Context, opt *Options, how protocol, upacket *
 		backlog = backlog || !copied && !p.retry
 	}
 
+	if p.kind == kindPut && opt.CompSemantic == SemanticBuffer {
+		p.device.inbox.ReportLostPuts()
+	}
 	first := p.start(o, data, opt, how, engine.NoQueue)
 	if first.Refused() && !p.retry {
 		first, backlog = p.start(o, data, opt, how, 0), true
@@ -231,7 +249,7 @@ func (p *post) launch(ctx context.Context, opt *Options, how protocol, upacket *
 		status.Code = code
 		o.release()
 	case p.blocks:
-		*status, err = o.await(ctx, &o.errand)
+		*status, err = o.await(ctx, &o.errand, countedAs[p.kind])
 	default:
 		o.comp, status.Code = p.comp, code-Done+Posted
 		o.release()
@@ -263,12 +281,12 @@ func (p *post) start(o *operation, data []byte, opt *Options, how protocol, mode
 func (p *post) move(data []byte, at RBuffer, mode engine.Mode) engine.Request {
 	remote := p.device.lane.Refer(p.rank, engine.Handle{Key: at.RMR.key, Size: at.RMR.size})
 	if p.kind == kindGet {
-		return remote.Get(at.Disp, data, mode)
+		return remote.GetAs(observe.LCIGet, at.Disp, data, mode)
 	}
 	if p.signal() != 0 {
 		mode |= engine.More
 	}
-	return remote.Put(at.Disp, data, mode)
+	return remote.PutAs(observe.LCIPut, at.Disp, data, mode)
 }
 
 // startRest begins what follows an accepted first part, none of which may be refused any more.
@@ -276,10 +294,22 @@ func (p *post) startRest(o *operation, opt *Options) {
 	if p.kind < kindPut {
 		return
 	}
-	for i := 1; i < len(opt.Buffers); i++ {
-		o.join.Add(p.move(opt.Buffers[i].Data, opt.RBuffers[i], 0))
+	if len(p.buffer) > 0 {
+		o.keys = wire.AppendWords(o.keys, p.remote.RMR.key)
 	}
-	if o.signal = p.signal(); p.kind == kindPut {
-		o.sendSignal()
+	for i, at := range opt.RBuffers {
+		if i == 0 || at.RMR.key != opt.RBuffers[i-1].RMR.key {
+			o.keys = wire.AppendWords(o.keys, at.RMR.key)
+		}
+		if i > 0 {
+			o.join.Add(p.move(opt.Buffers[i].Data, at, 0))
+		}
+	}
+	switch h := uint64(p.signal()); {
+	case h == 0:
+	case p.kind == kindPut:
+		o.join.Add(p.space().StartSend(p.rank, p.tag, h, o.keys, 0))
+	default:
+		o.join.Add(p.space().StartSendAfterGets(p.rank, p.tag, h, o.keys))
 	}
 }

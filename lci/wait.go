@@ -1,14 +1,17 @@
 package lci
 
 import (
+	"container/heap"
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // WaitOptions are the optional arguments of a wait on a completion object.
@@ -34,8 +37,12 @@ type waiter struct {
 	engine.InboxWaiter
 	device *Device // nil if it makes no progress
 	node   list.Node[waiter]
-	listed bool // in a completion object, under its lock
 	status Status
+
+	// Under the lock of the completion object that it waits on.
+	wanted int64  // of a counter
+	ticket uint64 // which orders those that want the same
+	index  int    // among the object's waiters, or -1
 }
 
 var spareWaiters = sync.Pool{New: func() any {
@@ -48,9 +55,9 @@ type phrase string
 
 func (p phrase) String() string { return string(p) }
 
-func newWaiter(d *Device, what fmt.Stringer, anyone bool) *waiter {
+func newWaiter(d *Device, what fmt.Stringer, kind observe.Kind) *waiter {
 	w := spareWaiters.Get().(*waiter)
-	w.device, w.What, w.Anyone = d, what, anyone
+	w.device, w.What, w.Kind, w.Anyone = d, what, kind, false
 	if d == nil {
 		w.Reset(nil)
 	} else {
@@ -99,20 +106,48 @@ type awaited struct {
 	attr    CompAttr
 	freed   atomic.Bool
 	mu      sync.Mutex
-	waiters list.List[waiter]
+	waiters waitQueue
+	tickets uint64
+}
+
+// A waitQueue is a heap, with the waiter that is due first on top.
+type waitQueue []*waiter
+
+func (q waitQueue) Len() int { return len(q) }
+
+func (q waitQueue) Less(i, j int) bool {
+	return q[i].wanted < q[j].wanted || q[i].wanted == q[j].wanted && q[i].ticket < q[j].ticket
+}
+
+func (q waitQueue) Swap(i, j int) {
+	q[i], q[j] = q[j], q[i]
+	q[i].index, q[j].index = i, j
+}
+
+func (q *waitQueue) Push(w any) {
+	w.(*waiter).index = len(*q)
+	*q = append(*q, w.(*waiter))
+}
+
+func (q *waitQueue) Pop() any {
+	last := len(*q) - 1
+	w := (*q)[last]
+	w.index, (*q)[last], *q = -1, nil, (*q)[:last]
+	return w
 }
 
 // unlockAndWait waits for whoever calls next to signal. An error is the status's, or the wait's own.
-func (a *awaited) unlockAndWait(ctx context.Context, d *Device, what fmt.Stringer) (Status, error) {
-	w := newWaiter(d, what, true)
-	w.listed = true
-	a.waiters.Push(&w.node)
+func (a *awaited) unlockAndWait(ctx context.Context, d *Device, wanted int64, what fmt.Stringer) (Status, error) {
+	w := newWaiter(d, what, observe.LCIWait)
+	a.tickets++
+	w.Anyone, w.wanted, w.ticket = true, wanted, a.tickets
+	heap.Push(&a.waiters, w)
 	a.mu.Unlock()
 	if err := w.wait(ctx); err != nil {
 		a.mu.Lock()
-		listed := w.listed
+		listed := w.index >= 0
 		if listed {
-			a.waiters.Remove(&w.node)
+			heap.Remove(&a.waiters, w.index)
 		}
 		a.mu.Unlock()
 		if listed {
@@ -126,20 +161,22 @@ func (a *awaited) unlockAndWait(ctx context.Context, d *Device, what fmt.Stringe
 	return w.finish()
 }
 
-// next takes out the oldest waiter, if any. The caller holds the lock, and signals it afterwards.
+// next takes out the waiter that is due first, if any. The caller holds the lock, and signals it afterwards.
 func (a *awaited) next() *waiter {
-	w := a.waiters.Pop()
-	if w != nil {
-		w.listed = false
+	if len(a.waiters) == 0 {
+		return nil
 	}
-	return w
+	return heap.Pop(&a.waiters).(*waiter)
 }
 
 // dismissAndUnlock ends every wait with err.
-func (a *awaited) dismissAndUnlock(err error) {
+func (a *awaited) dismissAndUnlock(err error) { a.wakeAndUnlock(math.MaxInt64, err) }
+
+// wakeAndUnlock ends the waits that want no more than count.
+func (a *awaited) wakeAndUnlock(count int64, err error) {
 	var leaving list.List[waiter]
-	for w := a.next(); w != nil; w = a.next() {
-		leaving.Push(&w.node)
+	for len(a.waiters) > 0 && a.waiters[0].wanted <= count {
+		leaving.Push(&a.next().node)
 	}
 	a.mu.Unlock()
 	for w := leaving.Pop(); w != nil; w = leaving.Pop() {
@@ -159,7 +196,7 @@ func (a *awaited) Free() error {
 }
 
 // until waits for ready, which runs under the lock. Whoever may have made it true dismisses the waiters.
-func (a *awaited) until(ctx context.Context, opt *WaitOptions, what fmt.Stringer, ready func() bool) error {
+func (a *awaited) until(ctx context.Context, opt *WaitOptions, wanted int64, what fmt.Stringer, ready func() bool) error {
 	for {
 		d, err := a.rt.waitDevice(opt)
 		a.mu.Lock()
@@ -169,7 +206,7 @@ func (a *awaited) until(ctx context.Context, opt *WaitOptions, what fmt.Stringer
 		case ready():
 			err = nil
 		case err == nil:
-			if _, err := a.unlockAndWait(ctx, d, what); err != nil {
+			if _, err := a.unlockAndWait(ctx, d, wanted, what); err != nil {
 				return err
 			}
 			continue

@@ -2,6 +2,8 @@ package photon
 
 import (
 	"fmt"
+	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
@@ -46,8 +48,8 @@ func RegisterBuffer[T any](p *Photon, data []T) (Buffer[T], error) {
 	return Buffer[T]{region: region, photon: p.name, rank: p.Rank(), length: len(data)}, nil
 }
 
-// UnregisterBuffer (photon_unregister_buffer) undoes one RegisterBuffer of exactly this range. After the last, the
-// library does not touch data. Probe the remote IDs of puts to it first: those found later come with an error.
+// UnregisterBuffer (photon_unregister_buffer) undoes one RegisterBuffer of exactly this range. After the last, the library
+// does not touch data, and the remote ID of a put that finds it so comes with an error.
 func UnregisterBuffer[T any](p *Photon, data []T) error {
 	if err := p.buffers.remove(extentOf(kernel.Bytes(data))); err != nil {
 		return fmt.Errorf("unregister buffer: %w", err)
@@ -76,6 +78,18 @@ func extentOf(b []byte) extent {
 	return extent{start, start + uint64(len(b))}
 }
 
+// A cell is one of the aligned ranges of 1<<scale addresses. An extent is filed under the one that it starts in, at the least
+// scale that it is shorter than. So one that encloses an address is in that address's cell or the one before.
+type cell struct {
+	scale int
+	index uint64
+}
+
+func (e extent) cell() cell {
+	scale := bits.Len64(e.end - e.start)
+	return cell{scale, e.start >> scale}
+}
+
 type registration struct {
 	region *engine.Region
 	uses   int
@@ -84,7 +98,7 @@ type registration struct {
 type registry struct {
 	mu       sync.RWMutex // taken before the lane's lock
 	byExtent map[extent]*registration
-	keys     map[uint64]bool
+	byCell   map[cell][]extent
 	closed   bool
 }
 
@@ -102,7 +116,7 @@ func (r *registry) add(lane *engine.Lane, data []byte) (engine.Handle, error) {
 			return engine.Handle{}, err
 		}
 		entry = &registration{region: region}
-		r.byExtent[e], r.keys[region.Handle().Key] = entry, true
+		r.byExtent[e], r.byCell[e.cell()] = entry, append(r.byCell[e.cell()], e)
 	}
 	entry.uses++
 	return entry.region.Handle(), nil
@@ -120,7 +134,10 @@ func (r *registry) remove(e extent) error {
 	}
 	if entry.uses--; entry.uses == 0 {
 		delete(r.byExtent, e)
-		delete(r.keys, entry.region.Handle().Key)
+		c := e.cell()
+		if r.byCell[c] = slices.DeleteFunc(r.byCell[c], func(other extent) bool { return other == e }); len(r.byCell[c]) == 0 {
+			delete(r.byCell, c)
+		}
 		entry.region.Free()
 	}
 	return nil
@@ -136,26 +153,21 @@ func (r *registry) enclosing(e extent) (region engine.Handle, start int, err err
 	if entry := r.byExtent[e]; entry != nil {
 		return entry.region.Handle(), 0, nil
 	}
-	found := false
-	for outer, entry := range r.byExtent {
-		if outer.start > e.start || outer.end < e.end {
-			continue
+	for scale := e.cell().scale; scale < 64; scale++ {
+		found := false
+		for _, c := range [...]cell{{scale, e.start>>scale - 1}, {scale, e.start >> scale}} {
+			for _, outer := range r.byCell[c] {
+				h, offset := r.byExtent[outer].region.Handle(), int(e.start-outer.start)
+				if outer.start <= e.start && outer.end >= e.end && (!found || h.Size < region.Size || h.Size == region.Size && offset > start) {
+					region, start, found = h, offset, true
+				}
+			}
 		}
-		h, offset := entry.region.Handle(), int(e.start-outer.start)
-		if !found || h.Size < region.Size || h.Size == region.Size && offset > start {
-			region, start, found = h, offset, true
+		if found {
+			return region, start, nil
 		}
 	}
-	if !found {
-		return region, 0, invalid("these %d bytes lie in no registered range", e.end-e.start)
-	}
-	return region, start, nil
-}
-
-func (r *registry) has(key uint64) bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.keys[key]
+	return region, 0, invalid("these %d bytes lie in no registered range", e.end-e.start)
 }
 
 func (r *registry) close() {
@@ -164,5 +176,5 @@ func (r *registry) close() {
 	for _, entry := range r.byExtent {
 		entry.region.Free()
 	}
-	r.byExtent, r.keys, r.closed = nil, nil, true
+	r.byExtent, r.byCell, r.closed = nil, nil, true
 }

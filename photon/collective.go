@@ -3,6 +3,7 @@ package photon
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder"
@@ -11,6 +12,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/engine/schedule"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // A Coll (photon_coll) is a type of collective.
@@ -179,7 +181,7 @@ func (r *Request) join(ctx context.Context, args *collective.Args) error {
 	if !r.joined.CompareAndSwap(false, true) {
 		return invalid("%v: the request has been joined already", r.coll)
 	}
-	o, err := r.comm.photon.begin(r.local, r.flags)
+	o, err := r.comm.photon.begin(r.local, r.flags, math.MaxInt)
 	if err != nil {
 		r.joined.Store(false)
 		return fmt.Errorf("%v: %w", r.coll, err)
@@ -206,20 +208,16 @@ func (r *Request) join(ctx context.Context, args *collective.Args) error {
 func (r *Request) wait(ctx context.Context) error {
 	c, job := r.comm, r.job
 	job.Then((*joined)(r))
-	if err := c.photon.await(ctx, &condition{photon: c.photon, what: r.coll.String(), holds: func() bool { return r.ended }}); err != nil {
+	if err := c.photon.await(ctx, r.end()); err != nil {
 		return job.Cancel(err) // the job is not reused, as its completer has yet to run
 	}
 	c.jobs.Put(job)
 	return r.err
 }
 
-// lastBarrier is for Finalize, when no operation can begin.
-func (c *Comm) lastBarrier(ctx context.Context) error {
-	job, err := c.start(&collective.Args{Signature: engine.Signature{Kind: schedule.Barrier}})
-	if err != nil {
-		return err
-	}
-	return (&Request{comm: c, coll: Barrier, job: job}).wait(ctx)
+func (r *Request) end() *condition {
+	kind := observe.Collective(shapes[r.coll.shape()].kind)
+	return &condition{photon: r.comm.photon, what: r.coll.String(), counted: kind, holds: func() bool { return r.ended }}
 }
 
 // A joined is a request whose collective is under way. It has an operation unless its join is waiting for it.

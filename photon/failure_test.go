@@ -3,6 +3,7 @@ package photon_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/photon"
@@ -79,9 +80,10 @@ func TestRankThatLeavesWithoutFinalizing(t *testing.T) {
 			return
 		}
 		equal(r.remote(1), id(1))
-		for _, source := range []int{1, photon.AnySource} {
-			names(errOf(r.WaitCompletion(r.ctx, source, photon.ProbeAny)), yonder.ErrRankLeft, 1)
-		}
+		names(errOf(r.WaitCompletion(r.ctx, 1, photon.ProbeAny)), yonder.ErrRankLeft, 1)
+		r.findsNothing(photon.AnySource, photon.ProbeAny) // since this rank could still send itself an ID
+		check(r.signal(0, none, id(3), photon.NoLCE))
+		equal(r.remote(photon.AnySource), id(3))
 		got := []int{0}
 		check(photon.GetWithCompletion(r.Photon, 1, got, buffers[1], id(2), none, photon.NoRCE))
 		equal(must(r.WaitCompletion(r.ctx, 1, photon.ProbeAny)).ID, id(2))
@@ -90,21 +92,20 @@ func TestRankThatLeavesWithoutFinalizing(t *testing.T) {
 	})
 }
 
-func TestCancelledFinalizeReleasesTheOthers(t *testing.T) {
+func TestFinalizeThatTimedOutCanBeRepeated(t *testing.T) {
 	run(t, 2, photon.Config{}, func(r rank) {
+		memory := []int{0}
+		buffers := share(r, memory)
 		if r.Rank() == 0 {
-			ended, cancel := context.WithCancel(r.ctx)
-			cancel()
-			fails(r.Finalize(ended), context.Canceled, "finalize")
+			brief, cancel := context.WithTimeout(r.ctx, time.Millisecond)
+			defer cancel()
+			fails(r.Finalize(brief), context.DeadlineExceeded, "finalize")
+			equal(r.Initialized(), false)
 		}
-		r.barrier()
-		if r.Rank() == 1 {
-			// Rank 0's half of the barrier may come before the news that it gave up.
-			if err := r.Finalize(r.ctx); err != nil {
-				fails(err, yonder.ErrClosed, "rank 0 cancelled")
-			}
+		if r.barrier(); r.Rank() == 1 {
+			check(photon.PutWithCompletion(r.Photon, 0, []int{7}, buffers[0], none, none, 0))
 		}
-		equal(r.Initialized(), false)
-		r.barrier()
+		check(r.Finalize(r.ctx))
+		equal(memory[0], 7*(1-r.Rank()))
 	})
 }

@@ -12,13 +12,10 @@ type ID struct {
 	bytes   string
 }
 
-const integerSize = 8
-
 // IntID makes an ID of an integer.
 func IntID(n uint64) ID { return ID{integer: n} }
 
 // BytesID makes an ID of a copy of b, which may be as long as Config.MaxIDSize. With no bytes it is the zero ID.
-// As in the original, a remote ID of exactly 8 bytes arrives as an integer, whose Bytes are the same.
 func BytesID(b []byte) ID { return ID{bytes: string(b)} }
 
 // IsInt reports whether the ID is an integer.
@@ -41,16 +38,6 @@ func (id ID) String() string {
 		return strconv.FormatUint(id.integer, 10)
 	}
 	return strconv.Quote(id.bytes)
-}
-
-func receivedID(integer uint64, bytes []byte) ID {
-	switch len(bytes) {
-	case 0:
-		return IntID(integer)
-	case integerSize:
-		return IntID(binary.LittleEndian.Uint64(bytes))
-	}
-	return BytesID(bytes)
 }
 
 // Flags hide an operation's IDs. Zero hides neither.

@@ -8,6 +8,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // A remote ID is a message that follows its data on the lane. Its tag is the key of the region that was written, or
@@ -31,6 +32,7 @@ func (o *operation) signal() {
 	if full := l.inFlight >= p.config.LedgerEntries; full {
 		l.mu.Unlock()
 		p.lane.Push() // the put was waiting to leave with its ID
+		p.tend()
 		return
 	}
 	l.sendAndUnlock(p)
@@ -92,8 +94,8 @@ func (s *source) Complete(st engine.Status, err error) {
 		return
 	}
 	s.room = st.Data
-	if st.Tag != 0 && !p.buffers.has(st.Tag) {
-		err = fault.New(fault.ErrClosed, "put from rank %d: its buffer has been unregistered, so the data may be lost", s.rank)
+	if st.Tag != 0 && p.lane.Refused(s.rank, st.Tag) {
+		err = fault.New(fault.ErrClosed, "put from rank %d: its buffer had been unregistered, and the data is lost", s.rank)
 	}
 	p.mu.Lock()
 	if p.closed != nil {
@@ -101,7 +103,7 @@ func (s *source) Complete(st engine.Status, err error) {
 		s.receive()
 		return
 	}
-	s.full, s.id, s.err = true, receivedID(st.Value, st.Data), err
+	s.full, s.id, s.err = true, ID{st.Value, string(st.Data)}, err
 	p.arrived.Push(&s.node)
 	p.mu.Unlock()
 	p.wake()
@@ -115,13 +117,18 @@ func (s *source) end(err error) {
 	s.ended = err
 	if errors.As(err, &who) {
 		s.ended = who
-		p.gone++
-		if errors.Is(who, fault.ErrRankLeft) {
-			p.leaver = s
-		} else if !s.acked {
+		if !errors.Is(who, fault.ErrRankLeft) && !s.acked {
 			p.failed = append(p.failed, s)
 		}
 	}
 	p.mu.Unlock()
 	p.wake()
+}
+
+// countID says what a remote ID counts as. It is none of the program's data.
+func countID(_ uint64, _ int, arrival bool) (observe.Kind, int) {
+	if arrival {
+		return observe.PhotonProbe, 0
+	}
+	return observe.PhotonID, 0
 }

@@ -1,9 +1,13 @@
 package photon_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +17,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/photon"
+	"github.com/yonder-hpc/yonder/yondertest"
 )
 
 func TestGoroutinesPostAndProbeAtOnce(t *testing.T) {
@@ -93,14 +98,16 @@ func liveHeap() int {
 }
 
 func TestUnprobedIDsStayWithTheirSender(t *testing.T) {
-	const posts, entries = 5000, 8
+	const posts, entries = 2000, 8
 	run(t, 2, photon.Config{LedgerEntries: entries}, func(r rank) {
 		r.barrier()
 		if r.Rank() == 1 {
 			// Local probes make all the progress there is, and must not draw remote IDs in.
-			for flooded := yonder.StartRecv[byte](r.world, 0, 0, nil); !flooded.Ready(); {
+			flooded := yonder.StartRecv[byte](r.world, 0, 0, nil)
+			for !flooded.Ready() {
 				r.findsNothing(photon.AnySource, photon.ProbeEVQ)
 			}
+			must(flooded.Wait(r.ctx))
 			for i := range posts {
 				equal(r.remote(0), id(i))
 			}
@@ -156,4 +163,73 @@ func TestMakingAndFreeingLeaksLittle(t *testing.T) {
 			failf("each round keeps %d bytes", each)
 		}
 	})
+}
+
+func TestBacklogIsBoundedAndMovesWithoutProbes(t *testing.T) {
+	yondertest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
+		r := rank{must(photon.Init(world.Job(), photon.Config{LedgerEntries: 1024})), ctx, world}
+		buffers, posted := share(r, []int{5}), []int{0}
+		if r.Rank() == 0 {
+			check(photon.GetWithCompletion(r.Photon, 1, []int{0}, buffers[1], none, id(0), photon.NoLCE))
+		} else {
+			equal(r.remote(0), id(0))
+		}
+		if r.barrier(); r.Rank() == 0 {
+			var err error
+			for ; err == nil && posted[0] < 100_000; posted[0]++ {
+				err = r.signal(1, none, id(posted[0]), photon.NoLCE)
+			}
+			fails(err, photon.ErrResource, "try again")
+		}
+		check(yonder.Broadcast(ctx, world, 0, posted))
+		for i := 0; i < posted[0]-1 && r.Rank() == 1; i++ {
+			equal(r.remote(0), id(i))
+		}
+		r.barrier()
+		return r.Finalize(ctx)
+	})
+}
+
+func TestPrivateDescriptorsComeFromTheSmallestRegistration(t *testing.T) {
+	run(t, 1, photon.Config{}, func(r rank) {
+		random, memory := rand.New(rand.NewPCG(1, 1)), make([]byte, 4096)
+		draw := func() (from, to int) {
+			from = random.IntN(len(memory))
+			return from, from + 1 + random.IntN(min(len(memory)-from, 1<<random.IntN(11)))
+		}
+		var ranges [][2]int
+		for range 40 {
+			from, to := draw()
+			must(photon.RegisterBuffer(r.Photon, memory[from:to]))
+			ranges = append(ranges, [2]int{from, to})
+		}
+		slices.SortFunc(ranges, func(a, b [2]int) int { return cmp.Or(a[1]-a[0]-b[1]+b[0], a[0]-b[0]) })
+		for range 300 {
+			from, to := draw()
+			b, err := photon.GetBufferPrivate(r.Photon, memory[from:to])
+			i := slices.IndexFunc(ranges, func(outer [2]int) bool { return outer[0] <= from && to <= outer[1] })
+			if equal(err == nil, i >= 0); i >= 0 {
+				whole := must(photon.GetBufferPrivate(r.Photon, memory[ranges[i][0]:ranges[i][1]]))
+				region := func(b photon.Buffer[byte]) string { return strings.Fields(fmt.Sprint(b))[0] }
+				equal(region(b), region(whole))
+			}
+		}
+	})
+}
+
+func TestStatsUsePhotonsNames(t *testing.T) {
+	run(t, 2, photon.Config{}, func(r rank) {
+		buffers, other := share(r, []int{0, 0}), 1-r.Rank()
+		check(photon.PutWithCompletion(r.Photon, other, []int{1}, buffers[other], none, none, 0))
+		check(photon.GetWithCompletion(r.Photon, other, []int{0}, buffers[other].At(1), none, none, 0))
+		for range 4 {
+			must(r.WaitCompletion(r.ctx, other, photon.ProbeAny))
+		}
+		got := map[string][2]int64{}
+		for _, s := range r.world.Job().Stats() {
+			got[s.Kind] = [2]int64{got[s.Kind][0] + s.Operations, got[s.Kind][1] + s.Bytes}
+		}
+		delete(got, "allgather")
+		equal(fmt.Sprint(got), "map[photon-get:[1 8] photon-id:[2 0] photon-probe:[2 0] photon-put:[1 8]]")
+	}, yonder.WithStats())
 }

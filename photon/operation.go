@@ -1,6 +1,7 @@
 package photon
 
 import (
+	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
@@ -19,12 +20,22 @@ type operation struct {
 	err    error
 }
 
-// begin counts an operation in, so that Finalize waits for it.
-func (p *Photon) begin(local ID, flags Flags) (*operation, error) {
+const maxRunning = 1 << 15
+
+// ErrResource (PHOTON_ERROR_RESOURCE) refuses a put or get while 32,768 operations are under way: probe, and try again.
+// It wraps yonder.ErrNoMemory.
+var ErrResource = fault.New(fault.ErrNoMemory, "%d operations are under way; probe, and try again", maxRunning)
+
+// begin counts an operation in, so that Finalize waits for it, unless limit are under way.
+func (p *Photon) begin(local ID, flags Flags, limit int) (*operation, error) {
 	p.mu.Lock()
 	if p.closed != nil {
 		p.mu.Unlock()
 		return nil, p.closed
+	}
+	if p.running >= limit {
+		p.mu.Unlock()
+		return nil, ErrResource
 	}
 	p.running++
 	p.mu.Unlock()

@@ -3,6 +3,7 @@ package photon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -10,7 +11,9 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/schedule"
 	"github.com/yonder-hpc/yonder/internal/join/face"
 )
 
@@ -19,7 +22,7 @@ type Config struct {
 	// MaxIDSize (max_cid_size) is the most bytes in an ID that this rank posts: 8 by default, and at most 4096.
 	MaxIDSize int
 	// LedgerEntries (ledger_entries) is how many remote IDs for one rank may be on their way while that rank has no room for them,
-	// 64 by default. Further ones stay at this rank, whose probes send them.
+	// 64 by default. Further ones stay at this rank until there is room.
 	LedgerEntries int
 }
 
@@ -55,6 +58,12 @@ type Photon struct {
 	spareWaits sync.Pool // of *condition
 	watchers   atomic.Int32
 	receiving  atomic.Int32 // sources whose receive the engine has, which keeps the Photon from being collected
+	tending    atomic.Bool
+
+	finalizing sync.Mutex // for these three
+	finalized  bool
+	lostPut    error
+	parting    *Request // the last barrier, once it has begun
 
 	// The engine takes mu, to evaluate conditions, while it holds its own lock. So nobody calls it while holding mu.
 	mu        sync.Mutex
@@ -65,8 +74,6 @@ type Photon struct {
 	unprobed  int                  // how many of those
 	arrived   list.List[source]    // ranks whose next remote ID is here
 	failed    []*source            // deaths not yet acknowledged
-	gone      int                  // other ranks that have failed or left
-	leaver    *source
 }
 
 var errFinalized = fault.New(fault.ErrClosed, "photon has been finalized")
@@ -90,7 +97,7 @@ func Init(job *yonder.Job, config Config) (*Photon, error) {
 		lane:    e.World().Lane(),
 		ledgers: make([]ledger, e.Size()),
 		sources: make([]source, e.Size()),
-		buffers: registry{byExtent: map[extent]*registration{}, keys: map[uint64]bool{}},
+		buffers: registry{byExtent: map[extent]*registration{}, byCell: map[cell][]extent{}},
 		comms:   map[*Comm]struct{}{},
 	}
 	p.spare.New = func() any { return &operation{photon: p} }
@@ -99,6 +106,7 @@ func Init(job *yonder.Job, config Config) (*Photon, error) {
 		return nil, fmt.Errorf("init: %w", err)
 	}
 	p.ids = p.world.team.Group().Space(0)
+	p.ids.CountAs(countID)
 	for rank := range p.sources {
 		s := &p.sources[rank]
 		s.photon, s.rank, s.node.Value = p, rank, s
@@ -129,20 +137,22 @@ func (p *Photon) Initialized() bool {
 
 // Finalize (photon_finalize) waits for this rank's operations and then for every other rank's Finalize, serving its
 // buffers meanwhile. It discards the IDs that were not probed, and reports a put of this rank's that found its buffer
-// unregistered. Whatever it returns, the buffers are then unregistered and the communicators freed. The job stays open.
+// unregistered. If ctx ends first, it is the only call left to make, and goes on from there. Whatever else it returns, the
+// buffers are then unregistered and the communicators freed. The job stays open.
 func (p *Photon) Finalize(ctx context.Context) error {
-	if err := p.shut(); err != nil {
+	if !p.finalizing.TryLock() {
+		return fmt.Errorf("finalize: %w", errFinalized)
+	}
+	defer p.finalizing.Unlock()
+	if p.finalized {
+		return fmt.Errorf("finalize: %w", errFinalized)
+	}
+	p.shut()
+	err := p.part(ctx)
+	if err != nil && errors.Is(err, ctx.Err()) {
 		return fmt.Errorf("finalize: %w", err)
 	}
-	err := p.await(ctx, &condition{photon: p, what: "photon's operations, to finalize", holds: func() bool { return p.running == 0 }})
-	for rank := range p.ledgers {
-		if p.ledgers[rank].written.Load() {
-			err = cmp.Or(err, p.lane.Flush(rank).Finish(ctx))
-		}
-	}
-	// Even after an error, since the barrier is what tells the others, one way or another, not to wait for this rank.
-	err = cmp.Or(err, p.world.lastBarrier(ctx))
-
+	p.finalized, err = true, cmp.Or(p.lostPut, err)
 	p.buffers.close()
 	p.mu.Lock()
 	comms := p.comms
@@ -159,13 +169,38 @@ func (p *Photon) Finalize(ctx context.Context) error {
 	return nil
 }
 
-// shut refuses new calls and starts to discard IDs, so that other ranks' operations can complete.
-func (p *Photon) shut() error {
-	p.mu.Lock()
-	if p.closed != nil {
-		p.mu.Unlock()
-		return p.closed
+func (p *Photon) part(ctx context.Context) error {
+	if p.parting == nil {
+		if err := p.await(ctx, &condition{photon: p, what: "photon's operations, to finalize", holds: func() bool { return p.running == 0 }}); err != nil {
+			return err
+		}
+		for rank := range p.ledgers {
+			if written := &p.ledgers[rank].written; written.Load() {
+				err := p.lane.Flush(rank).Finish(ctx)
+				if err != nil && errors.Is(err, ctx.Err()) {
+					return err
+				}
+				p.lostPut = cmp.Or(p.lostPut, err)
+				written.Store(false)
+			}
+		}
+		// Even after an error, since the barrier is what tells the others not to wait for this rank.
+		job, err := p.world.start(&collective.Args{Signature: engine.Signature{Kind: schedule.Barrier}})
+		if err != nil {
+			return err
+		}
+		p.parting = &Request{comm: p.world, coll: Barrier, job: job}
+		job.Then((*joined)(p.parting))
 	}
+	if err := p.await(ctx, p.parting.end()); err != nil {
+		return err
+	}
+	return p.parting.err
+}
+
+// shut refuses new calls and starts to discard IDs, so that other ranks' operations can complete.
+func (p *Photon) shut() {
+	p.mu.Lock()
 	p.closed = errFinalized
 	p.completed, p.unprobed = list.List[operation]{}, 0
 	var held []*source
@@ -178,5 +213,4 @@ func (p *Photon) shut() error {
 		s.receive()
 	}
 	p.wake()
-	return nil
 }

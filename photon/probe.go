@@ -35,7 +35,7 @@ type Completion struct {
 //
 // An operation that has failed comes as its completion together with an error. An error with no completion means
 // that waiting is pointless. For remote IDs that is a *yonder.RankError once nothing is left to deliver and source
-// has failed or left; for AnySource, once any rank has failed, until AckFailed, or all the others have left.
+// has failed or left; for AnySource, once any rank has failed, until AckFailed.
 func (p *Photon) ProbeCompletion(source int, kind Kind) (c Completion, found bool, err error) {
 	if err := p.checkProbe(source, kind); err != nil {
 		return c, false, err
@@ -139,8 +139,6 @@ func (p *Photon) hopeless(rank int, kind Kind) error {
 		return nil // ranks that have left still serve gets, so local IDs may come
 	case rank != AnySource:
 		return p.sources[rank].ended
-	case p.leaver != nil && p.gone == len(p.sources)-1:
-		return p.leaver.ended
 	}
-	return nil
+	return nil // even if all the others have left, this rank may send itself an ID
 }

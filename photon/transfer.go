@@ -6,13 +6,15 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // PutWithCompletion (photon_put_with_completion) starts to copy src to the start of dst, a buffer of rank's, and never
 // waits. This rank gets the local ID once src may be reused and the remote ID has left. The target gets the remote ID
 // once the data is in place. src needs no registration.
 //
-// An empty src sends just the ID, and with NoRCE does nothing at all. If the call fails, there is no completion.
+// An empty src sends just the ID, and with NoRCE does nothing at all. If the call fails, as with ErrResource,
+// there is no completion.
 func PutWithCompletion[T any](p *Photon, rank int, src []T, dst Buffer[T], local, remote ID, flags Flags) error {
 	data := kernel.Bytes(src)
 	o, offset, err := dst.begin(p, rank, len(src), len(data), local, remote, flags)
@@ -23,8 +25,8 @@ func PutWithCompletion[T any](p *Photon, rank int, src []T, dst Buffer[T], local
 }
 
 // GetWithCompletion (photon_get_with_completion) starts to fill dst from the start of src, a buffer of rank's, and never
-// waits. This rank gets the local ID once the data has arrived. The probe that finds it has arrived sends the remote ID,
-// which tells the target that it may change src. dst needs no registration. If the call fails, there is no completion.
+// waits. This rank gets the local ID once the data has arrived. The remote ID leaves then, and tells the target that it
+// may change src. dst needs no registration. If the call fails, as with ErrResource, there is no completion.
 func GetWithCompletion[T any](p *Photon, rank int, dst []T, src Buffer[T], local, remote ID, flags Flags) error {
 	data := kernel.Bytes(dst)
 	o, offset, err := src.begin(p, rank, len(dst), len(data), local, remote, flags)
@@ -50,7 +52,10 @@ func (b *Buffer[T]) begin(p *Photon, rank, n, size int, local, remote ID, flags 
 	if err := p.checkIDs(local, remote, flags); err != nil {
 		return nil, 0, err
 	}
-	o, err := p.begin(local, flags)
+	o, err := p.begin(local, flags, maxRunning)
+	if err != nil && p.lane.Progress() {
+		o, err = p.begin(local, flags, maxRunning)
+	}
 	if err != nil {
 		return nil, 0, err
 	}
@@ -74,7 +79,7 @@ func (o *operation) put(region engine.Handle, offset int, data []byte) error {
 		}
 	}
 	target := p.lane.Refer(o.rank, region)
-	r := target.Put(offset, data, mode)
+	r := target.PutAs(observe.PhotonPut, offset, data, mode)
 	if r.Err() != nil || len(data) == 0 && !signals {
 		o.withdraw()
 		return r.Err()
@@ -89,10 +94,13 @@ func (o *operation) put(region engine.Handle, offset int, data []byte) error {
 
 func (o *operation) get(region engine.Handle, offset int, data []byte) error {
 	target := o.photon.lane.Refer(o.rank, region)
-	r := target.Get(offset, data, 0)
+	r := target.GetAs(observe.PhotonGet, offset, data, 0)
 	if err := r.Err(); err != nil {
 		o.withdraw()
 		return err
+	}
+	if o.flags&NoRCE == 0 {
+		o.photon.tend()
 	}
 	r.Then((*fetch)(o))
 	return nil

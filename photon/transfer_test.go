@@ -90,10 +90,8 @@ func TestIDsAsIntegersAndBytes(t *testing.T) {
 			check(r.signal(other, sent, sent, 0))
 			equal(r.local(), sent)
 			got := r.remote(other)
+			equal(got, sent)
 			equal(string(got.Bytes()), want)
-			if equal(got.IsInt(), n == 8); n == 8 {
-				equal(got.Int(), 5<<56|3)
-			}
 		}
 		for _, n := range []uint64{0, 0, 1<<64 - 1} {
 			check(r.signal(other, none, photon.IntID(n), photon.NoLCE))

@@ -16,14 +16,19 @@ type Inbox struct {
 	// pool of credit, so that a flood of the first kind does not hold them up.
 	Matched, Active *Space
 
-	lane   *Lane
-	group  *Group
-	host   Host
-	turn   bool // which space goes first
-	events int  // the events that the host has been told of
-	closed bool // likewise
-	errs   []error
-	end    *asyncBarrier // on the main lane, and under its lock
+	lane            *Lane
+	group           *Group
+	host            Host
+	turn            bool // which space goes first
+	events          int  // the events that the host has been told of
+	closed          bool // likewise
+	errs            []error
+	reportsLostPuts atomic.Bool
+
+	ends    [2]*asyncBarrier // on the main lane, and under its lock
+	round   int              // of Retire, which alone uses it and the next
+	drained bool
+	rested  bool // Progress has found nothing to do
 
 	// The sender of the latest active message, and whether it sent the one before.
 	from    *peer
@@ -43,6 +48,9 @@ type Host interface {
 	Activate(a Arrival, short Short)
 	// StateChanged says that Inbox.Obstacle may have new answers. What the ranks concerned sent has been delivered.
 	StateChanged()
+	// Retiring begins a round of Inbox.Retire. From the last on, the host must start nothing. The result reports whether
+	// all that it began before has completed, but for sends that wait to be matched. It runs as Condition.Ready does.
+	Retiring(last bool) (settled func() bool)
 }
 
 // A Taker is completed at once if its message is whole and fits. Otherwise it is handed the message to hold.
@@ -87,14 +95,32 @@ func (e *Engine) OpenInbox(id ID, host Host) (*Inbox, error) {
 	in.Active = l.openSpace(spaceID(id, 2, plain) | 1)
 	in.Active.group = g
 	g.spaces = append(g.spaces, in.Active)
+	l.inbox = in
 	l.unlock()
 
 	main := e.world.lane
 	main.lock()
-	in.end = main.newAsyncBarrier(id, e.world)
+	for i := range in.ends {
+		in.ends[i] = main.newAsyncBarrier(id.With(uint64(i)), e.world)
+		in.ends[i].skipsLeavers = true
+	}
 	main.unlock()
 	return in, nil
 }
+
+// Inboxes yields those that are open.
+func (e *Engine) Inboxes(yield func(*Inbox) bool) {
+	for _, l := range e.openLanes() {
+		l.lock()
+		in := l.inbox
+		if l.unlock(); in != nil && !yield(in) {
+			return
+		}
+	}
+}
+
+// Host returns what the inbox delivers to.
+func (in *Inbox) Host() Host { return in.host }
 
 // Group returns the inbox's group of all ranks.
 func (in *Inbox) Group() *Group { return in.group }
@@ -116,7 +142,7 @@ func (in *Inbox) Progress() (worked bool, err error) {
 		}
 		l.lock()
 	}
-	if len(in.errs) > 0 || !worked && l.slowPath {
+	if in.rested = !worked; len(in.errs) > 0 || !worked && l.slowPath {
 		err = in.nextError()
 	}
 	l.unlock()
@@ -138,11 +164,15 @@ func (in *Inbox) Report(err error) {
 	l := in.lane
 	l.lock()
 	defer l.unlock()
+	in.report(err)
+	l.checkWatches()
+}
+
+func (in *Inbox) report(err error) {
 	if len(in.errs) < keptErrors {
 		in.errs = append(in.errs, err)
 	}
 	in.rouseAll()
-	l.checkWatches()
 }
 
 func (in *Inbox) nextError() error {
@@ -167,10 +197,12 @@ func (in *Inbox) obstacle(rank int) error {
 		return l.closed
 	case in.events != l.eventsApplied:
 		return nil // last words may be waiting, and Host.StateChanged follows them
-	case rank == AnyRank:
+	case rank != AnyRank:
+		return in.Matched.unreachable(rank)
+	case in.group.acked < len(in.group.failed):
 		return in.group.anyRankError()
 	}
-	return in.Matched.unreachable(rank)
+	return nil // even if all the others have left, this rank may send to itself
 }
 
 func (in *Inbox) hasWork() bool {
@@ -199,12 +231,12 @@ func (in *Inbox) deliverAndUnlock() (more bool) {
 	case active != nil && (matched == nil || in.turn):
 		var a Arrival
 		var short Short
-		in.unwrap(l.hold(active), &a, &short)
+		in.unwrap(in.Active.take(), &a, &short)
 		more = in.unlock()
 		in.host.Activate(a, short)
 		return more
 	case matched != nil:
-		return in.matchAndUnlock(l.hold(matched))
+		return in.matchAndUnlock(in.Matched.take())
 	}
 	in.events, in.closed = l.eventsApplied, l.closed != nil
 	in.rouseAll()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -50,11 +51,11 @@ func (j *Join) Complete(_ Status, err error) {
 	}
 }
 
-// Interrupt is Request.Interrupt of each request so far.
+// Interrupt is Request.Interrupt of each request so far. The newest goes first, since it may vouch for those before it.
 func (j *Join) Interrupt(cause error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, r := range j.requests {
+	for _, r := range slices.Backward(j.requests) {
 		r.Interrupt(cause)
 	}
 }

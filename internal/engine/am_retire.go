@@ -1,80 +1,78 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"errors"
+)
 
-// Retire waits until every rank has called it or failed, and has had what it sent until then taken in, after which the
-// inbox may be closed. Meanwhile another goroutine must make progress on the inbox. It gives up if a rank leaves the job instead,
-// and may be repeated.
+// An inbox is retired in two rounds. Each waits until what the rank has sent has been taken in, then for all the other
+// ranks to say the same, and then until what came has been delivered. Deliveries in the first round may send more, and
+// the host lets nothing be sent in the second, after which no frame is on its way.
+
+// Retire does that, after which the inbox may be closed. Ranks that have failed or left do not hold it up. Meanwhile
+// another goroutine must make progress on the inbox. If ctx ends first, a further call goes on from there.
 func (in *Inbox) Retire(ctx context.Context) error {
-	if err := in.drain(ctx); err != nil {
-		return err
+	for ; in.round < len(in.ends); in.round++ {
+		if !in.drained {
+			if err := in.drain(ctx, in.host.Retiring(in.round > 0)); err != nil {
+				return err
+			}
+			in.drained = true
+		}
+		if err := in.meet(ctx, in.ends[in.round]); err != nil {
+			return err
+		}
+		if err := in.awaitIdle(ctx); err != nil {
+			return err
+		}
+		in.drained = false
 	}
-	world := in.lane.engine.world
-	world.lane.lock()
-	defer world.lane.unlock()
-	in.end.enter()
-	err := world.lane.waitUntil(ctx, "the other ranks, to close a lane", func() bool {
-		return in.end.opened || world.leaver >= 0
-	})
-	if err == nil && !in.end.opened {
-		err = world.memberError(world.leaver)
-	}
-	return err
+	return nil
 }
 
-// drain is Lane.Drain that also sees rendezvous active messages through, and does not wait for a rank that has left.
-func (in *Inbox) drain(ctx context.Context) error {
+func (in *Inbox) drain(ctx context.Context, settled func() bool) error {
+	l := in.lane
+	l.lock()
+	err := l.waitUntil(ctx, "delivery of what was sent", settled)
+	if l.unlock(); err != nil {
+		return err
+	}
+	return l.Drain(ctx)
+}
+
+func (in *Inbox) meet(ctx context.Context, end *asyncBarrier) error {
+	main := end.group.lane
+	main.lock()
+	defer main.unlock()
+	end.enter()
+	return main.waitUntil(ctx, "the other ranks, to close a lane", func() bool { return end.opened })
+}
+
+// awaitIdle counts a delivery that is itself waiting as done, since what it waits for may never come.
+func (in *Inbox) awaitIdle(ctx context.Context) error {
 	l := in.lane
 	l.lock()
 	defer l.unlock()
-	await := func(ready func() bool) error {
-		return l.waitUntil(ctx, "delivery of what was sent", func() bool { return ready() || in.group.leaver >= 0 })
-	}
-	for {
-		waiting := 0
-		for _, p := range l.peers {
-			if p != nil && p.used && !p.cut {
-				waiting++
-				l.flushThen(p, func() { waiting-- })
-			}
-		}
-		settled := in.activeSettled()
-		if err := await(func() bool { return waiting == 0 }); err != nil || settled || in.group.leaver >= 0 {
-			return err
-		}
-		if err := await(in.activeSettled); err != nil {
-			return err
-		}
-	}
+	in.rested = false
+	return l.waitUntil(ctx, "delivery of what has come", func() bool { return (in.led || in.rested) && !in.hasWork() })
 }
 
-// activeSettled reports whether every active message has left with its data.
-func (in *Inbox) activeSettled() bool {
-	for _, p := range in.lane.peers {
-		if p == nil {
-			continue
+// Abandon retires and closes, in the background, an inbox that nobody has used. Ranks that have would wait for ever on a
+// lane that was simply closed.
+func (in *Inbox) Abandon() {
+	in.group.Free()
+	go func() {
+		for _, end := range in.ends {
+			_ = in.meet(context.Background(), end) // it fails only once the job has ended
 		}
-		for _, o := range p.rendezvous {
-			if o.space == in.Active {
-				return false
-			}
-		}
-		for o := range p.out.All {
-			if o.kind == opSend && o.space == in.Active {
-				return false
-			}
-		}
-	}
-	return true
+		_ = in.Close()
+	}()
 }
 
 // Close closes the lane. The completions that this brings about are still for Progress to deliver.
 func (in *Inbox) Close() error {
-	main := in.lane.engine.world.lane
-	main.lock()
-	if !in.end.opened {
-		in.end.open()
-	}
-	main.unlock()
-	return in.lane.Close()
+	err := in.lane.Close()
+	in.lane.lock()
+	defer in.lane.unlock()
+	return errors.Join(err, in.unreportedLostPut())
 }

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"sync/atomic"
+
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
@@ -17,15 +19,41 @@ type Landing struct {
 	Short      *Short
 }
 
+// undisturbed reports whether nothing but active messages is there to deliver, and nobody else is watching the lane.
+func (in *Inbox) undisturbed() bool {
+	l := in.lane
+	// The inbox's group is the whole job, and never healthy again after a death. Once the host has heard of it, the
+	// other ranks' messages are taken as before.
+	return (in.group.healthy() || !in.stateChanged() && l.closed == nil && l.observer == nil) &&
+		!in.led && !l.polling && l.finished.Empty() && in.Matched.idle() && len(in.errs) == 0
+}
+
+// TryReceive is the first moments of a wait for a matched message with this tag and value from a valid rank. It takes
+// the message from the link if it comes soon and fits. rivals counts what the host has that might match it first.
+func (in *Inbox) TryReceive(rank int, tag, value uint64, into []byte, rivals *uint32) (size int, ok bool) {
+	l, s := in.lane, in.Matched
+	l.lock()
+	if p := l.peers[rank]; p.hasPeeker() && in.undisturbed() && in.Active.idle() && in.roused.Load() == 0 && l.canPeek() &&
+		atomic.LoadUint32(rivals) == 0 {
+		if word, payload, came := p.peeker.Expect(wire.Eager, s.id, tag, l.peekSpins(), nil); came {
+			if size, ok = len(payload), word == value && len(payload) <= len(into); ok {
+				cpu.Copy(into, payload)
+				p.consumed(s.pool(), size)
+			} else {
+				l.onEager(p, s.header(wire.Eager, tag, label{word: word}), payload)
+			}
+		}
+	}
+	l.unlock()
+	return size, ok
+}
+
 // TryWait is the first moments of a wait for an active message, at the price of one turn at the lock. If one is the next
 // thing to deliver, or comes soon, it goes to the caller in place of the host.
 func (in *Inbox) TryWait(at Landing) (value uint64, m *Message, caught bool) {
 	l, s := in.lane, in.Active
 	l.lock()
-	// The inbox's group is the whole job, and never healthy again after a death. Once the host has heard of it, the
-	// other ranks' messages are taken as before.
-	if !in.group.healthy() && (in.stateChanged() || l.closed != nil || l.observer != nil) ||
-		in.led || l.polling || !l.finished.Empty() || in.Matched.unexpected.Len() > 0 || len(in.errs) > 0 {
+	if !in.undisturbed() {
 		l.unlock()
 		return 0, nil, false
 	}
@@ -56,9 +84,9 @@ func (in *Inbox) tryWaitAny(a *Arrival, short *Short) bool {
 			cpu.Pause()
 		}
 	}
-	m := in.Active.nextForHost()
+	m := in.Active.take()
 	if m != nil {
-		in.unwrap(l.hold(m), a, short)
+		in.unwrap(m, a, short)
 	}
 	return m != nil
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/list"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // An InboxWaiter is a goroutine that serves an inbox until it is rung. One of an inbox's waiters watches the lane
@@ -16,6 +17,8 @@ type InboxWaiter struct {
 	What fmt.Stringer
 	// Anyone says that any rank could end the wait, which therefore fails as Inbox.Progress does.
 	Anyone bool
+	// Kind is what the time counts as.
+	Kind observe.Kind
 
 	inbox *Inbox
 	state atomic.Uint32
@@ -159,3 +162,5 @@ func (v *leader) Ready() bool {
 }
 
 func (v *leader) String() string { return v.What.String() }
+
+func (v *leader) CountsAs() observe.Kind { return v.Kind }

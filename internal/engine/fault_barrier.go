@@ -16,7 +16,8 @@ type asyncBarrier struct {
 	children int // yet to arrive
 	heard    map[int]bool
 	// treeOnly is for the barrier of closing, where the event log already tells everyone.
-	treeOnly bool
+	treeOnly     bool
+	skipsLeavers bool // members that have left count as failed
 	// forsaken says that some members may never make it. Then one that lacks it is asked, and releases the others.
 	forsaken                   bool
 	entered, reported, shouted bool
@@ -72,12 +73,16 @@ func (t *asyncBarrier) check() {
 		}
 		l.sendUrgent(t.parent(), transport.Header{Meta: wire.Arrive, A: uint64(t.id), C: uint64(t.tally)})
 	}
-	if len(g.failed) == 0 || t.treeOnly {
+	absent, some := failed, len(g.failed) > 0
+	if t.skipsLeavers {
+		absent, some = failed|left, g.gone > 0
+	}
+	if !some || t.treeOnly {
 		return
 	}
 	missing := false
 	for i, rank := range g.members {
-		if i == g.rank || l.states[rank]&failed != 0 {
+		if i == g.rank || l.states[rank]&absent != 0 {
 			continue
 		}
 		if !t.shouted {

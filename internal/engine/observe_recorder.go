@@ -31,9 +31,10 @@ type observedCall struct {
 
 // An observer turns what a lane does into a recorder's terms. Unless marked otherwise it needs the lane's lock.
 type observer struct {
-	lane     *Lane
-	recorder *observe.Recorder
-	labels   map[label]string
+	lane      *Lane
+	recorder  *observe.Recorder
+	labels    map[label]string
+	countings map[uint64]Counting // by space
 }
 
 // Observe records all that the rank does from now on, and keeps up to the given number of events. It must be the
@@ -60,7 +61,7 @@ func (l *Lane) inheritObserver() {
 }
 
 func (l *Lane) observeWith(recorder *observe.Recorder) {
-	l.observer, l.slowPath = &observer{lane: l, recorder: recorder, labels: map[label]string{}}, true
+	l.observer, l.slowPath = &observer{lane: l, recorder: recorder, labels: map[label]string{}, countings: map[uint64]Counting{}}, true
 	l.shownGates = make([]atomic.Uint32, len(l.gates))
 	for i := range l.shownGates {
 		l.shownGates[i].Store(gateObserved)
@@ -98,7 +99,7 @@ func (ob *observer) send(s *Space, rank int, tag, value uint64, data []byte, mod
 	began := ob.recorder.Now()
 	r := s.sendTo(rank, tag, value, data, mode)
 	if r.Finished() {
-		ob.message(observe.Send, s, rank, tag, len(data), began)
+		ob.message(observe.Send, s, rank, tag, value, len(data), began)
 	} else if !r.settled() {
 		r.op.rare, r.op.observedAt = true, began
 	}
@@ -116,25 +117,40 @@ func (ob *observer) posted(o *op) {
 func (ob *observer) completed(o *op) {
 	switch {
 	case o.kind == opSend && o.err == nil:
-		ob.message(observe.Send, o.space, o.peer.rank, o.tag, o.size, o.observedAt)
+		ob.message(observe.Send, o.space, o.peer.rank, o.tag, o.label.word, o.size, o.observedAt)
 	case o.kind == opReceive && (o.err == nil || errors.Is(o.err, fault.ErrTruncated)):
-		ob.message(observe.Receive, o.space, o.source, o.tag, o.size, o.observedAt)
+		ob.message(observe.Receive, o.space, o.source, o.tag, o.label.word, o.size, o.observedAt)
 	}
 }
 
 // taken records a message that an inbox has whole. One that was only announced counts when its receive completes.
 func (ob *observer) taken(m *Message) {
-	ob.message(observe.Receive, m.space, m.from.rank, m.entry.Key.Tag, m.size, ob.recorder.Now())
+	ob.message(observe.Receive, m.space, m.from.rank, m.entry.Key.Tag, m.label.word, m.size, ob.recorder.Now())
 }
 
-// message needs no lock.
-func (ob *observer) message(kind observe.Kind, s *Space, peer int, tag uint64, size int, began time.Duration) {
+// A Counting gives a face's name to a message that leaves or arrives, and says how much of it is the program's data.
+type Counting func(value uint64, size int, arrival bool) (observe.Kind, int)
+
+// CountAs sets how the space's messages are counted.
+func (s *Space) CountAs(c Counting) {
+	s.lane.lock()
+	defer s.lane.unlock()
+	if ob := s.lane.observer; ob != nil {
+		ob.countings[s.id] = c
+	}
+}
+
+func (ob *observer) message(kind observe.Kind, s *Space, peer int, tag, value uint64, size int, began time.Duration) {
 	e := observe.Event{
 		Shape: observe.Departure, Kind: kind, Begin: began, Peer: peer, Tag: int64(tag), Bytes: int64(size),
 		Channel: ob.channel(s.id, tag),
 	}
 	if kind == observe.Receive {
 		e.Shape = observe.Arrival
+	}
+	if count := ob.countings[s.id]; count != nil {
+		e.Kind, size = count(value, size, kind == observe.Receive)
+		e.Bytes = int64(size)
 	}
 	ob.recorder.Mark(&e, ob.via(peer))
 }
@@ -226,6 +242,9 @@ func (ob *observer) beginWait(o *op) observe.Span {
 			e.Tag = int64(tag)
 		}
 	case opWatch:
+		if named, ok := o.condition.(interface{ CountsAs() observe.Kind }); ok {
+			e.Kind = named.CountsAs()
+		}
 		if ob.recorder.Tracing() {
 			e.Detail = o.condition.String()
 		}

@@ -37,13 +37,11 @@ func (r *Remote) count(kind observe.Kind, bytes int, started Request) Request {
 }
 
 func (r *Remote) observePut(offset int, src []byte, mode Mode) Request {
-	plain := r.unobserved()
-	return r.count(observe.Put, len(src), plain.Put(offset, src, mode))
+	return r.PutAs(observe.Put, offset, src, mode)
 }
 
 func (r *Remote) observeGet(offset int, dst []byte, mode Mode) Request {
-	plain := r.unobserved()
-	return r.count(observe.Get, len(dst), plain.Get(offset, dst, mode))
+	return r.GetAs(observe.Get, offset, dst, mode)
 }
 
 func (r *Remote) observeTransfer(kind opKind, offset int, local []byte, how *Layout, size int, mode Mode) Request {
@@ -60,4 +58,22 @@ func (r *Remote) observeAtomic(a AtomicOp, offset int, operand, compare uint64, 
 func (r *Remote) observeFlush() Request {
 	plain := r.unobserved()
 	return r.count(observe.Flush, 0, plain.Flush())
+}
+
+// PutAs is Put, counted under a face's own name for it.
+func (r *Remote) PutAs(kind observe.Kind, offset int, src []byte, mode Mode) Request {
+	if !r.observed() {
+		return r.Put(offset, src, mode)
+	}
+	plain := r.unobserved()
+	return r.count(kind, len(src), plain.Put(offset, src, mode))
+}
+
+// GetAs is the same for Get.
+func (r *Remote) GetAs(kind observe.Kind, offset int, dst []byte, mode Mode) Request {
+	if !r.observed() {
+		return r.Get(offset, dst, mode)
+	}
+	plain := r.unobserved()
+	return r.count(kind, len(dst), plain.Get(offset, dst, mode))
 }

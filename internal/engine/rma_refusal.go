@@ -67,11 +67,13 @@ func (l *Lane) rejectOwned(p *peer, h transport.Header, why rejection) {
 		}
 		p.barred[owner] = true
 	}
-	l.sendOrdered(p, transport.Header{Meta: wire.Reject, A: owner, B: uint64(why)})
+	l.sendOrdered(p, transport.Header{Meta: wire.Reject, A: owner, B: uint64(why), C: h.A})
 }
 
 func (l *Lane) onReject(p *peer, h transport.Header) {
 	switch d, why := l.owners[h.A], rejection(h.B); {
+	case l.inbox != nil:
+		l.inbox.onRefusedPut(p, h.C)
 	case h.A == 0:
 		p.rejected = why
 	case d == nil:

@@ -17,6 +17,8 @@ type rmaLane struct {
 	notifier       *peer           // the last to send a notification
 	notifiedOffset uint64          // where its put began
 	regions        map[uint64]*Region
+	refusals       refusals
+	inbox          *Inbox // if the lane is one's, which then hears of refused puts
 	lastRegionKey  uint64
 	spareIndexes   []int     // for the next indexed get that is served
 	kept           []*Window // whose parts outlast the lane
@@ -179,7 +181,9 @@ func (l *Lane) region(p *peer, key uint64) *Region {
 	if r := p.lastRegion; r != nil && r.key == key && !r.freed {
 		return r
 	}
-	p.lastRegion = l.regions[key]
+	if p.lastRegion = l.regions[key]; p.lastRegion == nil {
+		l.refusals.note(p, key)
+	}
 	return p.lastRegion
 }
 

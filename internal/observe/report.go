@@ -26,19 +26,38 @@ const (
 	Split = Other + Kind(schedule.Exchange) + 1
 	Alloc = Split + 1
 	Sync  = Alloc + 1
+)
 
-	kinds = Sync + 1
+// The faces' own kinds.
+const (
+	LCISend = Sync + 1 + iota
+	LCIReceive
+	LCIActive
+	LCIPut
+	LCIGet
+	LCISignal
+	LCIArrival // of an active message or a signal
+	LCIWait
+	PhotonPut
+	PhotonGet
+	PhotonID    // a remote one that leaves
+	PhotonProbe // one that arrives, or a wait for any
+
+	kinds
 )
 
 var kindNames = [kinds]string{
 	Send: "send", Receive: "receive", Put: "put", Get: "get", Accumulate: "accumulate", Atomic: "atomic", Flush: "flush",
 	Notify: "notify", WaitNotify: "wait-notify", Other: "other", Split: "split", Alloc: "alloc", Sync: "sync",
+	LCISend: "lci-send", LCIReceive: "lci-recv", LCIActive: "lci-am", LCIPut: "lci-put", LCIGet: "lci-get",
+	LCISignal: "lci-signal", LCIArrival: "lci-arrival", LCIWait: "lci-wait",
+	PhotonPut: "photon-put", PhotonGet: "photon-get", PhotonID: "photon-id", PhotonProbe: "photon-probe",
 }
 
 // Collective returns the kind of a user's collective call.
 func Collective(k schedule.Kind) Kind { return Other + Kind(k) }
 
-func (k Kind) collective() bool { return k > Other }
+func (k Kind) collective() bool { return k > Other && k <= Sync }
 
 func (k Kind) String() string {
 	if name := kindNames[k]; name != "" {

@@ -345,8 +345,6 @@ func TestMisusedTransfersWriteNothing(t *testing.T) {
 
 		odd := armci.Cast[int64](armci.Cast[byte](p).Add(4))
 		fails(errorOf(armci.FetchAdd(r.ctx, odd, 1)), yonder.ErrInvalid, "multiple")
-		fails(armci.Acc(r.ctx, 1, src[:1], odd), yonder.ErrInvalid, "multiple")
-		fails(armci.AccV(r.ctx, 1, []armci.Segment[int64]{{src, p}, {src[:1], odd}}), yonder.ErrInvalid, "multiple")
 		r.barrier()
 		same(a.Local(), 0, 0, 0, 0)
 	})

@@ -268,6 +268,18 @@ func (g *Group) Deaths() []int { return g.failed }
 // Gone returns how many members have failed or left. It is for use in Condition.Ready only.
 func (g *Group) Gone() int { return g.gone }
 
+// Ending returns the error of another member that is known to have failed or left, or nil. It needs no lock.
+func (g *Group) Ending(rank int) error {
+	switch e, world := g.lane.engine, g.members[rank]; {
+	case rank == g.rank:
+	case e.HasFailed(world):
+		return &fault.RankError{Rank: rank, WorldRank: world, Err: fault.ErrRankFailed}
+	case e.HasLeft(world):
+		return &fault.RankError{Rank: rank, WorldRank: world, Err: fault.ErrRankLeft}
+	}
+	return nil
+}
+
 // Deserted returns an error if every other member has gone, and one of them by closing. It is for use in
 // Condition.Ready only.
 func (g *Group) Deserted() error {

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,9 @@ import (
 // A RequestSet takes over one-sided requests, so that they can be waited for by bundle, by target or all at once, from any
 // goroutines. Its fields, and its bundles', need the lane's lock.
 type RequestSet struct {
+	// OutlastDeadlines has a wait cancel nothing when its context's deadline passes. Set it before the first Add.
+	OutlastDeadlines bool
+
 	lane     *Lane
 	open     atomic.Int64 // entries, and errors that await a report; read without the lock
 	accounts map[int]*account
@@ -221,7 +225,9 @@ func (d *RequestSet) wait(ctx context.Context, timeout time.Duration, bundle *Bu
 		}
 		err = cmp.Or(err, ctx.Err())
 		cause := err
-		err = fmt.Errorf("%v: %w", w, cause)
+		if err = fmt.Errorf("%v: %w", w, cause); d.OutlastDeadlines && errors.Is(cause, context.DeadlineExceeded) {
+			return false, err
+		}
 		w.cancel(cause)
 	}
 	return true, cmp.Or(w.report(), err)

@@ -9,26 +9,14 @@ import (
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
-// Word-sized integers accumulate by CPU atomics. Other types use vector code under the region's striped locks, which
+// Aligned word-sized integers accumulate by CPU atomics. The rest use vector code under the region's striped locks, which
 // are only ever tried: their holder may be a stopped process.
 
 // lockTries is how often a direct accumulate tries before it leaves the rest to the target, by frames.
 const lockTries = 1 << 12
 
-func wholeElements(t kernel.Type, offset int, shape kernel.Shape) bool {
-	if !t.Valid() {
-		return false
-	}
-	// A complex number is aligned as its parts are.
-	align := t.Size()
-	if t == kernel.Complex64 || t == kernel.Complex128 {
-		align /= 2
-	}
-	all := offset
-	for _, d := range shape.Dims {
-		all |= d.Dst
-	}
-	return all&(align-1) == 0 && shape.Block&(t.Size()-1) == 0
+func wholeElements(t kernel.Type, shape kernel.Shape) bool {
+	return t.Valid() && shape.Block&(t.Size()-1) == 0
 }
 
 // A stripeLock holds the stripes that cover some bytes of a region.
@@ -88,8 +76,12 @@ func (s stripeLock) unlock() {
 // adding a few hundred elements. It reports false if it did nothing.
 func (r *Remote) accumulateInStripe(offset int, src []byte, t kernel.Type, scale kernel.Scalar) (done bool) {
 	stripe := uint(offset) / layout.StripeSize
-	if len(src) == 0 || !t.Valid() || (offset|len(src))&(t.Size()-1) != 0 || !r.holds(offset, len(src)) ||
+	if len(src) == 0 || !t.Valid() || offset < 0 || len(src) > len(r.mem)-offset ||
 		uint(offset+len(src)-1)/layout.StripeSize != stripe {
+		return false
+	}
+	dst := r.mem[offset : offset+len(src)]
+	if (layout.Address(dst)|uint64(len(src)))&uint64(t.Size()-1) != 0 || kernel.Overlap(dst, src) {
 		return false
 	}
 	g := r.enter()
@@ -98,7 +90,7 @@ func (r *Remote) accumulateInStripe(offset int, src []byte, t kernel.Type, scale
 	}
 	lock := &r.header.Locks[stripe%layout.Stripes]
 	if done = t.Atomic() || atomic.CompareAndSwapUint32(lock, 0, uint32(r.lane.engine.Rank()+1)); done {
-		if kernel.Accumulate(t, r.mem[offset:], src, scale); !t.Atomic() {
+		if kernel.Accumulate(t, dst, src, scale); !t.Atomic() {
 			cpu.Publish32(lock, 0)
 		}
 	}
@@ -110,7 +102,7 @@ func (r *Remote) accumulateInStripe(offset int, src []byte, t kernel.Type, scale
 func (r *Remote) accumulateDirect(offset int, remote, local []byte, how *Layout, size int) (moved int) {
 	e := r.lane.engine
 	switch {
-	case how.Element.Atomic():
+	case how.Shape.Atomic(how.Element, remote):
 		how.Shape.Accumulate(how.Element, remote, local, how.Scale)
 	case len(how.Shape.Dims) > 0:
 		lock := stripesOf(r.header, offset, len(remote))

@@ -155,7 +155,7 @@ func (l *Lane) onPacked(p *peer, h transport.Header, data []byte) bool {
 	}
 	ok = ok && h.B <= uint64(size) && len(data) <= size-int(h.B)
 	if ok && element != 0 {
-		ok = wholeElements(element, int(h.C), how.Shape) && (int(h.B)|len(data))%element.Size() == 0
+		ok = wholeElements(element, how.Shape) && (int(h.B)|len(data))%element.Size() == 0
 	}
 	if !ok {
 		l.violation(p, "a strided write or accumulate that cannot be")
@@ -166,7 +166,7 @@ func (l *Lane) onPacked(p *peer, h transport.Header, data []byte) bool {
 	case why != 0:
 	case element == 0:
 		how.Shape.Unpack(target, data, int(h.B))
-	case !element.Atomic():
+	case !how.Shape.Atomic(element, target):
 		lock := stripesOf(p.lastRegion.header, int(h.C), span)
 		if len(how.Shape.Dims) == 0 && len(data) > 0 {
 			lock = stripesOf(lock.header, int(h.C+h.B), len(data))
@@ -176,10 +176,8 @@ func (l *Lane) onPacked(p *peer, h transport.Header, data []byte) bool {
 		}
 		how.Shape.AccumulatePacked(element, target, data, int(h.B), how.Scale)
 		lock.unlock()
-	case aligned(target, element.Size()):
-		how.Shape.AccumulatePacked(element, target, data, int(h.B), how.Scale)
 	default:
-		why = misaligned
+		how.Shape.AccumulatePacked(element, target, data, int(h.B), how.Scale)
 	}
 	l.reject(p, why)
 	l.ackIfAsked(p, h)

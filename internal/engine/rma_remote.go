@@ -133,6 +133,9 @@ func (r *Remote) Put(offset int, src []byte, mode Mode) Request {
 	if r.observed() {
 		return r.observePut(offset, src, mode)
 	}
+	if r.aliases(src, offset, len(src)) {
+		return r.PutStrided(offset, src, kernel.Shape{Block: len(src)}, mode)
+	}
 	return r.byFrames(opPut, offset, src, &Layout{Shape: kernel.Shape{Block: len(src)}}, len(src), 0, mode)
 }
 
@@ -148,6 +151,9 @@ func (r *Remote) Get(offset int, dst []byte, mode Mode) Request {
 	}
 	if r.observed() {
 		return r.observeGet(offset, dst, mode)
+	}
+	if r.aliases(dst, offset, len(dst)) {
+		return r.GetStrided(offset, dst, kernel.Shape{Block: len(dst)}, mode)
 	}
 	return r.byFrames(opGet, offset, dst, &Layout{Shape: kernel.Shape{Block: len(dst)}}, len(dst), 0, mode)
 }
@@ -172,7 +178,7 @@ func (r *Remote) GetStrided(offset int, dst []byte, shape kernel.Shape, mode Mod
 }
 
 // Accumulate adds Scale times src to the region, atomically per element against other accumulates of the type, and
-// for 32- and 64-bit integers against atomics.
+// for aligned 32- and 64-bit integers against atomics.
 func (r *Remote) Accumulate(offset int, src []byte, how *Layout, mode Mode) Request {
 	if len(how.Shape.Dims) == 0 && how.Shape.Block == len(src) && r.accumulateInStripe(offset, src, how.Element, how.Scale) {
 		return Request{}
@@ -192,10 +198,14 @@ func (r *Remote) transfer(kind opKind, offset int, local []byte, how *Layout, mo
 		return r.outside(kind, offset, remoteSpan)
 	case localSpan > len(local):
 		return r.invalid(kind, "the strides reach %d bytes into a local buffer of %d", localSpan, len(local))
-	case kind == opAccumulate && !wholeElements(how.Element, offset, how.Shape):
-		return r.invalid(kind, "the offset, length and strides must be multiples of the element's size")
+	case kind == opAccumulate && !wholeElements(how.Element, how.Shape):
+		return r.invalid(kind, "the length must be a multiple of the element's size")
 	case size == 0:
 		return r.byFrames(kind, offset, nil, how, 0, 0, mode)
+	case kind == opGet && r.aliases(local[:localSpan], offset, remoteSpan):
+		return r.transferAside(kind, offset, local, how, size, remoteSpan, mode)
+	case kind != opGet && r.aliases(local[:localSpan], offset, remoteSpan):
+		return r.transferAside(kind, offset, local, how, size, localSpan, mode)
 	}
 	if shape := &how.Shape; len(shape.Dims) > 0 {
 		// Storing the result whole would move the caller's dimensions to the heap.

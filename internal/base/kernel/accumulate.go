@@ -3,19 +3,17 @@ package kernel
 import "sync/atomic"
 
 // Accumulate does dst[i] += scale*src[i] for each element of src. A scale of t.One() is exactly a plain add. If
-// t.Atomic(), dst must be aligned. dst may be exactly src, and must not overlap it otherwise.
+// t.Atomic() and dst is aligned, each add is atomic. dst may be exactly src, and must not overlap it otherwise.
 func Accumulate(t Type, dst, src []byte, scale Scalar) {
 	t.mustDivide(len(src))
 	switch {
 	case len(dst) < len(src):
 		panic(tooShort)
 	case len(src) == 0:
-	case t.Atomic() && baseOf(dst).untilAligned(types[t].size) != 0:
-		panic(unaligned)
 	case len(src) == 8 && t == Float64: // The commonest short cases are spared two calls.
 		sum := at[float64](baseOf(dst), 0)
 		*sum = addScaled(*sum, *at[float64](baseOf(src), 0), valueOf[float64](&scale))
-	case len(src) == 8 && (t == Int64 || t == Uint64):
+	case len(src) == 8 && (t == Int64 || t == Uint64) && baseOf(dst).untilAligned(8) == 0:
 		atomic.AddUint64(at[uint64](baseOf(dst), 0), scale.Low**at[uint64](baseOf(src), 0))
 	case len(src) >= vectorMin && t >= Float32 && hasVectors:
 		accumulateBlock(t, baseOf(dst), baseOf(src), len(src), &scale)
@@ -74,6 +72,10 @@ func accumulateIntegers[T integer](dst, src base, block int, row Dim, scale T) {
 func accumulateAtomically[T uint32 | uint64](dst, src base, block int, row Dim, scale T) {
 	for i := range row.Count {
 		d, s := dst.plus(i*row.Dst), src.plus(i*row.Src)
+		if d.untilAligned(sizeOf[T]()) != 0 {
+			accumulateIntegers(d, s, block, Dim{Count: 1}, scale)
+			continue
+		}
 		for j := 0; j < block; j += sizeOf[T]() {
 			if v := scale * *at[T](s, j); sizeOf[T]() == 4 {
 				atomic.AddUint32(at[uint32](d, j), uint32(v))

@@ -85,12 +85,23 @@ func (s Shape) Unpack(dst, packed []byte, from int) {
 	w.run(s.Dims, from)
 }
 
-// Accumulate accumulates the blocks in order. Block must be whole elements, and so must the Dst strides if
-// t.Atomic().
+// Accumulate accumulates the blocks in order. Block must be whole elements.
 func (s Shape) Accumulate(t Type, dst, src []byte, scale Scalar) {
 	t.mustDivide(s.Block)
 	w := walk{dst: dst, src: src, block: s.Block, elem: t, scale: &scale}
 	w.run(s.Dims, 0)
+}
+
+// Atomic reports whether Accumulate to dst adds every element atomically, so that callers need no lock.
+func (s Shape) Atomic(t Type, dst []byte) bool {
+	if !t.Atomic() {
+		return false
+	}
+	strides := 0
+	for _, d := range s.Dims {
+		strides |= d.Dst
+	}
+	return strides&(t.Size()-1) == 0 && baseOf(dst).untilAligned(t.Size()) == 0
 }
 
 // AccumulatePacked is to Accumulate as Unpack is to Copy. The range must begin and end between elements.

@@ -58,7 +58,7 @@ func (t Type) Size() int {
 	return types[t].size
 }
 
-// Atomic reports whether Accumulate adds each element atomically, so that callers need no lock.
+// Atomic reports whether Accumulate adds each aligned element atomically.
 func (t Type) Atomic() bool { return Int32 <= t && t <= Uint64 }
 
 // One returns the scale that makes Accumulate a plain add, or zero if t is not valid.
@@ -120,7 +120,4 @@ type integer interface {
 
 type float interface{ float32 | float64 }
 
-const (
-	tooShort  = "kernel: slice too short"
-	unaligned = "kernel: atomic accumulate to an unaligned destination"
-)
+const tooShort = "kernel: slice too short"

@@ -35,8 +35,6 @@ func (w *walk) run(dims []Dim, from int) {
 	case len(w.dst) < dstSpan || len(w.src) < srcSpan:
 		panic(tooShort)
 	case n == 0:
-	case w.elem.Atomic() && !w.aligned(dims):
-		panic(unaligned)
 	case w.packed == 0 && len(dims) == 1:
 		w.row(0, 0, w.block, dims[0])
 	case n == bytes && len(dims) > 0:
@@ -45,16 +43,6 @@ func (w *walk) run(dims []Dim, from int) {
 	default:
 		w.part(dims, dst, src, from, from+n)
 	}
-}
-
-func (w *walk) aligned(dims []Dim) bool {
-	strides := 0
-	for _, d := range dims {
-		if d.Count > 1 {
-			strides |= d.Dst
-		}
-	}
-	return strides&(w.elem.Size()-1) == 0 && baseOf(w.dst).untilAligned(w.elem.Size()) == 0
 }
 
 // peel splits off the outermost dimension, and returns the packed size of one of its repeats.

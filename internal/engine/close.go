@@ -242,7 +242,11 @@ func (e *Engine) releaseMemory() error {
 	}
 	kept := e.world.lane.kept
 	lastKept.Store(&kept)
-	return e.cfg.Memory.Close()
+	err := e.cfg.Memory.Close()
+	for _, b := range e.boards {
+		e.cfg.Memory.Free(b.block) // only now, since a guest may be reading it if this rank has failed
+	}
+	return err
 }
 
 func (l *Lane) releaseMemory() {

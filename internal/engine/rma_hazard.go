@@ -54,6 +54,10 @@ func (g *hazards) enter(id uint64) *hazard {
 	}
 }
 
+func (c *inlinePut) needs(life *lifetime) bool {
+	return c.word != nil && (c.remote.life == life || c.cells != nil && c.cells.life == life)
+}
+
 // await returns once each slot has been seen without a lifetime that has closed.
 func (g *hazards) await(closed func(id uint64) bool) {
 	for i := range g.slots {
@@ -73,7 +77,15 @@ func (l *Lane) newLifetime() *lifetime {
 // endLifetime waits for the direct operations under way, none of which waits for a peer, and unmaps. The caller does
 // not hold the lock.
 func (l *Lane) endLifetime(life *lifetime) {
+	l.lock()
+	// An inline put cannot be recalled afterwards, and later operations would then wait for its target.
+	for rank := 0; rank < len(l.peers) && l.unflushed.Load() > 0; rank++ {
+		if p := l.peers[rank]; p != nil && p.inlinePut.needs(life) {
+			p.recallInline()
+		}
+	}
 	life.closed.Store(true)
+	l.unlock()
 	l.engine.hazards.await(func(id uint64) bool { return id == life.id })
 	l.lock()
 	defer l.unlock()

@@ -189,7 +189,7 @@ func (a *Arena) Free(b Block) {
 
 func (a *Arena) release(e *extent) {
 	switch {
-	case e.inFile.size == 0:
+	case e.inFile.size == 0, a.closed && e.alone:
 	case a.closed:
 		discard(e.bytes, true)
 	case e.alone: // A late look at an earlier one has brought its page back.

@@ -30,6 +30,7 @@ type Source interface {
 	Unmap(peer int, place Place)
 	// Sever points every mapping of a peer's block at private memory, so that no store reaches the peer any more.
 	Sever()
-	// Close releases every mapping. A block that is left stays as it is, until Free.
+	// Close releases every mapping. A block that is left stays as it is, until Free; one made alone, for its
+	// peers, even then.
 	Close() error
 }

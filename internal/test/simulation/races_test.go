@@ -102,3 +102,25 @@ func TestShrinkIsUnanimousWhenLeadersDie(t *testing.T) {
 		outcomes[r.job] = outcome
 	})
 }
+
+func TestFreeingAWindowLeavesNoOtherWaitingForItsTarget(t *testing.T) {
+	for seed := range uint64(10) {
+		w := newHosts(seed, 1, 2)
+		if err := w.run(func(r *rank) {
+			r.start()
+			ctx, team := context.Background(), collective.NewTeam(r.engine.World())
+			a, errA := team.Alloc(ctx, dtype.Opaque(1), 8)
+			b, errB := team.Alloc(ctx, dtype.Opaque(1), 8)
+			if r.sleep(time.Second); errA != nil || errB != nil || r.id == 1 {
+				return
+			}
+			w.processes[1].frozenUntil = time.Hour
+			a.Parts()[1].PutNotify(0, 0, []byte{1})
+			if a.Free(); !b.Parts()[1].Get(0, make([]byte, 8), 0).Finished() {
+				r.errorf("a get from mapped memory waits for its owner")
+			}
+		}); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/grid"
@@ -19,9 +20,10 @@ func main() {
 	size, file := flag.Int("size", 64, "points along each side"), flag.String("file", "cg.npy", "the solution")
 	flag.Parse()
 	yonder.Main(func(ctx context.Context, world *yonder.Group) error {
+		began := time.Now()
 		steps, residual, err := solve(ctx, world, *size, *file)
 		if err == nil && world.Rank() == 0 {
-			fmt.Printf("verified after %d steps: the residual is %.1e; wrote %s\n", steps, residual, *file)
+			fmt.Printf("verified after %d steps in %.3f s: the residual is %.1e; wrote %s\n", steps, time.Since(began).Seconds(), residual, *file)
 		}
 		return err
 	})

@@ -120,13 +120,14 @@ func (g *Group) Start(c *Call) {
 }
 
 // Begin is Start for a call with no user's operator. Cancelling the request cancels the call.
+// It looks for its peers for about as long as it would take to open the call and end it later.
 func (g *Group) Begin(c *Call) (r Request) {
 	l := g.lane
 	l.lock()
 	if g.misplaced(c) {
 		g.place(c)
 	}
-	if first := g.runInline(c, 0); first != finishedInline {
+	if first := g.runInline(c, min(l.peekSpins(), 1)); first != finishedInline {
 		c.group = g
 		o := c.newSignal()
 		o.phase, r = calling, o.request()

@@ -386,3 +386,74 @@ func TestCollectivesDoNotAllocate(t *testing.T) {
 		return err
 	}, yonder.WithTransport("tcp"))
 }
+
+func TestBoardsAreBoundedAndGivenBack(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it needs shared memory")
+	}
+	yondertest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
+		var errs []error
+		mebibytes := func() int { // in a test, shared memory is on the heap
+			var stats runtime.MemStats
+			errs = append(errs, world.Barrier(ctx))
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			errs = append(errs, world.Barrier(ctx))
+			return int(stats.HeapAlloc >> 20)
+		}
+		use := func() *yonder.Group {
+			g, err := world.Split(ctx, 0, 0)
+			if err == nil {
+				data := slices.Repeat([]int{1}, 4096)
+				if err = yonder.Allreduce(ctx, g, data, data, yonder.Sum); slices.Min(data) != 2 {
+					err = errors.Join(err, errors.New("a wrong sum"))
+				}
+			}
+			errs = append(errs, err)
+			return g
+		}
+		before := mebibytes()
+		var groups []*yonder.Group
+		for range 150 {
+			groups = append(groups, use())
+		}
+		held := mebibytes() - before
+		for _, g := range groups {
+			g.Free()
+		}
+		for range 100 {
+			use().Free()
+		}
+		if left := mebibytes() - before; held < 24 || held > 56 || left > 12 {
+			return fmt.Errorf("150 groups held %d MiB, where 64 boards take 33, and %d were left", held, left)
+		}
+		return errors.Join(errs...)
+	}, yonder.WithTransport("shm"))
+}
+
+// BenchmarkOpenCollectives should take as long for each call however many are open, with one rank far behind.
+func BenchmarkOpenCollectives(b *testing.B) {
+	for _, transport := range []string{"auto", "tcp"} {
+		for _, open := range []int{5000, 50_000} {
+			b.Run(fmt.Sprint(transport, "/", open), func(b *testing.B) {
+				yondertest.Run(b, 3, func(ctx context.Context, g *yonder.Group) (err error) {
+					data, requests := make([]int, open), make([]yonder.Request, open)
+					for round := 0; round < b.N && err == nil; round++ {
+						if g.Rank() > 0 {
+							_, err = yonder.Recv(ctx, g, g.Rank()-1, 0, []int{})
+						}
+						for i := range requests {
+							requests[i] = yonder.StartAllreduce(g, data[i:i+1], data[i:i+1], yonder.Sum)
+						}
+						if g.Rank() < 2 {
+							err = errors.Join(err, yonder.Send(ctx, g, g.Rank()+1, 0, []int{}))
+						}
+						err = errors.Join(err, yonder.WaitAll(ctx, requests...))
+					}
+					return err
+				}, yonder.WithTransport(transport))
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*open), "ns/call")
+			})
+		}
+	}
+}

@@ -87,7 +87,7 @@ static double pace(const trial *t, state *s, int64_t budget, long *total) {
     for (int i = 0; i < BATCHES; i++) times[i] = batch(t, s, n);
     qsort(times, BATCHES, sizeof *times, ascending);
     *total += BATCHES * n * t->operations;
-    return (double)times[BATCHES / 2] / (double)(n * t->operations);
+    return (double)(times[BATCHES / 2] - n * s->computing) / (double)(n * t->operations);
 }
 
 static double measure(const trial *t, state *s, int64_t budget, long *total) {
@@ -114,7 +114,8 @@ static double measure(const trial *t, state *s, int64_t budget, long *total) {
 }
 
 static const trial *find(const char *name) {
-    const trial *lists[] = {message_trials, onesided_trials, collective_trials, solver_trials, irregular_trials};
+    const trial *lists[] = {message_trials, onesided_trials, collective_trials, solver_trials, irregular_trials,
+                            program_trials};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         for (const trial *t = lists[i]; t->name; t++)
             if (!strcmp(t->name, name)) return t;

@@ -14,6 +14,7 @@ typedef struct {
     int rank, ranks;
     int words, backlog; /* from the row */
     int idiom;          /* which way to write it, where MPI has several */
+    long computing;     /* nanoseconds of an iteration that do not count */
     uint64_t seed;      /* differs for each batch */
     uint64_t *out, *in;
     uint64_t *exposed; /* this rank's part of win */
@@ -35,7 +36,8 @@ typedef struct {
 } trial;
 
 /* Each list ends with a null name. */
-extern const trial message_trials[], onesided_trials[], collective_trials[], solver_trials[], irregular_trials[];
+extern const trial message_trials[], onesided_trials[], collective_trials[], solver_trials[], irregular_trials[],
+    program_trials[];
 
 _Noreturn void fail(const char *format, ...);
 void *allocate(size_t words);

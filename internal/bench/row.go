@@ -20,6 +20,7 @@ func Rows() []Row {
 		oneSidedRows(),
 		collectiveRows(),
 		solverRows(),
+		programRows(),
 		growthRows(),
 		computingRows(),
 		irregularRows(),
@@ -35,7 +36,7 @@ type Row struct {
 	Twin    string // the trial of bench/mpi that does the same work, if any
 	Shape   Shape
 	Bytes   int // moved by one operation
-	Backlog int // requests left waiting while it runs
+	Backlog int // requests left waiting while it runs, or the microseconds of work in a step
 	Stride  int // in words, at the target; 0 if it is contiguous
 	Metric  Metric
 	Path    Path

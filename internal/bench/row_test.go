@@ -39,7 +39,7 @@ func TestSelect(t *testing.T) {
 
 // small returns the rows, shrunk to what the race detector runs quickly.
 func small() []Row {
-	rows := slices.DeleteFunc(Rows(), func(r Row) bool { return r.Bytes > 70_000 || r.Backlog > 10 })
+	rows := slices.DeleteFunc(Rows(), func(r Row) bool { return r.Bytes > 70_000 || r.Backlog > 100 || r.Twin == "cold" })
 	for i := range rows {
 		rows[i].Shape.Ranks = min(rows[i].Shape.Ranks, 3)
 	}

@@ -23,7 +23,10 @@ func messageRows() []Row {
 // pingPong passes on what it has just received, so that a byte spoilt on any hop reaches the check. The first word
 // counts the hops.
 func pingPong(ctx context.Context, g *yonder.Group, row Row) (trial, error) {
-	out, in := make([]uint64, row.words()), make([]uint64, row.words())
+	return pingPongBetween(ctx, g, make([]uint64, row.words()), make([]uint64, row.words())), nil
+}
+
+func pingPongBetween(ctx context.Context, g *yonder.Group, out, in []uint64) trial {
 	if g.Rank() == 1 {
 		return trial{operations: 2, run: func(_ uint64, n int) error {
 			for range n {
@@ -36,7 +39,7 @@ func pingPong(ctx context.Context, g *yonder.Group, row Row) (trial, error) {
 				}
 			}
 			return nil
-		}}, nil
+		}}
 	}
 	return trial{
 		operations: 2,
@@ -60,7 +63,7 @@ func pingPong(ctx context.Context, g *yonder.Group, row Row) (trial, error) {
 			out[0] -= 2 * uint64(n)
 			return expectFilled(out, seed)
 		},
-	}, nil
+	}
 }
 
 // messageRate sends a window of one-word messages, which an empty one acknowledges.

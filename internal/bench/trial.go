@@ -13,7 +13,8 @@ import (
 // A trial is one rank's side of a row. Only run is timed, and it holds its own loop, so that no operation pays for an
 // indirect call. Each batch has a new seed, so data left from the last one cannot pass a check. Only run is required.
 type trial struct {
-	operations int // in one iteration, if more than 1
+	operations int           // in one iteration, if more than 1
+	computing  time.Duration // in one iteration, which does not count
 	prepare    func(seed uint64)
 	run        func(seed uint64, n int) error
 	check      func(seed uint64, n int) error
@@ -121,7 +122,7 @@ func (t trial) pace(ctx context.Context, g *yonder.Group, budget time.Duration) 
 	})
 	operations := max(t.operations, 1)
 	return Sample{
-		Value:       each / float64(operations),
+		Value:       (each - float64(t.computing)) / float64(operations),
 		Operations:  batches * n * operations,
 		Allocations: float64(after.Mallocs-before.Mallocs) / float64(n*operations),
 	}, err

@@ -15,7 +15,11 @@ import (
 
 // tiny has the arguments that make an example quick. One that is not listed runs without any.
 var tiny = map[string]string{
-	"bfs":       "-vertices 2000 -goroutines 2",
+	"bfs":       "-vertices 2000",
+	"frontier":  "-vertices 2000 -goroutines 2",
+	"cg":        "-size 8",
+	"kmers":     "-reads 200",
+	"kv":        "-keys 200",
 	"ft":        "-class S",
 	"heat":      "-size 96 -steps 10 -png=",
 	"matmul":    "-size 64 -tile 16",
@@ -43,7 +47,7 @@ func TestEveryExampleRunsOnAnyNumberOfRanks(t *testing.T) {
 					Ranks: ranks, Command: append([]string{program}, strings.Fields(tiny[name])...),
 					Survive: name == "resilient", Timeout: 2 * time.Minute, Stdout: &out, Stderr: &out,
 				}); err != nil || out.Len() == 0 {
-					t.Errorf("%v\n%s", err, &out)
+					t.Errorf("%v\n%.1000s", err, &out)
 				}
 			})
 		}

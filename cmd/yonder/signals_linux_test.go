@@ -101,3 +101,15 @@ func TestASuspendedJobOutlastsTheTimeout(t *testing.T) {
 	j.expect("caught user defined signal 1")
 	j.expectStatus(0)
 }
+
+func TestControlCIsForTheDebuggerAlone(t *testing.T) {
+	gdb := filepath.Join(t.TempDir(), "gdb")
+	if err := os.Symlink(testenv.Program(t, "env"), gdb); err != nil {
+		t.Fatal(err)
+	}
+	j := startJob(t, "-n", "1", gdb, "testrank", "join", "gather", "catch=2", "gather", ":", "-n", "1", "testrank", "join", "gather", "gather")
+	j.pids(1)
+	j.signal(syscall.SIGINT)
+	j.expect("caught interrupt")
+	j.expectStatus(0)
+}

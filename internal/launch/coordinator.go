@@ -156,7 +156,9 @@ func (c *coordinator) handle(e event) {
 			c.announceDeath(e.Channel)
 		}
 	case eventInputTaken:
-		c.input.taken(e.Count)
+		if c.input != nil {
+			c.input.taken(e.Count)
+		}
 	case eventExited:
 		c.rankEnded(rank, e.Ending)
 	case eventNote:

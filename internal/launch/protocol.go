@@ -54,15 +54,16 @@ const inheritedJob = 0
 type orderKind int
 
 const (
-	orderSend     orderKind = iota // write Data to each of To
-	orderSignal                    // send Signal to every rank
-	orderEnd                       // the same, for a signal that asks them to end
-	orderSuspend                   // stop the ranks, and expect no pulse
-	orderResume                    // undo that
-	orderInput                     // write Data to rank 0, then report eventInputTaken
-	orderEndInput                  // close rank 0's input
-	orderLog                       // give Data to gaspi_logger
-	orderPulse                     // the launcher lives
+	orderSend      orderKind = iota // write Data to each of To
+	orderSignal                     // send Signal to every rank
+	orderEnd                        // the same, for a signal that asks them to end
+	orderInterrupt                  // send SIGINT to rank 0
+	orderSuspend                    // stop the ranks, and expect no pulse
+	orderResume                     // undo that
+	orderInput                      // write Data to rank 0, then report eventInputTaken
+	orderEndInput                   // close rank 0's input
+	orderLog                        // give Data to gaspi_logger
+	orderPulse                      // the launcher lives
 )
 
 // An order goes from the coordinator to a supervisor.

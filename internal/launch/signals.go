@@ -3,6 +3,8 @@ package launch
 import (
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -80,6 +82,8 @@ func (c *coordinator) passOn(s syscall.Signal) (leave bool) {
 	case s == syscall.SIGPIPE:
 	case s == syscall.SIGQUIT:
 		c.inquire()
+	case s == syscall.SIGINT && c.debugsRoot() && !c.ranks[0].ended:
+		c.orderAll(order{Kind: orderInterrupt})
 	case s == syscall.SIGTSTP && !state.muted(s):
 		c.orderAll(order{Kind: orderSuspend})
 		// The order needs a moment to leave for other hosts.
@@ -99,6 +103,19 @@ func (c *coordinator) passOn(s syscall.Signal) (leave bool) {
 		c.orderAll(order{Kind: orderEnd, Signal: s})
 	}
 	return false
+}
+
+// debugsRoot reports whether rank 0 alone runs under a debugger, for which Ctrl-C is no request to end.
+func (c *coordinator) debugsRoot() bool {
+	command := c.config.RootCommand
+	if command == nil && (len(c.ranks) == 1 || c.ranks[1].Part > 0) {
+		command = c.config.parts()[0].Command
+	}
+	if command == nil {
+		return false
+	}
+	name := filepath.Base(command[0])
+	return strings.HasSuffix(name, "gdb") || name == "lldb" || name == "dlv"
 }
 
 func interrupted(s syscall.Signal) *Failure {

@@ -207,6 +207,11 @@ func (s *supervisor) obey(o order) {
 		s.signal(syscall.SIGSTOP, false)
 		s.signal(o.Signal, true)
 		s.signal(syscall.SIGCONT, false)
+	case orderInterrupt:
+		if len(s.ranks) > 0 && s.ranks[0].rank == 0 {
+			s.ranks[0].signal(syscall.SIGINT)
+			s.switches.signalStrays(0, syscall.SIGINT)
+		}
 	case orderSuspend:
 		s.signal(syscall.SIGTSTP, true)
 	case orderResume:

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yonder-hpc/yonder/internal/base/cgroup"
 	"github.com/yonder-hpc/yonder/internal/memory"
 	"github.com/yonder-hpc/yonder/internal/transport/shm"
 )
@@ -50,6 +51,9 @@ func (p *Process) complete() {
 	}
 	stat, _ := os.ReadFile("/proc/stat") // a line for all, and one for each
 	p.Online = max(p.Online, strings.Count(string(stat), "\ncpu"))
+	if quotas := cgroup.CPU(os.DirFS("/")); len(quotas) > 0 {
+		p.Quota = float64(quotas[0].Amount) / 1000
+	}
 	if _, err := crossMemory(); err != nil {
 		p.NoSingleCopy = err.Error()
 	}

@@ -8,10 +8,14 @@ import (
 	"os"
 
 	"github.com/yonder-hpc/yonder"
+	"github.com/yonder-hpc/yonder/gaspi"
 )
 
 func main() {
 	yonder.Main(func(ctx context.Context, world *yonder.Group) error {
+		if os.Args[1] == "die" {
+			return die(ctx, world, os.Args[2])
+		}
 		if err := world.Barrier(ctx); err != nil {
 			return err
 		}
@@ -25,4 +29,34 @@ func main() {
 		_, err := yonder.Recv(ctx, world, 0, 7, make([]int, 1))
 		return err
 	})
+}
+
+// die loses rank 2, and has the others react as they are told.
+func die(ctx context.Context, world *yonder.Group, reaction string) error {
+	p := gaspi.New(world.Job())
+	commit := func() error {
+		group, err := p.GroupCreate()
+		return errors.Join(err, p.GroupAdd(group, 0), p.GroupAdd(group, 1), p.GroupCommit(group, gaspi.Block))
+	}
+	err := p.Init(gaspi.Block)
+	if reaction == "commit beforehand" && world.Rank() != 2 {
+		err = errors.Join(err, commit())
+	}
+	if _ = world.Barrier(ctx); world.Rank() == 2 { // it fails if rank 2 is quick
+		if reaction == "shrink after a close" {
+			_ = p.Term(gaspi.Block)
+			_ = world.Job().Close(ctx)
+		}
+		os.Exit(3)
+	}
+	_, _ = yonder.Recv(ctx, world, 2, 0, []byte{})
+	switch reaction {
+	case "shrink", "shrink after a close":
+		_, err = world.Shrink(ctx)
+	case "acknowledge":
+		world.AckFailed()
+	case "commit":
+		err = commit()
+	}
+	return errors.Join(err, p.Term(gaspi.Block))
 }

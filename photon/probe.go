@@ -66,6 +66,7 @@ func (p *Photon) WaitCompletion(ctx context.Context, source int, kind Kind) (Com
 // AckFailed returns the ranks known to have failed, and stops probes of AnySource from reporting them.
 func (p *Photon) AckFailed() []int {
 	ranks := p.world.team.Group().Failed()
+	p.lane.Engine().Recovered(ranks)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, rank := range ranks {

@@ -16,7 +16,8 @@ func TestVerdicts(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	for reaction, want := range map[string]int{
-		"none": 3, "shrink": 0, "acknowledge": 0, "commit": 0, "commit beforehand": 3, "shrink after a close": 3,
+		"none": 3, "shrink": 0, "acknowledge": 0, "acknowledge in Photon": 0,
+		"commit": 0, "commit beforehand": 3, "shrink after a close": 3,
 	} {
 		cmd := exec.Command("yonder", "run", "-n", "3", "--survive", "--timeout", "1m", program, "die", reaction)
 		if out, err := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != want {

@@ -14,6 +14,3 @@ func (e *Engine) Ended(ranks []int) {
 		}
 	}
 }
-
-// OnRecovery sets Config.OnRecovery, before the program can recover.
-func (e *Engine) OnRecovery(hear func(ranks []int)) { e.cfg.OnRecovery = hear }

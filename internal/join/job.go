@@ -70,7 +70,6 @@ func Join(ctx context.Context, s Settings) (*Job, error) {
 	}
 	j, err := Over(ctx, session, s, nil)
 	if err == nil {
-		j.engine.OnRecovery(func(ranks []int) { bootstrap.Recovered(session, ranks) })
 		started.Store(j.engine)
 	}
 	return j, err

@@ -124,7 +124,8 @@ func (w *wiring) startEngine(nearAddresses [][]byte) (e *engine.Engine, err erro
 		Rank: w.session.Rank(), Nodes: w.nodes, Crowded: crowded(w.cards), Throttled: throttled(w.cards, w.session.Rank()),
 		SharesMemory: func(peer int) bool { return nearAddresses[peer] != nil }, NoQuorum: w.settings.NoQuorum,
 		EagerLimit: w.settings.EagerLimit, Credit: w.settings.Credit,
-		OnFailure: func(rank int) { bootstrap.Witness(w.session, rank) },
+		OnFailure:  func(rank int) { bootstrap.Witness(w.session, rank) },
+		OnRecovery: func(ranks []int) { bootstrap.Recovered(w.session, ranks) },
 	}
 	if w.near != nil {
 		if err := w.near.Start(nearAddresses, w.session.Secret()); err != nil {

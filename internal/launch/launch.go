@@ -1,9 +1,9 @@
-// Package launch starts the ranks of a job, here or over ssh, and sees it through: it serves PMI to the ranks, keeps
+// Package launch starts the ranks of a job, here or on other machines, and sees it through: it serves PMI to the ranks, keeps
 // their output lines whole, passes signals on, names the first failure and leaves no process behind.
 //
 // A coordinator holds all the job's state on one goroutine. Each machine has a supervisor, which owns that machine's
 // processes and decides nothing. Orders go one way and events the other, by function call on this machine and through
-// ssh to an agent on any other.
+// ssh or srun to an agent on any other. Package cli has the command line.
 package launch
 
 import (

@@ -9,6 +9,7 @@ import (
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/gaspi"
+	"github.com/yonder-hpc/yonder/photon"
 )
 
 func main() {
@@ -38,7 +39,8 @@ func die(ctx context.Context, world *yonder.Group, reaction string) error {
 		group, err := p.GroupCreate()
 		return errors.Join(err, p.GroupAdd(group, 0), p.GroupAdd(group, 1), p.GroupCommit(group, gaspi.Block))
 	}
-	err := p.Init(gaspi.Block)
+	ph, err := photon.Init(world.Job(), photon.Config{})
+	err = errors.Join(err, p.Init(gaspi.Block))
 	if reaction == "commit beforehand" && world.Rank() != 2 {
 		err = errors.Join(err, commit())
 	}
@@ -55,6 +57,8 @@ func die(ctx context.Context, world *yonder.Group, reaction string) error {
 		_, err = world.Shrink(ctx)
 	case "acknowledge":
 		world.AckFailed()
+	case "acknowledge in Photon":
+		ph.AckFailed()
 	case "commit":
 		err = commit()
 	}

@@ -74,7 +74,7 @@ func TestGASPIRun(t *testing.T) {
 
 func TestGASPILogger(t *testing.T) {
 	in := installed(t, "")
-	program := in.compile(t, "GPI2", gaspiSource("process.c"))
+	program := in.compile(t, "GPI2", gaspiSource("process.c"), "-lm")
 	read, write, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)

@@ -30,17 +30,20 @@ func TestGASPIPrograms(t *testing.T) {
 
 func TestGASPIInACProcess(t *testing.T) {
 	in := installed(t, "")
-	program := in.compile(t, "GPI2", gaspiSource("process.c"))
+	program := in.compile(t, "GPI2", gaspiSource("process.c"), "-lm")
 	for _, transport := range transports {
 		for _, scene := range []string{
 			"exit_after_wait", "exit_while_busy", "exit_in_a_child", "spin_on_a_flag", "handlers", "late_start", "resumed_atomic",
-			"notify_after_read", "term_after_an_error", "wait_for_self",
+			"notify_after_read", "term_after_an_error", "wait_for_self", "rounding",
 		} {
 			t.Run(scene+"/"+transport, func(t *testing.T) {
 				env := []string{"YONDER_TRANSPORT=" + transport, "MARK=" + filepath.Join(t.TempDir(), "mark")}
 				succeed(t, env, in.launcher(t, 3, program, scene)...)
 			})
 		}
+		t.Run("kills/"+transport, func(t *testing.T) {
+			succeed(t, []string{"YONDER_TRANSPORT=" + transport}, in.bin("gaspi_run"), "-n", "3", program, "kills")
+		})
 		t.Run("deaths/"+transport, func(t *testing.T) {
 			out := succeed(t, []string{"YONDER_TRANSPORT=" + transport}, in.bin("gaspi_run"), "-n", "3", program, "deaths")
 			wantAll(t, out, `rank 1 .* 3;`, `rank 2 .* 255;`, `GASPI, rank 0: wait: .*rank 1`)

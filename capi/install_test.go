@@ -36,7 +36,7 @@ func TestLinkingAsApplicationsDo(t *testing.T) {
 		if !slices.Contains(needed, "libGPI2.so.0") || !slices.Contains(needed, "libarmci.so.1") {
 			t.Errorf("the program needs %v", needed)
 		}
-		wantAll(t, succeed(t, []string{"LD_LIBRARY_PATH=" + path}, in.launcher(t, 2, program)...), "^squared: 4$")
+		wantAll(t, in.run(t, "auto", 2, program), "^squared: 4$")
 	}
 }
 

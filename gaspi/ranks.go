@@ -91,7 +91,10 @@ func (p *Proc) Kill(rank int, timeout time.Duration) error {
 		if err != nil && !errors.Is(err, fault.ErrRankFailed) {
 			return err
 		}
-		return s.outcome(s.lane.Watch(s.ctx, limit.left(), death{p.engine, rank}, nil))
+		if err = s.outcome(s.lane.Watch(s.ctx, limit.left(), death{p.engine, rank}, nil)); err == nil {
+			p.engine.Recovered([]int{rank}) // a death that the program asked for does not fail the job
+		}
+		return err
 	})
 }
 

@@ -1,6 +1,7 @@
 // What a C program may do with its process. The argument names a scene, for 3 ranks.
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/time.h>
@@ -204,6 +205,37 @@ static void deaths(void)
 	CHECK(states[0] == GASPI_STATE_HEALTHY && states[1] == GASPI_STATE_CORRUPT && states[2] == GASPI_STATE_CORRUPT);
 }
 
+// For gaspi_run too, whose status must not show these deaths.
+static void kills(void)
+{
+	start();
+	create(0, 8);
+	if (me != 0)
+		OK(gaspi_notify(0, 0, me, 1, 0, GASPI_BLOCK));
+	while (me != 0)
+		pause();
+	await(0, 1);
+	await(0, 2);
+	OK(gaspi_proc_kill(1, GASPI_BLOCK));
+	OK(gaspi_proc_kill(2, GASPI_BLOCK));
+}
+
+// Rank 1 would round the sum up.
+static void rounding(void)
+{
+	start();
+	int mode = me == 1 ? FE_UPWARD : FE_TONEAREST;
+	CHECK(fesetround(mode) == 0);
+	for (int i = 0; i < 20; i++) {
+		double mine = me == 0 ? 1 : 0x1p-60, sum;
+		gaspi_return_t code;
+		while ((code = gaspi_allreduce(&mine, &sum, 1, GASPI_OP_SUM, GASPI_TYPE_DOUBLE, GASPI_GROUP_ALL, i % 2 ? 1 : GASPI_BLOCK)) == GASPI_TIMEOUT)
+			;
+		OK(code);
+		CHECK(sum == 1 && fegetround() == mode);
+	}
+}
+
 static void printing(void)
 {
 	gaspi_printf("early %d\n", 1);
@@ -230,6 +262,8 @@ int main(int argc, char **argv)
 	SCENE(term_after_an_error);
 	SCENE(wait_for_self);
 	SCENE(deaths);
+	SCENE(kills);
+	SCENE(rounding);
 	SCENE(printing);
 	CHECK(!"there is such a scene");
 }

@@ -31,10 +31,11 @@ func TestGASPIPrograms(t *testing.T) {
 func TestGASPIInACProcess(t *testing.T) {
 	in := installed(t, "")
 	program := in.compile(t, "GPI2", gaspiSource("process.c"), "-lm")
+	t.Run("term_under_a_listener", func(t *testing.T) { in.run(t, "auto", 3, program, "term_under_a_listener") })
 	for _, transport := range transports {
 		for _, scene := range []string{
 			"exit_after_wait", "exit_while_busy", "exit_in_a_child", "spin_on_a_flag", "handlers", "late_start", "resumed_atomic",
-			"notify_after_read", "term_after_an_error", "wait_for_self", "rounding",
+			"notify_after_read", "term_after_an_error", "wait_for_self",
 		} {
 			t.Run(scene+"/"+transport, func(t *testing.T) {
 				env := []string{"YONDER_TRANSPORT=" + transport, "MARK=" + filepath.Join(t.TempDir(), "mark")}

@@ -21,6 +21,9 @@ static inline bool initialized(void)
 	return YONDER_LOAD(yonder_gaspi.initialized);
 }
 
+// Passes on the result of a wait for any rank, which another thread's gaspi_proc_term may have cut short: see lifetime.c.
+__attribute__((visibility("hidden"))) gaspi_return_t yonder_gaspi_linger(gaspi_timeout_t timeout, gaspi_return_t code);
+
 static inline gaspi_config_t configuration(void)
 {
 	if (initialized())

@@ -7,7 +7,6 @@
 
 FORWARD(config_set, (&config), gaspi_config_t config)
 FORWARD(proc_init, (timeout), gaspi_timeout_t timeout)
-FORWARD(proc_term, (timeout), gaspi_timeout_t timeout)
 FORWARD(proc_local_rank, (rank), gaspi_rank_t *rank)
 FORWARD(proc_local_num, (count), gaspi_rank_t *count)
 FORWARD(proc_kill, (rank, timeout), gaspi_rank_t rank, gaspi_timeout_t timeout)
@@ -55,8 +54,10 @@ FORWARD(queue_purge, (queue), gaspi_queue_id_t queue, gaspi_timeout_t timeout)
 
 FORWARD(passive_send, (local, offset, rank, size, timeout),
 	gaspi_segment_id_t local, gaspi_offset_t offset, gaspi_rank_t rank, gaspi_size_t size, gaspi_timeout_t timeout)
-FORWARD(passive_receive, (local, offset, sender, size, timeout),
-	gaspi_segment_id_t local, gaspi_offset_t offset, gaspi_rank_t *sender, gaspi_size_t size, gaspi_timeout_t timeout)
+ENTRY(passive_receive, gaspi_segment_id_t local, gaspi_offset_t offset, gaspi_rank_t *sender, gaspi_size_t size, gaspi_timeout_t timeout)
+{
+	return yonder_gaspi_linger(timeout, yonder_gaspi_passive_receive(local, offset, sender, size, timeout));
+}
 FORWARD(passive_queue_purge, (), gaspi_timeout_t timeout)
 
 FORWARD(statistic_counter_get, (counter, value), gaspi_statistic_counter_t counter, gaspi_number_t argument, unsigned long *value)

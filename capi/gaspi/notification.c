@@ -76,7 +76,7 @@ ENTRY(notify_waitsome, gaspi_segment_id_t segment, gaspi_notification_id_t begin
 	// Even where there is nothing to poll, Go gets a turn now and then, to give up a core that others need.
 	if (cells && timeout == GASPI_TEST && !YONDER_LOAD(yonder_gaspi.needs_polling) && ++pace.tests % tests_per_poll)
 		return GASPI_TIMEOUT;
-	return yonder_gaspi_notify_waitsome(segment, begin, count, found, timeout);
+	return yonder_gaspi_linger(timeout, yonder_gaspi_notify_waitsome(segment, begin, count, found, timeout));
 }
 
 ENTRY(notify_reset, gaspi_segment_id_t segment, gaspi_notification_id_t id, gaspi_notification_t *old)

@@ -180,6 +180,26 @@ static void wait_for_self(void)
 	CHECK(pthread_join(thread, NULL) == 0);
 }
 
+static void *listen_for_ever(void *expected)
+{
+	gaspi_rank_t sender;
+	gaspi_return_t code = gaspi_passive_receive(0, 0, &sender, 8, GASPI_BLOCK);
+	CHECK(expected && code == GASPI_ERR_NOINIT);
+	return NULL;
+}
+
+// Rank 0 joins its listener. The others exit meanwhile, and theirs must not hear of the end.
+static void term_under_a_listener(void)
+{
+	pthread_t thread;
+	start();
+	create(0, 16);
+	CHECK(pthread_create(&thread, NULL, listen_for_ever, me == 0 ? &thread : NULL) == 0);
+	barrier();
+	OK(gaspi_proc_term(GASPI_BLOCK));
+	CHECK(me != 0 || pthread_join(thread, NULL) == 0);
+}
+
 // For gaspi_run, which lets the others go on.
 static void deaths(void)
 {
@@ -261,6 +281,7 @@ int main(int argc, char **argv)
 	SCENE(notify_after_read);
 	SCENE(term_after_an_error);
 	SCENE(wait_for_self);
+	SCENE(term_under_a_listener);
 	SCENE(deaths);
 	SCENE(kills);
 	SCENE(rounding);

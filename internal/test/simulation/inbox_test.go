@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"math/rand/v2"
+	"sync/atomic"
+	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
@@ -65,6 +67,8 @@ func (h *host) Activate(a engine.Arrival, short engine.Short) {
 
 func (h *host) StateChanged() { h.waiter.Ring() }
 
+func (h *host) Retiring(bool) func() bool { return func() bool { return h.pending == 0 } }
+
 // attend makes deliveries in one of the ways that there are.
 func (h *host) attend() {
 	var a engine.Arrival
@@ -124,6 +128,18 @@ func (p *player) useInbox(r *rand.Rand) {
 	for h.pending > 0 || h.taken < count && in.Obstacle(left) == nil {
 		h.attend()
 	}
+	// Timers stand in for the goroutine that Retire wants to make progress meanwhile. They end, so that a hang shows.
+	var retired atomic.Bool
+	var serve func(pause time.Duration)
+	serve = func(pause time.Duration) {
+		if !retired.Load() && pause < time.Hour {
+			_, _ = in.Progress()
+			p.wake(p.rank)
+			p.after(pause, func() { serve(pause + pause/8) })
+		}
+	}
+	serve(p.network.Latency)
 	p.check("retire", in.Retire(context.Background()))
+	retired.Store(true)
 	p.check("close the inbox", in.Close())
 }

@@ -223,6 +223,10 @@ static void deaths(void)
 	GIVES(GASPI_ERROR, gaspi_proc_ping(2, GASPI_BLOCK));
 	OK(gaspi_state_vec_get(states));
 	CHECK(states[0] == GASPI_STATE_HEALTHY && states[1] == GASPI_STATE_CORRUPT && states[2] == GASPI_STATE_CORRUPT);
+	gaspi_group_t survivors;
+	OK(gaspi_group_create(&survivors));
+	OK(gaspi_group_add(survivors, 0));
+	OK(gaspi_group_commit(survivors, GASPI_BLOCK));
 }
 
 // For gaspi_run too, whose status must not show these deaths.

@@ -21,7 +21,8 @@ type Contestant struct {
 
 // Yonder returns the contestant that runs the yonder command at path.
 func Yonder(path, transport string) Contestant {
-	return Contestant{Name: "yonder", Command: func(shape Shape) []string {
+	here := []string{"SLURM_JOB_NODELIST=", "SLURM_NODELIST="} // or the launcher would use all of a Slurm job's nodes
+	return Contestant{Name: "yonder", Env: here, Command: func(shape Shape) []string {
 		bind := "auto"
 		if shape.Ranks > runtime.NumCPU() {
 			bind = "core" // evenly, as the peers are

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -129,5 +131,21 @@ func TestSilenceIsNoticed(t *testing.T) {
 	r.limit.Store(1)
 	if _, err := r.Read(make([]byte, 1)); !errors.Is(err, errSilent) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestOutputSurvivesBeingMadeNonBlocking(t *testing.T) {
+	var ends [2]int
+	if err := syscall.Pipe(ends[:]); err != nil {
+		t.Fatal(err)
+	}
+	r, w := os.NewFile(uintptr(ends[0]), "r"), os.NewFile(uintptr(ends[1]), "w")
+	defer r.Close()
+	written := make(chan error, 1)
+	go func() {
+		written <- errors.Join(syscall.SetNonblock(ends[1], true), newOutput(w, nil, false).write(source{}, make([]byte, 4*maxPipe)), w.Close())
+	}()
+	if n, err := io.Copy(io.Discard, r); errors.Join(err, <-written) != nil || n != 4*maxPipe {
+		t.Errorf("got %d bytes", n)
 	}
 }

@@ -165,8 +165,20 @@ func (o *output) write(from source, data []byte) error {
 		text, continues = append(text, line...), false
 	}
 	state.open, state.opener = data[len(data)-1] != '\n', from
-	_, err := o.writers[from.stream].Write(text)
-	return err
+	return writeAll(o.writers[from.stream], text)
+}
+
+// writeAll waits for room even if another process has made the file non-blocking, as rank 0 can a terminal that it shares.
+func writeAll(w io.Writer, text []byte) error {
+	for {
+		n, err := w.Write(text)
+		file, isFile := w.(*os.File)
+		if !isFile || !errors.Is(err, unix.EAGAIN) {
+			return err
+		}
+		text = text[n:]
+		withDescriptor(file, func(fd int) { _, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, -1) })
+	}
 }
 
 func (o *output) screens() (s screens) {

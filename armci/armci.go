@@ -7,6 +7,11 @@
 //
 // Blocking transfers and atomics from one goroutine to one rank take effect in program order. A put or accumulate is
 // over when its source may be reused; [Runtime.Fence] waits until it has landed.
+//
+// A call that fails because its context's deadline has passed can be repeated, with nothing lost or doubled. Nonblocking
+// transfers stay pending. A collective goes on, and the group's next call takes it up if that has the same arguments, or
+// else waits for it. An accumulate, atomic, Notify or Unlock that has begun outlasts the deadline by up to a second,
+// and after that reports [ErrInDoubt]. Cancelling a context abandons a call instead, as does Init's deadline.
 package armci
 
 import (
@@ -19,6 +24,10 @@ import (
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 	"github.com/yonder-hpc/yonder/internal/join/face"
 )
+
+// ErrInDoubt is wrapped, beside the context's error, by a call that was given up after it had begun. It may yet take
+// effect, so it must not simply be repeated.
+var ErrInDoubt = armcicore.ErrInDoubt
 
 // A Runtime is one rank's ARMCI, from Init to Finalize.
 type Runtime struct{ state armcicore.Runtime }
@@ -37,7 +46,9 @@ func Init(ctx context.Context, job *yonder.Job) (*Runtime, error) {
 
 // Finalize (ARMCI_Finalize) is collective: WaitAll, Barrier and then, whatever those return, Cleanup. Later calls do
 // nothing. The job stays open.
-func (rt *Runtime) Finalize(ctx context.Context) error { return rt.core().Finalize(ctx) }
+func (rt *Runtime) Finalize(ctx context.Context) error {
+	return rt.core().World().Do(ctx, "finalize", rt.core().Finalize)
+}
 
 // Cleanup (ARMCI_Cleanup) cancels the pending transfers, and frees every allocation, mutex and group. It waits for no
 // other rank.
@@ -69,7 +80,7 @@ func (rt *Runtime) Fence(ctx context.Context, rank int) error { return rt.core()
 func (rt *Runtime) AllFence(ctx context.Context) error { return rt.core().AllFence(ctx) }
 
 // Barrier (ARMCI_Barrier) is AllFence, and then waits for every rank.
-func (rt *Runtime) Barrier(ctx context.Context) error { return rt.core().Barrier(ctx) }
+func (rt *Runtime) Barrier(ctx context.Context) error { return rt.World().Barrier(ctx) }
 
 // WaitProc (ARMCI_WaitProc) is Handle.Wait for all the nonblocking transfers with a rank. It reports the errors of those
 // that have no handle; a handle keeps its own.
@@ -80,14 +91,30 @@ func (rt *Runtime) WaitProc(ctx context.Context, rank int) error {
 // WaitAll (ARMCI_WaitAll) is WaitProc for every rank.
 func (rt *Runtime) WaitAll(ctx context.Context) error { return rt.core().WaitAll(ctx) }
 
+// Notify (armci_notify) sends a rank a notification, which follows this goroutine's earlier puts and accumulates to it.
+// It returns how many it has sent there.
+func (rt *Runtime) Notify(ctx context.Context, rank int) (sent int, err error) {
+	return rt.core().Notify(ctx, rank)
+}
+
+// NotifyWait (armci_notify_wait) waits for a rank's next notification, and returns how many it has taken from there.
+func (rt *Runtime) NotifyWait(ctx context.Context, rank int) (taken int, err error) {
+	taken, _, err = rt.core().NotifyWait(ctx, rank)
+	return taken, err
+}
+
 // CreateMutexes (ARMCI_Create_mutexes) is collective. Each rank gives the number of mutexes that it hosts, which may be 0.
 // One set exists at a time.
 func (rt *Runtime) CreateMutexes(ctx context.Context, count int) error {
-	return rt.core().CreateMutexes(ctx, count)
+	return rt.core().World().Do(ctx, fmt.Sprintf("create %d mutexes", count), func(ctx context.Context) error {
+		return rt.core().CreateMutexes(ctx, count)
+	})
 }
 
 // DestroyMutexes (ARMCI_Destroy_mutexes) is collective. The set is gone even if it fails.
-func (rt *Runtime) DestroyMutexes(ctx context.Context) error { return rt.core().DestroyMutexes(ctx) }
+func (rt *Runtime) DestroyMutexes(ctx context.Context) error {
+	return rt.core().World().Do(ctx, "destroy mutexes", rt.core().DestroyMutexes)
+}
 
 // Lock (ARMCI_Lock) waits for one of a rank's mutexes, which ranks get in the order in which they asked. It is not
 // recursive. If it fails, this rank neither holds the mutex nor waits for it.
@@ -99,7 +126,7 @@ func (rt *Runtime) Lock(ctx context.Context, mutex, rank int) error {
 }
 
 // Unlock (ARMCI_Unlock) waits until this rank's puts and accumulates have landed, and releases a mutex that one of its
-// goroutines locked. If ctx ends first, both go on without the caller.
+// goroutines locked. If ctx is cancelled, both go on without the caller.
 func (rt *Runtime) Unlock(ctx context.Context, mutex, rank int) error {
 	return rt.core().Unlock(ctx, mutex, rank)
 }

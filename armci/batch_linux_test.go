@@ -58,6 +58,7 @@ func TestABatchLeavesInOneSegment(t *testing.T) {
 			return least
 		}
 		var h armci.Handle
+		r.Core().SetHoldTime(time.Hour)
 		var vector []armci.Segment[int64]
 		for i := range n {
 			vector = append(vector, armci.Segment[int64]{Local: counting(i+1, 1), Remote: a.At(1).Add(i)})

@@ -53,7 +53,12 @@ func Acc[T Addend](ctx context.Context, scale T, src []T, dst Ptr[T]) error {
 	bytes := kernel.Bytes(src)
 	var how engine.Layout // A literal would be built aside and copied, which stalls.
 	how.Shape.Block, how.Element, how.Scale = len(bytes), dtype.NumberOf[T](), kernel.ScalarOf(scale)
-	return dst.part.Remote.Accumulate(dst.offset, bytes, &how, 0).Finish(ctx)
+	r := dst.part.Remote.Accumulate(dst.offset, bytes, &how, 0)
+	if r.Finished() {
+		return nil
+	}
+	_, err := armcicore.Settle(ctx, r)
+	return err
 }
 
 // NbPut (ARMCI_NbPut) starts a Put.

@@ -1,8 +1,12 @@
 package armci
 
 import (
+	"bytes"
 	"context"
+	"fmt"
+	"hash/maphash"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
@@ -58,9 +62,17 @@ func (g *Group) Scope(scope Scope) (*Group, error) {
 // and of this rank's parent and children, or -1 for each that there is not.
 func (g *Group) Bintree() (root, up, left, right int) { return g.core().Bintree() }
 
-// Barrier (armci_msg_barrier, armci_msg_group_barrier) returns once every member has called it. Unlike Runtime.Barrier, it
-// is no fence.
-func (g *Group) Barrier(ctx context.Context) error { return g.core().Barrier(ctx) }
+// Barrier (armci_msg_barrier, armci_msg_group_barrier) returns once every member has called it. The puts and accumulates
+// that members made to each other before their calls have then landed.
+func (g *Group) Barrier(ctx context.Context) error {
+	if g.core().Timed(ctx) {
+		return g.core().Do(ctx, "barrier", g.core().Barrier)
+	}
+	return g.core().Barrier(ctx)
+}
+
+// Fence (ARMCI_GroupFence) is Runtime.Fence for every member. It waits for no other rank's call.
+func (g *Group) Fence(ctx context.Context) error { return g.core().Fence(ctx) }
 
 // An Op is the operator of a reduction.
 type Op string
@@ -86,25 +98,77 @@ func Bcast[T any](ctx context.Context, g *Group, data []T, root int) error {
 	if _, err := dtype.ElementOf[T]("broadcast"); err != nil {
 		return err
 	}
-	return g.core().Broadcast(ctx, kernel.Bytes(data), root)
+	if !g.core().Timed(ctx) {
+		return g.core().Broadcast(ctx, kernel.Bytes(data), root)
+	}
+	_, err := resume(ctx, g, fmt.Sprint("broadcast from rank ", root), data, g.AbsoluteID(g.Rank()) == root,
+		func(ctx context.Context, data []T) (int, error) {
+			return 0, g.core().Broadcast(ctx, kernel.Bytes(data), root)
+		})
+	return err
+}
+
+var seed = maphash.MakeSeed()
+
+// resume runs a collective that may outlast ctx's deadline, on a copy of x. If x is an input, a call that repeats it
+// has the same values.
+func resume[T any](ctx context.Context, g *Group, name string, x []T, input bool, run func(context.Context, []T) (int, error)) (int, error) {
+	type result struct {
+		x    []T
+		rank int
+	}
+	own, hash := slices.Clone(x), uint64(0)
+	if input {
+		hash = maphash.Bytes(seed, kernel.Bytes(x))
+	}
+	r, err := armcicore.ResumeWith(ctx, g.core(), fmt.Sprintf("%s of %d elements", name, len(x)), hash, func(ctx context.Context) (result, error) {
+		rank, err := run(ctx, own)
+		return result{own, rank}, err
+	})
+	if err != nil {
+		return -1, err
+	}
+	if !bytes.Equal(kernel.Bytes(x), kernel.Bytes(r.x)) { // Others may be reading what the call only sends.
+		copy(x, r.x)
+	}
+	return r.rank, nil
 }
 
 // Gop (armci_msg_gop2, armci_msg_igop, armci_msg_dgop and their kin) combines the members' x, element by element, into
 // every member's x.
 func Gop[T Real](ctx context.Context, g *Group, x []T, op Op) error {
-	return armcicore.Allreduce(ctx, g.core(), x, string(op))
+	if !g.core().Timed(ctx) {
+		return armcicore.Allreduce(ctx, g.core(), x, string(op))
+	}
+	_, err := resume(ctx, g, fmt.Sprintf("allreduce by %q", op), x, true,
+		func(ctx context.Context, x []T) (int, error) {
+			return 0, armcicore.Allreduce(ctx, g.core(), x, string(op))
+		})
+	return err
 }
 
 // Reduce (armci_msg_reduce) is Gop, but changes only the x of root, a world rank.
 func Reduce[T Real](ctx context.Context, g *Group, x []T, op Op, root int) error {
-	return armcicore.Reduce(ctx, g.core(), x, string(op), root)
+	if !g.core().Timed(ctx) {
+		return armcicore.Reduce(ctx, g.core(), x, string(op), root)
+	}
+	_, err := resume(ctx, g, fmt.Sprintf("reduce to rank %d by %q", root, op), x, true,
+		func(ctx context.Context, x []T) (int, error) {
+			return 0, armcicore.Reduce(ctx, g.core(), x, string(op), root)
+		})
+	return err
 }
 
 // Select (armci_msg_sel_scope) gives every member the record whose first element is the Min or Max among those of the
 // members that contribute, and returns the world rank that it came from. The first member wins a tie. If none contributes,
 // the records stay as they are and the rank is -1.
 func Select[T Real](ctx context.Context, g *Group, record []T, op Op, contribute bool) (rank int, err error) {
-	return armcicore.Select[T](ctx, g.core(), kernel.Bytes(record), string(op), contribute)
+	if !g.core().Timed(ctx) {
+		return armcicore.Select[T](ctx, g.core(), kernel.Bytes(record), string(op), contribute)
+	}
+	return resume(ctx, g, fmt.Sprintf("select by %q", op), record, contribute, func(ctx context.Context, record []T) (int, error) {
+		return armcicore.Select[T](ctx, g.core(), kernel.Bytes(record), string(op), contribute)
+	})
 }
 
 func checkMessage[T any](tag int) error {

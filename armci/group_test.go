@@ -165,6 +165,7 @@ func TestMessages(t *testing.T) {
 		fails(armci.Send(r.ctx, r.Runtime, 1<<31, into, 0), yonder.ErrInvalid, "tag")
 		fails(armci.Send(r.ctx, r.Runtime, 0, into, -1), yonder.ErrInvalid, "ranks 0 to 1")
 		fails(armci.Send(r.cancelled(), r.Runtime, 0, into, 0), context.Canceled, "")
+		must(yonder.Recv(r.ctx, r.job, r.previous, 7, into))
 	})
 }
 

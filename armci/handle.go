@@ -23,8 +23,9 @@ func (h *Handle) core() *armcicore.Handle {
 
 var errNilHandle = armcicore.Invalid("the handle is nil; WaitProc and WaitAll wait for transfers that have none")
 
-// Wait (ARMCI_Wait) returns once the sources of the handle's puts and accumulates may be reused and its gets have arrived,
-// with the first error among them. It cancels them when ctx ends. Either way the handle is then idle.
+// Wait (ARMCI_Wait) returns once the sources of the handle's puts and accumulates may be reused and its gets have
+// arrived, with the first error among them. If ctx is cancelled, so are they: it lets go of their buffers, though a put
+// may still land. If ctx's deadline passes, they stay pending.
 func (h *Handle) Wait(ctx context.Context) error {
 	switch {
 	case h == nil:
@@ -44,7 +45,7 @@ func (h *Handle) Test() (done bool, err error) {
 }
 
 // SetAggregate (ARMCI_SET_AGGREGATE_HANDLE) has the handle's later transfers held back, where they cross a network, so
-// that they leave together at the next wait, test or fence that covers them.
+// that they leave together: at the rank's next wait, test, fence or barrier, or after 5 ms.
 func (h *Handle) SetAggregate() { h.state.Aggregate = true }
 
 // UnsetAggregate (ARMCI_UNSET_AGGREGATE_HANDLE) undoes SetAggregate.

@@ -3,12 +3,15 @@ package armci_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/armci"
+	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
@@ -66,6 +69,7 @@ func TestFencesCoverEveryKindOfWrite(t *testing.T) {
 		for round, fence := range []func() error{
 			func() error { return r.Fence(r.ctx, 2) },
 			func() error { return r.AllFence(r.ctx) },
+			func() error { return r.World().Fence(r.ctx) },
 			func() error { return errors.Join(r.Lock(r.ctx, 0, 0), r.Unlock(r.ctx, 0, 0)) },
 		} {
 			want := counting(round+1, n+2)
@@ -123,6 +127,7 @@ func TestAnAggregateHandleHoldsItsTransfersBack(t *testing.T) {
 		a := malloc[int64](r, 1)
 		p := a.At(r.next)
 		var h armci.Handle
+		r.Core().SetHoldTime(time.Hour)
 		h.SetAggregate()
 		for i := range int64(2) {
 			ok(armci.NbPutValue(i+1, p, &h))
@@ -194,10 +199,95 @@ func TestAWaitNamesARankThatDiedMeanwhile(t *testing.T) {
 		}
 		var h armci.Handle
 		h.SetAggregate()
+		r.Core().SetHoldTime(time.Hour)
 		ok(armci.NbGet(a.At(1), make([]int64, 1), &h))
 		r.tell(1)
 		names(errorOf(yonder.Recv[byte](r.ctx, r.job, 1, 0, nil)), yonder.ErrRankFailed, 1)
 		names(h.Wait(r.ctx), yonder.ErrRankFailed, 1)
 		ok(h.Wait(r.ctx))
 	}), yonder.WithTransport("tcp"))
+}
+
+func TestHeldTransfersLeaveWhileTheirRankWaitsElsewhere(t *testing.T) {
+	yondertest.Run(t, 2, body(func(r *rank) {
+		a := malloc[int64](r, 1)
+		if r.me == 0 {
+			var h armci.Handle
+			h.SetAggregate()
+			ok(armci.NbAcc(1, []int64{1}, a.At(1), &h))
+			r.hear(1)
+			ok(h.Wait(r.ctx))
+			return
+		}
+		for must(armci.FetchAdd(r.ctx, a.At(1), 0)) == 0 {
+			runtime.Gosched()
+		}
+		r.tell(0)
+	}), yonder.WithTransport("tcp"))
+}
+
+func TestAProgramThatNeverWaitsIsHeldBack(t *testing.T) {
+	yondertest.Run(t, 2, body(func(r *rank) {
+		const n = 1 << 15
+		a, got := malloc[int64](r, 1), make([]int64, n)
+		a.Local()[0] = 7
+		if r.barrier(); r.me == 0 {
+			var h armci.Handle
+			h.SetAggregate()
+			r.Core().SetHoldTime(time.Hour)
+			for i := range got {
+				ok(armci.NbGet(a.At(1), got[i:i+1], &h))
+			}
+			equal(slices.Min(got), 7)
+			ok(h.Wait(r.ctx))
+		}
+		ok(r.Finalize(r.ctx))
+	}), yonder.WithTransport("tcp"))
+}
+
+func TestABarrierCompletesWrites(t *testing.T) {
+	run(t, 3, func(r *rank) {
+		const n = 50_000
+		a, pair := malloc[int64](r, n), must(r.World().Create([]int{2, 0}))
+		var h armci.Handle
+		h.SetAggregate()
+		r.Core().SetHoldTime(time.Hour)
+		for round, g := range []*armci.Group{r.World(), pair} {
+			if r.me == 0 {
+				ok(armci.NbPut(counting(round, n)[1:], a.At(2).Add(1), nil))
+				ok(armci.NbPutValue(int64(round), a.At(2), &h))
+			}
+			if g.Rank() >= 0 {
+				ok(g.Barrier(r.ctx))
+			}
+			if r.me == 2 {
+				same(a.Local(), counting(round, n)...)
+			}
+			r.barrier()
+		}
+	})
+}
+
+func TestNotifications(t *testing.T) {
+	jobtest.Run(t, 3, body(func(r *rank) {
+		const n = 20_000
+		a := malloc[int64](r, 3*n)
+		for i := range 3 {
+			ok(armci.NbPut(counting(i, n), a.At(r.next).Add(i*n), nil))
+			equal(must(r.Notify(r.ctx, r.next)), i+1)
+		}
+		for i := range 3 {
+			equal(must(r.NotifyWait(r.ctx, r.previous)), i+1)
+			same(a.Local()[i*n:][:n], counting(i, n)...)
+		}
+		fails(errorOf(r.NotifyWait(r.cancelled(), r.previous)), context.Canceled, "notification")
+		fails(errorOf(r.Notify(r.ctx, 3)), yonder.ErrInvalid, "ranks 0 to 2")
+		ok(r.WaitAll(r.ctx))
+		if r.barrier(); r.me == 0 {
+			equal(must(r.NotifyWait(r.ctx, 2)), 4)
+			names(errorOf(r.NotifyWait(r.ctx, 2)), yonder.ErrRankLeft, 2)
+		} else if r.me == 2 {
+			must(r.Notify(r.ctx, 0))
+		}
+	}))
 }

@@ -24,11 +24,13 @@ func Malloc[T any](ctx context.Context, g *Group, n int) (*Allocation[T], error)
 	if err != nil {
 		return nil, err
 	}
-	core, err := g.core().Malloc(ctx, element, armcicore.Scaled(n, dtype.SizeOf[T]()))
-	if err != nil {
-		return nil, err
-	}
-	return &Allocation[T]{core}, nil
+	return armcicore.Resume(ctx, g.core(), fmt.Sprintf("malloc of %d", n), func(ctx context.Context) (*Allocation[T], error) {
+		core, err := g.core().Malloc(ctx, element, armcicore.Scaled(n, dtype.SizeOf[T]()))
+		if err != nil {
+			return nil, err
+		}
+		return &Allocation[T]{core}, nil
+	})
 }
 
 // MallocLocal (ARMCI_Malloc_local) is make, with an error where the machine lacks the memory. Any slice serves as well in
@@ -43,13 +45,12 @@ func MallocLocal[T yonder.Number](n int) ([]T, error) {
 	return make([]T, n), nil
 }
 
-// Free (ARMCI_Free, ARMCI_Free_group) is collective. If it fails for a death or for ctx, this rank's use of the allocation
-// ends all the same.
+// Free (ARMCI_Free, ARMCI_Free_group) is collective. Even if it fails, this rank's use of the allocation ends.
 func (a *Allocation[T]) Free(ctx context.Context) error {
 	if a == nil {
 		return armcicore.Invalid("free: the allocation is nil")
 	}
-	return a.core.Free(ctx)
+	return a.core.Group.Do(ctx, fmt.Sprintf("free %p", a.core), a.core.Free)
 }
 
 // Local returns this rank's part. The slice must not be used after Free, Finalize or Cleanup, when Local returns nil.

@@ -30,7 +30,7 @@ func blockingStrided[T any](ctx context.Context, action armcicore.Action, local 
 	if err != nil {
 		return fmt.Errorf("%v rank %d: %w", action.Kind, remote.Rank(), err)
 	}
-	return remote.part.Start(&action, remote.offset, kernel.Bytes(local), shape, 0).Finish(ctx)
+	return remote.part.Finish(ctx, &action, remote.offset, kernel.Bytes(local), shape)
 }
 
 func nonblockingStrided[T any](action armcicore.Action, local []T, remote Ptr[T], srcStride, dstStride, count []int, handle *Handle) error {

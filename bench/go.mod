@@ -14,6 +14,7 @@ require (
 	git.sr.ht/~sbinet/gg v0.7.0 // indirect
 	github.com/ajstarks/svgo v0.0.0-20211024235047-1546f124cd8b // indirect
 	github.com/golang/freetype v0.0.0-20170609003504-e2365dfdc4a0 // indirect
+	github.com/tidwall/btree v1.8.2 // indirect
 	golang.org/x/image v0.30.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.36.0 // indirect

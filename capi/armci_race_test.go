@@ -62,7 +62,7 @@ func BenchmarkARMCIRace(b *testing.B) {
 		fmt.Fprint(table, r.name, "\t")
 	}
 	fmt.Fprintln(table, "ratio\t")
-	for _, call := range []string{"put+fence", "get", "fetch-add", "strided-put", "lock+unlock", "accumulate"} {
+	for _, call := range []string{"put+fence", "get", "fetch-add", "strided-put", "lock+unlock", "acc-8B", "acc-8kB", "acc-patch", "acc-1MiB"} {
 		fmt.Fprint(table, call, "\t")
 		var medians []float64
 		for _, r := range racers {

@@ -39,7 +39,7 @@ func library(t testing.TB, file string) string {
 
 func TestARMCIPrograms(t *testing.T) {
 	for _, mpi := range append([]string{""}, mpis...) {
-		for _, name := range []string{"onesided", "together"} {
+		for _, name := range []string{"onesided", "together", "extras"} {
 			t.Run(cmp.Or(mpi, "plain")+"/"+name, func(t *testing.T) {
 				in := installed(t, mpi)
 				program := in.compile(t, "armci", armciProgram(name))
@@ -65,9 +65,10 @@ func TestARMCIProgramsCallEveryFunction(t *testing.T) {
 		}
 		return text
 	}
-	programs := read(armciProgram("onesided"), armciProgram("together"), armciProgram("mistakes"), "testdata/armci/check.h")
-	declaration := regexp.MustCompile(`(?m)^ARMCI_FUNCTION\([^,]+, (\w+)|^\w+ (armci_\w+)\(`)
-	declared := declaration.FindAllStringSubmatch(read("include/armci.h", "include/message.h"), -1)
+	programs := read(armciProgram("onesided"), armciProgram("together"), armciProgram("extras"), armciProgram("mistakes"), "testdata/armci/check.h")
+	declaration := regexp.MustCompile(`(?m)^ARMCI_FUNCTION\([^,]+, (\w+)|^\w+ \*?((?:armci|ARMCIX)_\w+)\(`)
+	declared := declaration.FindAllStringSubmatch(read("include/armci.h", "include/message.h", "include/armcix.h", "include/iterator.h"), -1)
+	programs += "armci_accv_with_handle( armci_msg_reduce_to_root(" // through their macros
 	if len(declared) < 100 {
 		t.Fatalf("found only %d functions in the headers", len(declared))
 	}
@@ -80,7 +81,14 @@ func TestARMCIProgramsCallEveryFunction(t *testing.T) {
 
 func TestARMCIHeadersSuitOldCAndCPlusPlus(t *testing.T) {
 	in, source := installed(t, ""), filepath.Join(t.TempDir(), "user.c")
-	if err := os.WriteFile(source, []byte("#include <message.h>\nint main(void) { return ARMCI_Initialized(); }\n"), 0o600); err != nil {
+	if err := os.WriteFile(source, []byte(`
+#include <armcix.h>
+#include <iterator.h>
+#include <message.h>
+void ARMCI_Barrier(void) { PARMCI_Barrier(); }
+int unused(int *x) { armci_msg_reduce(x, 1, 0, ARMCI_INT, 0); return ARMCI_Fence(*x) | ARMCI_AllFence(); }
+int main(void) { return ARMCI_Initialized(); }
+`), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	succeed(t, nil, in.compile(t, "armci", "-std=c89", "-pedantic", "-Wno-long-long", source))
@@ -89,42 +97,55 @@ func TestARMCIHeadersSuitOldCAndCPlusPlus(t *testing.T) {
 
 func TestARMCIMistakesEndTheJobAndSayWhy(t *testing.T) {
 	mistakes := map[string]string{
-		"before-init": `ARMCI_Fence: ARMCI is not running`,
-		"stack":       `rank 0: ARMCI_Put: address 0x\w+ is in no allocation of rank 1`,
-		"null":        `ARMCI_Get: address 0x0 is in no allocation of rank 1`,
-		"null-local":  `ARMCI_Get: the local buffer is NULL`,
-		"freed":       `ARMCI_Get: address 0x\w+ is in no allocation of rank 1`,
-		"past-end":    `ARMCI_Put: .*8 bytes at offset 60 are outside its 64`,
-		"strides":     `ARMCI_GetS: .*65 bytes at offset 0 are outside its 64`,
-		"levels":      `ARMCI_PutS: there are 9 stride levels`,
-		"negative":    `ARMCI_Put: .*negative`,
-		"vector":      `ARMCI_PutV: descriptor 0: segment 1: address 0x\w+ is in no allocation`,
-		"rank":        `ARMCI_Put: .*rank 2: the job has ranks 0 to 1`,
-		"type":        `ARMCI_Acc: type 6 is none`,
-		"misaligned":  `ARMCI_Rmw: .*not a multiple`,
-		"mutex":       `ARMCI_Lock: .*that rank has 1 mutexes`,
-		"unlock":      `ARMCI_Unlock: .*does not hold it`,
-		"operator":    `armci_msg_lgop: .*no operator "avg"`,
-		"group":       `armci_msg_group_barrier: the group has been freed, or was never created`,
-		"error":       `rank 0: ARMCI_Error: no convergence \(code 0\)`,
-		"abort":       `armci_msg_abort: .*\(code 256\)`,
-		"death":       `rank 0`,
+		"before-init":  `ARMCI_Fence: ARMCI is not running`,
+		"stack":        `rank 0: ARMCI_Put: address 0x\w+ is in no allocation of rank 1`,
+		"null":         `ARMCI_Get: address 0x0 is in no allocation of rank 1`,
+		"null-local":   `ARMCI_Get: the local buffer is NULL`,
+		"freed":        `ARMCI_Get: address 0x\w+ is in no allocation of rank 1`,
+		"past-end":     `ARMCI_Put: .*8 bytes at offset 60 are outside its 64`,
+		"strides":      `ARMCI_GetS: .*65 bytes at offset 0 are outside its 64`,
+		"levels":       `ARMCI_PutS: there are 9 stride levels`,
+		"negative":     `ARMCI_Put: .*negative`,
+		"vector":       `ARMCI_PutV: descriptor 0: segment 1: address 0x\w+ is in no allocation`,
+		"rank":         `ARMCI_Put: .*rank 2: the job has ranks 0 to 1`,
+		"type":         `ARMCI_Acc: type 6 is none`,
+		"misaligned":   `ARMCI_Rmw: .*not a multiple`,
+		"part-element": `ARMCI_Acc: .*length must be a multiple`,
+		"before-start": `ARMCI_PutS: address 0x\w+ is in no allocation`,
+		"meminfo":      `ARMCI_Memat: .*not from ARMCI_Memget`,
+		"other-ranks":  `ARMCI_Init_mpi_comm: ARMCI is running on other ranks`,
+		"mutex":        `ARMCI_Lock: .*that rank has 1 mutexes`,
+		"unlock":       `ARMCI_Unlock: .*does not hold it`,
+		"operator":     `armci_msg_lgop: .*no operator "avg"`,
+		"group":        `armci_msg_group_barrier: the group has been freed, or was never created`,
+		"error":        `rank 0: ARMCI_Error: no convergence \(code 0\)`,
+		"abort":        `armci_msg_abort: .*\(code 256\)`,
+		"death":        `rank 0`,
 	}
 	for _, mpi := range append([]string{""}, mpis...) {
 		t.Run(cmp.Or(mpi, "plain"), func(t *testing.T) {
 			in := installed(t, mpi)
 			program := in.compile(t, "armci", armciProgram("mistakes"))
 			for name, want := range mistakes {
-				if mpi != "" && name != "stack" {
+				if (mpi != "") != (name == "other-ranks") && name != "stack" {
 					continue
 				}
-				for _, transport := range transports {
+				for _, transport := range transports[:testenv.Scale(1, 2)] {
 					out, err := execute(t, []string{"YONDER_TRANSPORT=" + transport}, in.launcher(t, 2, program, name)...)
 					if err == nil || !regexp.MustCompile(want).MatchString(out) || strings.Contains(out, "passed") {
 						t.Errorf("%s over %s: want a failure that says %q, got %v:\n%s", name, transport, want, err, out)
 					}
 				}
 			}
+		})
+	}
+}
+
+func TestAWaitInARMCIAdvancesMPI(t *testing.T) {
+	for _, mpi := range mpis {
+		t.Run(mpi, func(t *testing.T) {
+			in := installed(t, mpi)
+			armciPasses(t, in, "shm", 2, in.compile(t, "armci", armciProgram("progress")))
 		})
 	}
 }

@@ -20,6 +20,9 @@ CFLAGS ?= -O2 -g
 
 stage = $(BUILD)/stage
 capi_flags = -Wall -Wextra -fPIC -pthread -Icapi/include -Icapi/libyonder -I$(BUILD) -I$(stage)/include $(CPPFLAGS) $(CFLAGS)
+# Preempting a goroutine takes a signal, which would reach the program's handler or interrupt its system calls.
+# Go's DWARF is left out, since older valgrinds complain of it.
+capi_go = -w -X=runtime.godebugDefault=asyncpreemptoff=1
 capi_shared = -shared -pthread $(CFLAGS) $(LDFLAGS) -Wl,-z,defs
 
 # $(call capi_compile,FOLDER,COMPILER,SOURCES) puts their objects in $(BUILD)/objects/FOLDER. C++ goes to the same compiler.
@@ -67,12 +70,13 @@ capi-runtime:
 	rm -rf $(stage) $(BUILD)/objects
 	mkdir -p $(stage)/lib/pkgconfig $(stage)/lib/cmake
 	cp -r capi/include $(stage)
-	CGO_ENABLED=1 go build -buildmode=c-shared -ldflags=-extldflags=-Wl,-soname,libyonder.so.1 -o $(BUILD)/libyonder.so ./capi/libyonder
+	install -D -m 644 capi/valgrind.supp $(stage)/share/yonder/valgrind.supp
+	CGO_ENABLED=1 go build -buildmode=c-shared -ldflags='$(capi_go) -extldflags=-Wl,-soname,libyonder.so.1' -o $(BUILD)/libyonder.so ./capi/libyonder
 	install $(BUILD)/libyonder.so $(stage)/lib/libyonder.so.1
 	ln -s libyonder.so.1 $(stage)/lib/libyonder.so
 	$(call capi_compile,signals,$(CC),$(wildcard capi/signals/*.c))
 ifneq ($(STATIC),)
-	CGO_ENABLED=1 go build -buildmode=c-archive -ldflags=-w -o $(BUILD)/static/libyonder.a ./capi/libyonder
+	CGO_ENABLED=1 go build -buildmode=c-archive -ldflags='$(capi_go)' -o $(BUILD)/static/libyonder.a ./capi/libyonder
 endif
 ifneq ($(MPICC),)
 	$(MPICC) -std=gnu11 $(capi_flags) $(capi_shared) -o $(stage)/lib/libyonder-mpi.so capi/mpi/world.c

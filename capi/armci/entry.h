@@ -2,7 +2,7 @@
 #ifndef YONDER_ARMCI_ENTRY_H
 #define YONDER_ARMCI_ENTRY_H
 
-#include "armci.h"
+#include "armcix.h"
 #include "libyonder.h"
 
 // Begins the definition of PARMCI_NAME, and makes ARMCI_NAME a weak alias of it, which a profiler may replace.
@@ -10,8 +10,19 @@
 	type ARMCI_##name(__VA_ARGS__) __attribute__((weak, alias("PARMCI_" #name))); \
 	type PARMCI_##name(__VA_ARGS__)
 
+// The same for parmci_NAME and armci_NAME.
+#define LOWER_ENTRY(type, name, ...) \
+	type armci_##name(__VA_ARGS__) __attribute__((weak, alias("parmci_" #name))); \
+	type parmci_##name(__VA_ARGS__)
+
+// These adapt programs' calls and definitions.
+#undef ARMCI_AccV
+#undef ARMCI_AllFence
+#undef ARMCI_Barrier
+#undef armci_msg_reduce
+
 // The name by which the program knows the function that this stands in.
-#define CALLER (__func__ + (__func__[0] == 'P'))
+#define CALLER (__func__ + ((__func__[0] | ' ') == 'p'))
 
 #pragma GCC visibility push(hidden)
 
@@ -30,14 +41,26 @@ static inline int check_for(const char *caller, int result)
 #define REQUIRE(pointer) ((pointer) ? (void)0 : armci_fail(CALLER, "%s is NULL", #pointer))
 #define GROUP_ID(group) (REQUIRE(group), (group)->id)
 
-// lifetime.c: ARMCI_Init, on ranks if that is not NULL.
-void armci_init(const char *caller, struct yonder_ranks *ranks);
+// strided.c.
+void armci_require_shape(const char *caller, const struct yonder_armci_strided *t);
+void armci_copy_level(char *dst, const char *src, const struct yonder_armci_strided *t, int level);
+// Does a transfer that has a negative stride, and waits for it. Returns false, having done nothing, for any other.
+bool armci_transfer_backwards(const char *caller, struct yonder_armci_call call, const struct yonder_armci_strided *t);
+
+// lifetime.c: ARMCI_Init. comm is NULL, or points to an MPI_Comm.
+void armci_init(const char *caller, const void *comm);
 // The two groups that exist while ARMCI runs.
 extern ARMCI_Group armci_world, armci_default_group;
 
 // launch/: all that depends on whether there is an MPI. Each does nothing while none is running.
 void armci_mpi_init(int *argc, char ***argv);
 void armci_mpi_finalize(void);
+// Checks a comm as for armci_init. When ARMCI is starting, it returns the ranks if they are not those of the whole job.
+struct yonder_ranks *armci_mpi_choose(const char *caller, const void *comm, bool starting);
+void armci_mpi_forget_choice(void);
+// Advances the program's own requests, if the thread level allows. Every other ARMCI's collectives and messages call MPI,
+// so programs keep those apart from their own calls.
+void armci_mpi_progress(bool in_collective);
 // Finds this process's rank without a collective.
 bool armci_mpi_place(int *rank, int *size);
 // Give a group its communicator, or MPI_COMM_NULL. members are ranks of the job.

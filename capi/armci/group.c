@@ -9,13 +9,19 @@ static void require_running(const char *caller)
 		armci_fail(caller, "ARMCI is not running: call ARMCI_Init first");
 }
 
+static void *zeros(const char *caller, long n, size_t size)
+{
+	void *list = calloc((size_t)n + 1, size);
+	if (!list)
+		armci_fail(caller, "there is no memory for a list of %ld ranks", n);
+	return list;
+}
+
 static void create(const char *caller, int n, int *ranks, ARMCI_Group *created, long parent)
 {
 	if (n < 0 || (n > 0 && !ranks) || !created)
 		armci_fail(caller, "the number of ranks is negative, or a pointer is NULL");
-	int *members = calloc((size_t)n + 1, sizeof *members);
-	if (!members)
-		armci_fail(caller, "there is no memory for a list of %d ranks", n);
+	int *members = zeros(caller, n, sizeof *members);
 	for (int i = 0; i < n; i++)
 		members[i] = ranks[i];
 	*created = (ARMCI_Group){.size = n};
@@ -32,6 +38,42 @@ ENTRY(void, Group_create, int n, int *ranks, ARMCI_Group *created)
 ENTRY(void, Group_create_child, int n, int *ranks, ARMCI_Group *created, ARMCI_Group *parent)
 {
 	create(CALLER, n, ranks, created, GROUP_ID(parent));
+}
+
+static void create_run(const char *caller, int first, int n, ARMCI_Group *created, long parent)
+{
+	int *ranks = zeros(caller, n < 0 ? 0 : n, sizeof *ranks);
+	for (int i = 0; i < n; i++)
+		ranks[i] = (int)((unsigned)first + (unsigned)i);
+	create(caller, n, ranks, created, parent);
+	free(ranks);
+}
+
+int ARMCIX_Group_dup(ARMCI_Group *parent, ARMCI_Group *created)
+{
+	REQUIRE(parent);
+	create_run(CALLER, 0, (int)parent->size, created, parent->id);
+	return 0;
+}
+
+int ARMCIX_Group_split(ARMCI_Group *parent, int color, int key, ARMCI_Group *created)
+{
+	REQUIRE(parent);
+	require_running(CALLER);
+	int n, *ranks = zeros(CALLER, yonder_armci.size, sizeof *ranks);
+	CHECK(yonder_armci_group_split(parent->id, color, key, ranks, &n));
+	create(CALLER, n, ranks, created, parent->id);
+	free(ranks);
+	return 0;
+}
+
+void armci_grp_clus_brdcst(void *buffer, int bytes, int first, int count, ARMCI_Group *group)
+{
+	ARMCI_Group run;
+	create_run(CALLER, first, count, &run, GROUP_ID(group));
+	if (run.rank >= 0)
+		CHECK(yonder_armci_broadcast(run.id, SCOPE_ALL, buffer, bytes, PARMCI_Absolute_id(&run, 0)));
+	PARMCI_Group_free(&run);
 }
 
 ENTRY(void, Group_free, ARMCI_Group *group)
@@ -126,6 +168,8 @@ ENTRY(int, Same_node, int proc)
 	require_running(CALLER);
 	return proc >= yonder_armci.domain_first && proc < yonder_armci.domain_first + yonder_armci.domain_size;
 }
+
+int armci_sameclusnode(int proc) __attribute__((alias("PARMCI_Same_node")));
 
 int armci_domain_same_id(armci_domain_t kind, int proc)
 {

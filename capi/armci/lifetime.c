@@ -13,10 +13,12 @@ ARMCI_Group armci_world, armci_default_group;
 static int inits, message_inits;
 static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER;
 
-static void join(const char *caller, int *count, struct yonder_ranks *ranks)
+static void join(const char *caller, int *count, const void *comm)
 {
 	pthread_mutex_lock(&counting);
-	if (inits + message_inits == 0) {
+	bool starting = inits + message_inits == 0;
+	struct yonder_ranks *ranks = armci_mpi_choose(caller, comm, starting);
+	if (starting) {
 		check_for(caller, yonder_armci_join(ranks));
 		armci_world = (ARMCI_Group){.id = YONDER_ARMCI_WORLD, .rank = yonder_armci.rank, .size = yonder_armci.size};
 		armci_mpi_open_world(&armci_world);
@@ -35,14 +37,15 @@ static void leave(const char *caller, int *count)
 		if (inits + message_inits == 0) {
 			check_for(caller, yonder_armci_stop(true));
 			armci_mpi_close_group(&armci_world);
+			armci_mpi_forget_choice();
 		}
 	}
 	pthread_mutex_unlock(&counting);
 }
 
-void armci_init(const char *caller, struct yonder_ranks *ranks)
+void armci_init(const char *caller, const void *comm)
 {
-	join(caller, &inits, ranks);
+	join(caller, &inits, comm);
 }
 
 ENTRY(int, Init, void)
@@ -54,6 +57,13 @@ ENTRY(int, Init, void)
 ENTRY(int, Init_args, int *argc, char ***argv)
 {
 	(void)argc, (void)argv;
+	armci_init(CALLER, NULL);
+	return 0;
+}
+
+ENTRY(int, Init_thread, int level)
+{
+	(void)level;
 	armci_init(CALLER, NULL);
 	return 0;
 }
@@ -76,6 +86,7 @@ ENTRY(void, Cleanup, void)
 		CHECK(yonder_armci_stop(false));
 	YONDER_STORE(inits, 0);
 	message_inits = 0;
+	armci_mpi_forget_choice();
 	pthread_mutex_unlock(&counting);
 }
 
@@ -116,6 +127,12 @@ int armci_msg_nproc(void)
 	int rank, size;
 	find_place(CALLER, &rank, &size);
 	return size;
+}
+
+void ARMCIX_Progress(void)
+{
+	CHECK(yonder_armci_poll());
+	armci_mpi_progress(true);
 }
 
 double armci_timer(void)

@@ -14,15 +14,22 @@ static inline const struct yonder_armci_peer *find_peer(int proc)
 static inline const struct yonder_remote *find_part(int proc, uintptr_t address, size_t *offset)
 {
 	const struct yonder_armci_peer *peer = find_peer(proc);
-	const struct yonder_armci_table *table = peer ? YONDER_LOAD(peer->table) : NULL;
-	if (!table || table->count == 0)
+	if (!peer)
 		return NULL;
-	const struct yonder_armci_part *part = table->parts;
-	for (size_t left = table->count; left > 1; left -= left / 2)
-		if (part[left / 2].address <= address)
-			part += left / 2;
+	const struct yonder_armci_part *part = &peer->parts, *next;
+	for (unsigned level = YONDER_LOAD(peer->levels); level-- > 0;)
+		while ((next = YONDER_LOAD(part->next[level])) && next->address <= address)
+			part = next;
 	*offset = address - part->address;
 	return part->remote;
+}
+
+// Call it after yonder_exit. A program that polls remote memory is waiting, perhaps for a rank that waits for its MPI
+// requests.
+static inline void polled(const struct yonder_thread *self)
+{
+	if (__builtin_expect(self->phase % 8192 == 0, 0))
+		armci_mpi_progress(false);
 }
 
 // A handle whose mark is neither of these has not been initialised, and counts as idle.

@@ -93,3 +93,36 @@ ENTRY(void, Set_shm_limit, unsigned long bytes)
 {
 	(void)bytes;
 }
+
+ENTRY(void, Memget, size_t bytes, armci_meminfo_t *info, int flags)
+{
+	REQUIRE(info);
+	if (flags != 0)
+		armci_fail(CALLER, "the flags are %d, and must be 0", flags);
+	*info = (armci_meminfo_t){.size = bytes, .cpid = (int)yonder_armci.rank};
+	uintptr_t address;
+	CHECK(yonder_armci_memget((long)bytes, info->idlist, &address));
+	info->armci_addr = info->addr = (char *)address;
+}
+
+ENTRY(void *, Memat, armci_meminfo_t *info, long offset)
+{
+	REQUIRE(info);
+	uintptr_t address;
+	CHECK(yonder_armci_memat(info->idlist, &address));
+	return (void *)(address + (uintptr_t)offset);
+}
+
+ENTRY(void, Memdt, armci_meminfo_t *info, long offset)
+{
+	(void)offset;
+	REQUIRE(info);
+	CHECK(yonder_armci_memdt(info->idlist, false));
+}
+
+ENTRY(void, Memctl, armci_meminfo_t *info)
+{
+	REQUIRE(info);
+	CHECK(yonder_armci_memdt(info->idlist, true));
+	info->armci_addr = info->addr = NULL;
+}

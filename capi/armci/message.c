@@ -24,12 +24,12 @@ int armci_msg_rcvany(int tag, void *buffer, int capacity, int *length)
 	return receive(CALLER, tag, buffer, capacity, length, -1);
 }
 
-void armci_msg_barrier(void)
+LOWER_ENTRY(void, msg_barrier, void)
 {
 	CHECK(yonder_armci_barrier(YONDER_ARMCI_WORLD));
 }
 
-void armci_msg_group_barrier(ARMCI_Group *group)
+LOWER_ENTRY(void, msg_group_barrier, ARMCI_Group *group)
 {
 	CHECK(yonder_armci_barrier(GROUP_ID(group)));
 }
@@ -51,12 +51,21 @@ void armci_msg_group_bcast_scope(int scope, void *buffer, int bytes, int root, A
 	CHECK(yonder_armci_broadcast(GROUP_ID(group), scope, buffer, bytes, root));
 }
 
-#define REDUCE(group, scope, type) CHECK(yonder_armci_reduce(group, scope, x, n, op, type))
+void armci_msg_clus_brdcst(void *buffer, int bytes)
+{
+	CHECK(yonder_armci_broadcast(YONDER_ARMCI_WORLD, SCOPE_NODE, buffer, bytes, yonder_armci.domain_first));
+}
+
+#define REDUCE(group, scope, type) CHECK(yonder_armci_reduce(group, scope, x, n, op, type, NULL))
 
 #define REDUCTIONS(prefix, element, type) \
 	void armci_msg_##prefix##gop(element *x, int n, char *op) \
 	{ \
-		REDUCE(YONDER_ARMCI_WORLD, SCOPE_ALL, type); \
+		REDUCE(armci_default_group.id, SCOPE_ALL, type); \
+	} \
+	void armci_msg_clus_##prefix##gop(element *x, int n, char *op) \
+	{ \
+		REDUCE(YONDER_ARMCI_WORLD, SCOPE_NODE, type); \
 	} \
 	void armci_msg_group_##prefix##gop(element *x, int n, char *op, ARMCI_Group *group) \
 	{ \
@@ -79,6 +88,21 @@ void armci_msg_reduce(void *x, int n, char *op, int type)
 	REDUCE(YONDER_ARMCI_WORLD, SCOPE_ALL, type);
 }
 
+void armci_msg_reduce_to_root(void *x, int n, char *op, int type, int root)
+{
+	check_for("armci_msg_reduce", yonder_armci_reduce(YONDER_ARMCI_WORLD, SCOPE_ALL, x, n, op, type, &root));
+}
+
+void armci_exchange_address(void *table[], int n)
+{
+	CHECK(yonder_armci_reduce(YONDER_ARMCI_WORLD, SCOPE_ALL, table, n, "+", ARMCI_LONG, NULL));
+}
+
+void armci_exchange_address_grp(void *table[], int n, ARMCI_Group *group)
+{
+	CHECK(yonder_armci_reduce(GROUP_ID(group), SCOPE_ALL, table, n, "+", ARMCI_LONG, NULL));
+}
+
 void armci_msg_gop_scope(int scope, void *x, int n, char *op, int type)
 {
 	REDUCE(YONDER_ARMCI_WORLD, scope, type);
@@ -93,12 +117,12 @@ void armci_msg_group_gop_scope(int scope, void *x, int n, char *op, int type, AR
 
 void armci_msg_sel(void *record, int bytes, char *op, int type, int contribute)
 {
-	CHECK(yonder_armci_select(SCOPE_ALL, record, bytes, op, type, contribute));
+	CHECK(yonder_armci_select(armci_default_group.id, SCOPE_ALL, record, bytes, op, type, contribute));
 }
 
 void armci_msg_sel_scope(int scope, void *record, int bytes, char *op, int type, int contribute)
 {
-	CHECK(yonder_armci_select(scope, record, bytes, op, type, contribute));
+	CHECK(yonder_armci_select(armci_default_group.id, scope, record, bytes, op, type, contribute));
 }
 
 void armci_msg_bintree(int scope, int *root, int *up, int *left, int *right)

@@ -1,4 +1,4 @@
-// Handles, fences, atomics and mutexes. Nobody in Go sleeps on a word of ARMCI's, so no atomic here nudges its owner.
+// Handles, fences, atomics and mutexes. Nobody in Go sleeps on a word of the program's, so no atomic here nudges its owner.
 #include "mapped.h"
 
 ENTRY(void, INIT_HANDLE, armci_hdl_t *handle)
@@ -66,35 +66,56 @@ static inline void barrier_after_enter(void)
 #endif
 }
 
-ENTRY(void, Fence, int proc)
+ENTRY(int, Fence, int proc)
 {
 	struct yonder_thread *self = yonder_enter();
 	barrier_after_enter();
 	bool done = settled(proc);
 	yonder_exit(self);
-	if (!done)
-		CHECK(yonder_armci_fence(proc));
+	polled(self);
+	return done ? 0 : CHECK(yonder_armci_fence(proc));
 }
 
-static void fence_all(const char *caller)
+static bool fence_all_directly(void)
 {
 	struct yonder_thread *self = yonder_enter();
 	barrier_after_enter();
 	bool done = all_settled();
 	yonder_exit(self);
-	if (!done)
-		check_for(caller, yonder_armci_all_fence());
+	polled(self);
+	return done;
 }
 
-ENTRY(void, AllFence, void)
+ENTRY(int, AllFence, void)
 {
-	fence_all(CALLER);
+	return fence_all_directly() ? 0 : CHECK(yonder_armci_all_fence());
 }
 
-ENTRY(void, Barrier, void)
+ENTRY(void, GroupFence, ARMCI_Group *group)
 {
-	fence_all(CALLER);
-	CHECK(yonder_armci_barrier(YONDER_ARMCI_WORLD));
+	REQUIRE(group);
+	if (!fence_all_directly())
+		CHECK(yonder_armci_group_fence(group->id));
+}
+
+ENTRY(int, Barrier, void)
+{
+	return CHECK(yonder_armci_barrier(YONDER_ARMCI_WORLD));
+}
+
+LOWER_ENTRY(int, notify, int proc)
+{
+	int sent;
+	CHECK(yonder_armci_notify(proc, &sent));
+	return sent;
+}
+
+LOWER_ENTRY(int, notify_wait, int proc, int *taken)
+{
+	int received;
+	REQUIRE(taken);
+	CHECK(yonder_armci_notify_wait(proc, taken, &received));
+	return received;
 }
 
 static inline uint64_t change_word(int op, void *word, uint64_t operand)
@@ -125,6 +146,7 @@ ENTRY(int, Rmw, int op, void *local, void *remote, int value, int proc)
 	if (word)
 		operand = change_word(op, word, operand);
 	yonder_exit(self);
+	polled(self);
 	if (!word)
 		CHECK(yonder_armci_rmw(op, &operand, (uintptr_t)remote, proc));
 
@@ -156,6 +178,7 @@ static inline bool change_holder(int mutex, int proc, bool unlock)
 	bool done = state && (!unlock || all_settled()) &&
 		__atomic_compare_exchange_n(state, &expected, unlock ? 0 : me, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 	yonder_exit(self);
+	polled(self);
 	return done;
 }
 
@@ -169,4 +192,36 @@ ENTRY(void, Unlock, int mutex, int proc)
 {
 	if (!change_holder(mutex, proc, true))
 		CHECK(yonder_armci_unlock(mutex, proc));
+}
+
+// A set's handle is its id, and points to nothing.
+armcix_mutex_hdl_t ARMCIX_Create_mutexes_hdl(int count, ARMCI_Group *group)
+{
+	uintptr_t id;
+	CHECK(yonder_armci_set_create(GROUP_ID(group), count, &id));
+	return (armcix_mutex_hdl_t)id;
+}
+
+int ARMCIX_Destroy_mutexes_hdl(armcix_mutex_hdl_t set)
+{
+	return CHECK(yonder_armci_set_destroy((uintptr_t)set));
+}
+
+void ARMCIX_Lock_hdl(armcix_mutex_hdl_t set, int mutex, int proc)
+{
+	CHECK(yonder_armci_set_lock((uintptr_t)set, mutex, proc, NULL));
+}
+
+int ARMCIX_Trylock_hdl(armcix_mutex_hdl_t set, int mutex, int proc)
+{
+	bool locked;
+	CHECK(yonder_armci_set_lock((uintptr_t)set, mutex, proc, &locked));
+	if (!locked)
+		armci_mpi_progress(false);
+	return !locked;
+}
+
+void ARMCIX_Unlock_hdl(armcix_mutex_hdl_t set, int mutex, int proc)
+{
+	CHECK(yonder_armci_set_unlock((uintptr_t)set, mutex, proc));
 }

@@ -7,72 +7,46 @@ _Static_assert(sizeof(armci_giov_t) == sizeof(struct yonder_armci_vector) &&
 typedef struct yonder_armci_call call;
 typedef struct yonder_armci_strided strided;
 
+#define STRIDED void *src, int src_stride[], void *dst, int dst_stride[], int count[], int levels
 #define INLINE static inline __attribute__((always_inline))
 
-INLINE void copy_row_of(size_t block, char *dst, ptrdiff_t dst_stride, const char *src, ptrdiff_t src_stride, int count)
+// Returns how far a transfer reaches into the side with these strides, or 0 if it is empty, backwards or malformed.
+INLINE size_t span_of(const strided *t, const int *stride)
 {
-#pragma GCC unroll 4
-	for (int i = 0; i < count; i++)
-		memmove(dst + i * dst_stride, src + i * src_stride, block);
-}
-
-static void copy_level(char *dst, const char *src, const strided *t, int level)
-{
-	ptrdiff_t dst_stride = t->dst_stride[level - 1], src_stride = t->src_stride[level - 1];
-	int count = t->count[level];
-	if (level > 1) {
-		for (int i = 0; i < count; i++)
-			copy_level(dst + i * dst_stride, src + i * src_stride, t, level - 1);
-		return;
-	}
-	// With a constant size, a block is one load and one store.
-	switch (t->count[0]) {
-	case 4:
-		copy_row_of(4, dst, dst_stride, src, src_stride, count);
-		break;
-	case 8:
-		copy_row_of(8, dst, dst_stride, src, src_stride, count);
-		break;
-	case 16:
-		copy_row_of(16, dst, dst_stride, src, src_stride, count);
-		break;
-	default:
-		copy_row_of((size_t)t->count[0], dst, dst_stride, src, src_stride, count);
-	}
-}
-
-// Returns how far a transfer reaches into the remote side, or 0 if it is empty or malformed.
-INLINE size_t remote_span(int kind, const strided *t)
-{
-	if ((unsigned)t->levels > ARMCI_MAX_STRIDE_LEVEL || !t->local || !t->count || t->count[0] <= 0)
+	if ((unsigned)t->levels > ARMCI_MAX_STRIDE_LEVEL || !t->local || !t->count || t->count[0] <= 0 || (t->levels > 0 && !stride))
 		return 0;
-	if (t->levels > 0 && (!t->src_stride || !t->dst_stride))
-		return 0;
-	const int *stride = kind == YONDER_ARMCI_GET ? t->src_stride : t->dst_stride;
 	size_t span = (size_t)t->count[0];
 	for (int i = 0; i < t->levels; i++)
-		if (t->count[i + 1] <= 0 || (t->src_stride[i] | t->dst_stride[i]) < 0 ||
+		if (t->count[i + 1] <= 0 || stride[i] < 0 ||
 		    __builtin_add_overflow(span, (size_t)(t->count[i + 1] - 1) * (size_t)stride[i], &span))
 			return 0;
 	return span;
 }
 
+// Whether the local side goes forwards, and lies apart from the remote one.
+INLINE bool plain_local_side(const strided *t, const int *stride, const char *remote, size_t remote_span)
+{
+	size_t span = span_of(t, stride);
+	return span && (uintptr_t)t->local - (uintptr_t)remote >= remote_span && (uintptr_t)remote - (uintptr_t)t->local >= span;
+}
+
 // The caller has called yonder_enter.
 INLINE bool copy_mapped(int kind, const strided *t, int proc)
 {
-	size_t offset, span = remote_span(kind, t);
+	bool get = kind == YONDER_ARMCI_GET;
+	size_t offset, span = span_of(t, get ? t->src_stride : t->dst_stride);
 	const struct yonder_remote *r = span ? find_part(proc, t->remote, &offset) : NULL;
 	char *remote = r ? yonder_reach(r, offset, span) : NULL;
-	if (!remote)
+	if (!remote || (t->levels > 0 && !plain_local_side(t, get ? t->dst_stride : t->src_stride, remote, span)))
 		return false;
-	char *dst = kind == YONDER_ARMCI_GET ? t->local : remote, *src = kind == YONDER_ARMCI_GET ? remote : t->local;
+	char *dst = get ? t->local : remote, *src = get ? remote : t->local;
 	// Programs put data and then a flag, with no fence between.
 	__atomic_thread_fence(__ATOMIC_RELEASE);
 	if (t->levels == 0)
 		yonder_copy(dst, src, span);
 	else
-		copy_level(dst, src, t, t->levels);
-	return kind != YONDER_ARMCI_GET || yonder_live(r);
+		armci_copy_level(dst, src, t, t->levels);
+	return !get || yonder_live(r);
 }
 
 INLINE call nonblocking(call c, armci_hdl_t *handle)
@@ -85,26 +59,27 @@ INLINE call nonblocking(call c, armci_hdl_t *handle)
 	return c;
 }
 
-INLINE strided describe(int kind, ARMCI_STRIDED)
+INLINE strided describe(int kind, STRIDED)
 {
 	bool get = kind == YONDER_ARMCI_GET;
 	return (strided){get ? dst : src, (uintptr_t)(get ? src : dst), src_stride, dst_stride, count, levels};
 }
 
-INLINE int transfer(const char *caller, call c, ARMCI_STRIDED)
+INLINE int transfer(const char *caller, call c, STRIDED)
 {
 	if (c.kind != YONDER_ARMCI_ACCUMULATE) {
 		strided t = describe(c.kind, src, src_stride, dst, dst_stride, count, levels);
 		struct yonder_thread *self = yonder_enter();
 		bool done = copy_mapped(c.kind, &t, c.proc);
 		yonder_exit(self);
+		polled(self);
 		if (__builtin_expect(done, 1))
 			return 0;
 	}
 	// Copies, so that the path above keeps its own in registers.
 	call slow = c;
 	strided t = describe(c.kind, src, src_stride, dst, dst_stride, count, levels);
-	return check_for(caller, yonder_armci_transfer(&slow, &t));
+	return armci_transfer_backwards(caller, slow, &t) ? 0 : check_for(caller, yonder_armci_transfer(&slow, &t));
 }
 
 static int vector(const char *caller, call c, armci_giov_t *vectors, int n)
@@ -129,11 +104,11 @@ static int vector(const char *caller, call c, armci_giov_t *vectors, int n)
 	{ \
 		return transfer(CALLER, nonblocking(action, handle), BLOCK(src, dst, bytes)); \
 	} \
-	ENTRY(int, name##S, __VA_ARGS__ ARMCI_STRIDED, int proc) \
+	ENTRY(int, name##S, __VA_ARGS__ STRIDED, int proc) \
 	{ \
 		return transfer(CALLER, action, STRIDES); \
 	} \
-	ENTRY(int, Nb##name##S, __VA_ARGS__ ARMCI_STRIDED, int proc, armci_hdl_t *handle) \
+	ENTRY(int, Nb##name##S, __VA_ARGS__ STRIDED, int proc, armci_hdl_t *handle) \
 	{ \
 		return transfer(CALLER, nonblocking(action, handle), STRIDES); \
 	} \
@@ -149,6 +124,12 @@ static int vector(const char *caller, call c, armci_giov_t *vectors, int n)
 TRANSFERS(Put, PUT, )
 TRANSFERS(Get, GET, )
 TRANSFERS(Acc, ACC, int type, void *scale, )
+
+int armci_accv_with_handle(int type, void *scale, armci_giov_t *vectors, int n, int proc, armci_hdl_t *handle)
+{
+	(void)handle;
+	return vector("ARMCI_AccV", ACC, vectors, n);
+}
 
 #define VALUES(name, type) \
 	ENTRY(int, PutValue##name, type value, void *dst, int proc) \
@@ -183,7 +164,13 @@ static int put_flag(const char *caller, strided t, int *flag, int value, int pro
 	if (done)
 		YONDER_STORE(*word, value);
 	yonder_exit(self);
-	return done ? 0 : check_for(caller, yonder_armci_put_flag(&t, (uintptr_t)flag, value, proc));
+	polled(self);
+	if (done)
+		return 0;
+	const int nothing = 0;
+	if (armci_transfer_backwards(caller, PUT, &t))
+		t = (strided){.count = &nothing};
+	return check_for(caller, yonder_armci_put_flag(&t, (uintptr_t)flag, value, proc));
 }
 
 ENTRY(int, Put_flag, void *src, void *dst, int bytes, int *flag, int value, int proc)
@@ -191,17 +178,12 @@ ENTRY(int, Put_flag, void *src, void *dst, int bytes, int *flag, int value, int 
 	return put_flag(CALLER, describe(YONDER_ARMCI_PUT, BLOCK(src, dst, bytes)), flag, value, proc);
 }
 
-ENTRY(int, PutS_flag, ARMCI_STRIDED, int *flag, int value, int proc)
+ENTRY(int, PutS_flag, STRIDED, int *flag, int value, int proc)
 {
 	return put_flag(CALLER, describe(YONDER_ARMCI_PUT, STRIDES), flag, value, proc);
 }
 
-void armci_write_strided(void *memory, int levels, int stride[], int count[], char *packed)
+ENTRY(int, PutS_flag_dir, STRIDED, int *flag, int value, int proc)
 {
-	CHECK(yonder_armci_repack(&(strided){memory, 0, stride, stride, count, levels}, packed, false));
-}
-
-void armci_read_strided(void *memory, int levels, int stride[], int count[], char *packed)
-{
-	CHECK(yonder_armci_repack(&(strided){memory, 0, stride, stride, count, levels}, packed, true));
+	return put_flag(CALLER, describe(YONDER_ARMCI_PUT, STRIDES), flag, value, proc);
 }

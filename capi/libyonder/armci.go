@@ -7,32 +7,37 @@ package main
 import "C"
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/yonder-hpc/yonder/internal/armcicore"
-	"github.com/yonder-hpc/yonder/internal/join/face"
+	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/join"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
 // An armciState lasts from the first ARMCI_Init to the last ARMCI_Finalize, which libarmci.so counts.
 type armciState struct {
-	rt      *armcicore.Runtime
-	gates   runtime.Pinner
-	handles armciHandles
+	rt *armcicore.Runtime
+	// A wait for other ranks' programs advances MPI meanwhile: see armci_mpi_progress.
+	collective, oneSided context.Context
+	gates                runtime.Pinner
+	handles              armciHandles
 
 	mu      sync.Mutex // also admits one writer to C's tables
 	groups  map[C.long]*armcicore.Group
 	mutexes *armciExposure
+	sets    map[C.uintptr_t]*armcicore.Mutexes
 }
 
 var (
 	armciRunning atomic.Pointer[armciState]
+	armciJob     *join.Job // libarmci.so lets one thread at a time start or stop
 
 	errARMCINotRunning = errors.New("ARMCI is not running: call ARMCI_Init first")
 )
@@ -44,7 +49,12 @@ func armciCall(f func(ctx context.Context, s *armciState) error) (result C.int) 
 	if s == nil {
 		return armciResult(errARMCINotRunning)
 	}
-	return armciResult(f(context.Background(), s))
+	return armciResult(f(s.oneSided, s))
+}
+
+// armciCallTogether is armciCall for a collective or a message.
+func armciCallTogether(f func(ctx context.Context, s *armciState) error) C.int {
+	return armciCall(func(_ context.Context, s *armciState) error { return f(s.collective, s) })
 }
 
 // armciResult leaves an error where the thread that entered Go finds it.
@@ -80,35 +90,46 @@ func armciAllocate[T any](n int) []T {
 	return elements
 }
 
-// yonder_armci_join sets the rank and size in yonder_armci. ranks may be NULL.
+// yonder_armci_join sets the rank and size in yonder_armci. ranks is NULL for those of the process's job.
 //
 //export yonder_armci_join
 func yonder_armci_join(ranks *C.struct_yonder_ranks) (result C.int) {
 	defer contain(&result, C.YONDER_ARMCI_FATAL)
-	job, err := sharedJob(ranks, -1)
+	var err error
+	if ranks != nil {
+		armciJob, err = joinApart(ranks)
+	} else {
+		_, err = sharedJob(-1)
+		armciJob = joined.Load()
+	}
 	if err != nil {
 		return armciResult(err)
 	}
-	e := face.Core(job).Engine()
-	if ranks != nil && (int(ranks.rank) != e.Rank() || int(ranks.size) != e.Size()) {
-		return armciResult(fmt.Errorf("this process has already joined a job as rank %d of %d", e.Rank(), e.Size()))
-	}
-	if C.yonder_armci.size == 0 {
-		C.yonder_armci.rank, C.yonder_armci.size = C.uint(e.Rank()), C.uint(e.Size())
-		C.yonder_armci.mutex_size = C.size_t(layout.MutexSize(e.Size()))
-	}
+	e := armciJob.Engine()
+	C.yonder_armci.rank, C.yonder_armci.size = C.uint(e.Rank()), C.uint(e.Size())
+	C.yonder_armci.mutex_size = C.size_t(layout.MutexSize(e.Size()))
 	return 0
+}
+
+func armciContext(inCollective C.bool) context.Context {
+	if C.yonder_armci.progress == nil {
+		return context.Background()
+	}
+	return engine.WithIdle(context.Background(), func() { C.yonder_armci_progress(inCollective) })
 }
 
 //export yonder_armci_start
 func yonder_armci_start() (result C.int) {
 	defer contain(&result, C.YONDER_ARMCI_FATAL)
-	e := joined.Load().Engine()
-	rt, err := armcicore.Init(context.Background(), e)
+	e := armciJob.Engine()
+	rt, err := armcicore.Init(armciContext(true), e)
 	if err != nil {
 		return armciResult(err)
 	}
-	s := &armciState{rt: rt, groups: map[C.long]*armcicore.Group{}}
+	s := &armciState{
+		rt: rt, collective: armciContext(true), oneSided: armciContext(false),
+		groups: map[C.long]*armcicore.Group{}, sets: map[C.uintptr_t]*armcicore.Mutexes{},
+	}
 	peers := armciAllocate[C.struct_yonder_armci_peer](e.Size())
 	for rank := range peers {
 		gate := rt.Gate(rank)
@@ -123,15 +144,17 @@ func yonder_armci_start() (result C.int) {
 
 //export yonder_armci_stop
 func yonder_armci_stop(together C.bool) C.int {
-	return armciCall(func(ctx context.Context, s *armciState) (err error) {
+	return armciCallTogether(func(ctx context.Context, s *armciState) (err error) {
 		armciRunning.Store(nil)
 		s.withdrawMutexes()
 		if together {
-			err = s.rt.Finalize(ctx)
+			err = cmp.Or(s.waitAll(ctx), s.rt.Finalize(ctx))
 		}
 		s.rt.Cleanup()
 		C.yonder_armci_publish_peers(nil)
-		s.gates.Unpin()
+		if s.gates.Unpin(); together && err == nil {
+			err = leaveApart(ctx, armciJob)
+		}
 		return err
 	})
 }
@@ -146,44 +169,39 @@ func yonder_armci_all_fence() C.int {
 	return armciCall(func(ctx context.Context, s *armciState) error { return s.rt.AllFence(ctx) })
 }
 
-//export yonder_armci_create_mutexes
-func yonder_armci_create_mutexes(count C.int) C.int {
+//export yonder_armci_group_fence
+func yonder_armci_group_fence(group C.long) C.int {
 	return armciCall(func(ctx context.Context, s *armciState) error {
-		if err := s.rt.CreateMutexes(ctx, int(count)); err != nil {
+		g, err := s.group(group)
+		if err != nil {
 			return err
 		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.mutexes = armciExpose(s.rt.Mutexes().State)
-		C.yonder_armci_publish_mutexes(&s.mutexes.remotes[0])
+		return g.Fence(ctx)
+	})
+}
+
+//export yonder_armci_poll
+func yonder_armci_poll() C.int {
+	return armciCall(func(_ context.Context, s *armciState) error {
+		s.rt.Progress()
 		return nil
 	})
 }
 
-func (s *armciState) withdrawMutexes() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.mutexes != nil {
-		C.yonder_armci_publish_mutexes(nil)
-		s.mutexes.free()
-		s.mutexes = nil
-	}
-}
-
-//export yonder_armci_destroy_mutexes
-func yonder_armci_destroy_mutexes() C.int {
+//export yonder_armci_notify
+func yonder_armci_notify(proc C.int, sent *C.int) C.int {
 	return armciCall(func(ctx context.Context, s *armciState) error {
-		s.withdrawMutexes()
-		return s.rt.DestroyMutexes(ctx)
+		n, err := s.rt.Notify(ctx, int(proc))
+		*sent = C.int(n)
+		return err
 	})
 }
 
-//export yonder_armci_lock
-func yonder_armci_lock(mutex, proc C.int) C.int {
-	return armciCall(func(ctx context.Context, s *armciState) error { return s.rt.Lock(ctx, int(mutex), int(proc)) })
-}
-
-//export yonder_armci_unlock
-func yonder_armci_unlock(mutex, proc C.int) C.int {
-	return armciCall(func(ctx context.Context, s *armciState) error { return s.rt.Unlock(ctx, int(mutex), int(proc)) })
+//export yonder_armci_notify_wait
+func yonder_armci_notify_wait(proc C.int, taken, received *C.int) C.int {
+	return armciCall(func(ctx context.Context, s *armciState) error {
+		n, all, err := s.rt.NotifyWait(ctx, int(proc))
+		*taken, *received = C.int(n), C.int(all)
+		return err
+	})
 }

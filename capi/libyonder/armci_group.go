@@ -13,8 +13,8 @@ import (
 	"github.com/yonder-hpc/yonder/internal/armcicore"
 )
 
-// armciGroupsMade outlasts a runtime, so that no id is used twice.
-var armciGroupsMade atomic.Int64
+// armciIDs numbers groups and sets of mutexes. It outlasts a runtime, so that no id is used twice.
+var armciIDs atomic.Int64
 
 func (s *armciState) group(id C.long) (*armcicore.Group, error) {
 	if id == C.YONDER_ARMCI_WORLD {
@@ -28,9 +28,9 @@ func (s *armciState) group(id C.long) (*armcicore.Group, error) {
 	return nil, armcicore.Invalid("the group has been freed, or was never created")
 }
 
-// armciGroupCall is armciCall for a scope of a group.
+// armciGroupCall is armciCallTogether for a scope of a group.
 func armciGroupCall(id C.long, scope C.int, f func(ctx context.Context, g *armcicore.Group) error) C.int {
-	return armciCall(func(ctx context.Context, s *armciState) error {
+	return armciCallTogether(func(ctx context.Context, s *armciState) error {
 		g, err := s.group(id)
 		if err == nil {
 			g, err = g.Scope(armcicore.Scope(scope))
@@ -62,11 +62,25 @@ func yonder_armci_group_create(parent C.long, ranks *C.int, n C.int, id, rank *C
 		for i, member := range g.Members() {
 			listed[i] = C.int(member)
 		}
-		*id, *rank = C.YONDER_ARMCI_WORLD+C.long(armciGroupsMade.Add(1)), C.long(g.Rank())
+		*id, *rank = C.YONDER_ARMCI_WORLD+C.long(armciIDs.Add(1)), C.long(g.Rank())
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.groups[*id] = g
 		return nil
+	})
+}
+
+// yonder_armci_group_split lists the parent's members of this one's color. ranks has room for the job's.
+//
+//export yonder_armci_group_split
+func yonder_armci_group_split(parent C.long, color, key C.int, ranks, n *C.int) C.int {
+	return armciGroupCall(parent, C.int(armcicore.ScopeAll), func(ctx context.Context, g *armcicore.Group) error {
+		members, err := g.Split(ctx, int(color), int(key))
+		for i, member := range members {
+			unsafe.Slice(ranks, len(members))[i] = C.int(member)
+		}
+		*n = C.int(len(members))
+		return err
 	})
 }
 

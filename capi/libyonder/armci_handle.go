@@ -20,6 +20,7 @@ type armciHandles struct {
 	pending map[C.uint]*armcicore.Handle // nil while a call has the handle out
 	last    C.uint
 	sweepAt int
+	peak    int
 	spare   []*armcicore.Handle
 }
 
@@ -37,7 +38,7 @@ func (t *armciHandles) use(ticket *C.uint, f func(*armcicore.Handle) error) erro
 	if len(t.pending) >= t.sweepAt {
 		err = cmp.Or(err, t.sweep())
 	}
-	t.pending[own], *ticket = h, own
+	t.pending[own], *ticket, t.peak = h, own, max(t.peak, len(t.pending))
 	return err
 }
 
@@ -71,8 +72,11 @@ func (t *armciHandles) sweep() (first error) {
 		}
 		if done, err := h.Test(); done {
 			delete(t.pending, ticket)
-			first = cmp.Or(first, err)
+			t.spare, first = append(t.spare, h), cmp.Or(first, err)
 		}
+	}
+	if len(t.pending) == 0 && t.peak > 1024 {
+		t.pending, t.spare, t.peak = nil, nil, 0 // A map that was large stays slow to walk.
 	}
 	t.sweepAt = 2*len(t.pending) + 1024
 	return first
@@ -108,12 +112,29 @@ func yonder_armci_wait(ticket *C.uint, block C.bool) C.int {
 	})
 }
 
+// reportFailures finds the errors that handles keep for a wait which may never come.
+func (t *armciHandles) reportFailures() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.sweep()
+}
+
 //export yonder_armci_wait_proc
 func yonder_armci_wait_proc(proc C.int) C.int {
-	return armciCall(func(ctx context.Context, s *armciState) error { return s.rt.WaitProc(ctx, int(proc)) })
+	return armciCall(func(ctx context.Context, s *armciState) error {
+		err := s.rt.WaitProc(ctx, int(proc))
+		if err == nil && s.rt.Lane().Engine().HasFailed(int(proc)) {
+			return s.handles.reportFailures()
+		}
+		return err
+	})
+}
+
+func (s *armciState) waitAll(ctx context.Context) error {
+	return cmp.Or(s.rt.WaitAll(ctx), s.handles.reportFailures())
 }
 
 //export yonder_armci_wait_all
 func yonder_armci_wait_all() C.int {
-	return armciCall(func(ctx context.Context, s *armciState) error { return s.rt.WaitAll(ctx) })
+	return armciCall(func(ctx context.Context, s *armciState) error { return s.waitAll(ctx) })
 }

@@ -18,17 +18,16 @@ import (
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
-// An armciExposure describes the parts of a window, in C's heap.
+// An armciExposure describes some remotes, in C's heap.
 type armciExposure struct {
 	remotes []C.struct_yonder_remote
 	pins    runtime.Pinner
 }
 
-func armciExpose(w *engine.Window) *armciExposure {
-	parts := w.Parts()
-	e := &armciExposure{remotes: armciAllocate[C.struct_yonder_remote](len(parts))}
-	for i := range parts {
-		e.remotes[i] = expose(&parts[i], &e.pins)
+func armciExpose(n int, remote func(i int) *engine.Remote) *armciExposure {
+	e := &armciExposure{remotes: armciAllocate[C.struct_yonder_remote](n)}
+	for i := range n {
+		e.remotes[i] = expose(remote(i), &e.pins)
 	}
 	return e
 }
@@ -43,7 +42,7 @@ type armciNoMemory struct{ error }
 
 //export yonder_armci_malloc
 func yonder_armci_malloc(group C.long, table unsafe.Pointer, bytes C.long) C.int {
-	return armciCall(func(ctx context.Context, s *armciState) error {
+	return armciCallTogether(func(ctx context.Context, s *armciState) error {
 		g, err := s.group(group)
 		if err != nil {
 			return err
@@ -70,7 +69,7 @@ func yonder_armci_malloc(group C.long, table unsafe.Pointer, bytes C.long) C.int
 
 // publish lets C reach the mapped parts until the allocation is freed.
 func (s *armciState) publish(a *armcicore.Allocation) {
-	e := armciExpose(a.Window)
+	e := armciExpose(len(a.Parts), func(i int) *engine.Remote { return a.Parts[i].Remote })
 	s.setParts(a, e, true)
 	a.BeforeFree(func() {
 		s.setParts(a, e, false)
@@ -95,11 +94,48 @@ func (s *armciState) setParts(a *armcicore.Allocation, e *armciExposure, present
 
 //export yonder_armci_free
 func yonder_armci_free(group C.long, address C.uintptr_t) C.int {
-	return armciCall(func(ctx context.Context, s *armciState) error {
+	return armciCallTogether(func(ctx context.Context, s *armciState) error {
 		g, err := s.group(group)
 		if err == nil {
 			_, err = g.FreeAt(ctx, uint64(address))
 		}
 		return err
+	})
+}
+
+// The idlist of an armci_meminfo_t holds an armcicore.Memory.
+var _ [128*8 - unsafe.Sizeof(armcicore.Memory{})]byte
+
+//export yonder_armci_memget
+func yonder_armci_memget(bytes C.long, id unsafe.Pointer, address *C.uintptr_t) C.int {
+	return armciCall(func(ctx context.Context, s *armciState) error {
+		m, a, err := s.rt.Memget(ctx, int(bytes))
+		if err == nil {
+			*(*armcicore.Memory)(id), *address = m, C.uintptr_t(m.Address)
+			s.publish(a)
+		}
+		return err
+	})
+}
+
+//export yonder_armci_memat
+func yonder_armci_memat(id unsafe.Pointer, address *C.uintptr_t) C.int {
+	return armciCall(func(ctx context.Context, s *armciState) error {
+		p, err := s.rt.Memat(ctx, *(*armcicore.Memory)(id), s.publish)
+		if err == nil {
+			*address = C.uintptr_t(p.Address)
+		}
+		return err
+	})
+}
+
+//export yonder_armci_memdt
+func yonder_armci_memdt(id unsafe.Pointer, free C.bool) C.int {
+	return armciCall(func(_ context.Context, s *armciState) error {
+		if free {
+			return s.rt.Memctl(*(*armcicore.Memory)(id))
+		}
+		s.rt.Memdt(*(*armcicore.Memory)(id))
+		return nil
 	})
 }

@@ -15,7 +15,7 @@ import (
 
 //export yonder_armci_send
 func yonder_armci_send(tag C.int, buffer unsafe.Pointer, bytes, to C.int) C.int {
-	return armciCall(func(ctx context.Context, s *armciState) error {
+	return armciCallTogether(func(ctx context.Context, s *armciState) error {
 		data, err := armciArray[byte]("the buffer", buffer, bytes)
 		if err != nil {
 			return err
@@ -29,7 +29,7 @@ func yonder_armci_send(tag C.int, buffer unsafe.Pointer, bytes, to C.int) C.int 
 //
 //export yonder_armci_receive
 func yonder_armci_receive(tag C.int, buffer unsafe.Pointer, bytes, from *C.int) C.int {
-	return armciCall(func(ctx context.Context, s *armciState) error {
+	return armciCallTogether(func(ctx context.Context, s *armciState) error {
 		into, err := armciArray[byte]("the buffer", buffer, *bytes)
 		if err != nil {
 			return err
@@ -72,16 +72,19 @@ func yonder_armci_broadcast(group C.long, scope C.int, buffer unsafe.Pointer, by
 
 // armciNumber holds the collectives of one of message.h's types.
 type armciNumber struct {
-	reduce func(ctx context.Context, g *armcicore.Group, x unsafe.Pointer, n C.int, op string) error
+	reduce func(ctx context.Context, g *armcicore.Group, x unsafe.Pointer, n C.int, op string, root *C.int) error
 	choose func(ctx context.Context, g *armcicore.Group, record []byte, op string, contribute bool) (int, error)
 }
 
 func armciNumberOf[T armcicore.Real]() armciNumber {
 	return armciNumber{
-		reduce: func(ctx context.Context, g *armcicore.Group, x unsafe.Pointer, n C.int, op string) error {
+		reduce: func(ctx context.Context, g *armcicore.Group, x unsafe.Pointer, n C.int, op string, root *C.int) error {
 			elements, err := armciArray[T]("the array", x, n)
 			if err != nil {
 				return err
+			}
+			if root != nil {
+				return armcicore.Reduce(ctx, g, elements, op, int(*root))
 			}
 			return armcicore.Allreduce(ctx, g, elements, op)
 		},
@@ -108,20 +111,22 @@ func armciOperands(number C.int, op *C.char) (*armciNumber, string, error) {
 	return &armciNumbers[number], string(name), nil
 }
 
+// yonder_armci_reduce gives every member the result if root is NULL.
+//
 //export yonder_armci_reduce
-func yonder_armci_reduce(group C.long, scope C.int, x unsafe.Pointer, n C.int, op *C.char, number C.int) C.int {
+func yonder_armci_reduce(group C.long, scope C.int, x unsafe.Pointer, n C.int, op *C.char, number C.int, root *C.int) C.int {
 	return armciCollective(group, scope, func(ctx context.Context, g *armcicore.Group) error {
 		t, name, err := armciOperands(number, op)
 		if err != nil {
 			return err
 		}
-		return t.reduce(ctx, g, x, n, name)
+		return t.reduce(ctx, g, x, n, name, root)
 	})
 }
 
 //export yonder_armci_select
-func yonder_armci_select(scope C.int, buffer unsafe.Pointer, bytes C.int, op *C.char, number C.int, contribute C.bool) C.int {
-	return armciCollective(C.YONDER_ARMCI_WORLD, scope, func(ctx context.Context, g *armcicore.Group) error {
+func yonder_armci_select(group C.long, scope C.int, buffer unsafe.Pointer, bytes C.int, op *C.char, number C.int, contribute C.bool) C.int {
+	return armciCollective(group, scope, func(ctx context.Context, g *armcicore.Group) error {
 		t, name, err := armciOperands(number, op)
 		if err != nil {
 			return err

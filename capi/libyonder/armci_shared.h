@@ -15,19 +15,18 @@ enum { YONDER_ARMCI_WORLD = 1 };                                      // a group
 // The questions that yonder_armci_domain answers.
 enum { YONDER_ARMCI_DOMAIN_COUNT, YONDER_ARMCI_DOMAIN_OF_RANK, YONDER_ARMCI_DOMAIN_SIZE, YONDER_ARMCI_DOMAIN_MEMBER };
 
+// A rank's mapped parts form a skip list by ascending address, which readers walk while one writer changes it.
+enum { YONDER_ARMCI_LEVELS = 12 };
+
 struct yonder_armci_part {
 	uintptr_t address;
 	const struct yonder_remote *remote;
-};
-
-// A rank's mapped parts, by ascending address. A table is replaced, never changed.
-struct yonder_armci_table {
-	size_t count;
-	struct yonder_armci_part parts[];
+	struct yonder_armci_part *next[YONDER_ARMCI_LEVELS];
 };
 
 struct yonder_armci_peer {
-	struct yonder_armci_table *table;
+	unsigned levels;                // in use
+	struct yonder_armci_part parts; // the head, which is no part
 	const uint32_t *gate;
 	const struct yonder_remote *mutexes;
 };
@@ -39,6 +38,7 @@ struct yonder_armci_state {
 	size_t mutex_size;
 	int domain_first, domain_size; // of this rank's domain
 	bool aggregating; // Go may be holding back transfers, which no gate shows
+	void (*progress)(bool in_collective); // advances MPI, if that was running when ARMCI started
 };
 
 extern struct yonder_armci_state yonder_armci;
@@ -74,6 +74,7 @@ void yonder_armci_publish_peers(struct yonder_armci_peer *peers);
 void yonder_armci_publish_mutexes(const struct yonder_remote *hosts);
 
 void yonder_armci_note_aggregating(void);
+void yonder_armci_progress(bool in_collective);
 
 // The calling thread's last error, in a buffer of YONDER_ARMCI_PROBLEM_SIZE bytes.
 enum { YONDER_ARMCI_PROBLEM_SIZE = 512 };

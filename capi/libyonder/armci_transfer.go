@@ -40,22 +40,16 @@ func armciAction(call *C.struct_yonder_armci_call) (armcicore.Action, error) {
 type armciDims = [armcicore.MaxStrideLevels]kernel.Dim
 
 // armciShape returns a transfer's shape, and as much of its local side as that reaches, which is nil if it is empty.
+// C has checked the levels and the arrays.
 func armciShape(t *C.struct_yonder_armci_strided, localIsDst bool, storage *armciDims) (shape kernel.Shape, local []byte, err error) {
-	if uint(t.levels) > armcicore.MaxStrideLevels {
-		return shape, nil, armcicore.Invalid("there are %d stride levels, but must be 0 to %d", t.levels, armcicore.MaxStrideLevels)
-	}
-	count, countErr := armciArray[int32]("the array of counts", unsafe.Pointer(t.count), t.levels+1)
-	dst, dstErr := armciArray[int32]("the array of destination strides", unsafe.Pointer(t.dst_stride), t.levels)
-	src, srcErr := armciArray[int32]("the array of source strides", unsafe.Pointer(t.src_stride), t.levels)
-	if err = cmp.Or(countErr, dstErr, srcErr); err == nil {
-		shape, err = armcicore.ShapeOf(storage, 1, count, dst, src)
-	}
-	if err != nil {
+	count := unsafe.Slice((*int32)(t.count), t.levels+1)
+	dst, src := unsafe.Slice((*int32)(t.dst_stride), t.levels), unsafe.Slice((*int32)(t.src_stride), t.levels)
+	if shape, err = armcicore.ShapeOf(storage, 1, count, dst, src); err != nil {
 		return shape, nil, err
 	}
 	_, dstSpan, span, ok := shape.Measure()
 	if !ok {
-		return shape, nil, armcicore.Invalid("a size, count or stride is negative, or they overflow")
+		return shape, nil, armcicore.Invalid("the counts and strides overflow")
 	}
 	if localIsDst {
 		span = dstSpan
@@ -112,22 +106,6 @@ func yonder_armci_put_flag(t *C.struct_yonder_armci_strided, flag C.uintptr_t, v
 		}
 		return p.PutFlag(ctx, offset, local, shape, armcicore.Segment{Part: flagPart, Offset: flagOffset}, int32(value))
 	})
-}
-
-//export yonder_armci_repack
-func yonder_armci_repack(t *C.struct_yonder_armci_strided, packed unsafe.Pointer, unpack C.bool) (result C.int) {
-	defer contain(&result, C.YONDER_ARMCI_FATAL)
-	var storage armciDims
-	shape, strided, err := armciShape(t, false, &storage)
-	if err != nil {
-		return armciResult(err)
-	}
-	size, _, _, _ := shape.Measure()
-	buffer, err := armciArray[byte]("the packed buffer", packed, size)
-	if err == nil {
-		err = armcicore.Repack(strided, shape, buffer, bool(unpack))
-	}
-	return armciResult(err)
 }
 
 //export yonder_armci_vectors

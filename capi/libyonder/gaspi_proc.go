@@ -147,7 +147,7 @@ func gaspiJoin(timeout time.Duration) (*gaspi.Proc, error) {
 	if p := gaspiProc.Load(); p != nil {
 		return p, nil
 	}
-	job, err := sharedJob(nil, timeout)
+	job, err := sharedJob(timeout)
 	if errors.Is(err, errStillJoining) {
 		return nil, gaspi.ErrTimeout
 	} else if err != nil {

@@ -41,6 +41,8 @@ const char *yonder_find_mpi(struct yonder_ranks *ranks)
 	if (!mpi_says("PMPI_Initialized") || mpi_says("PMPI_Finalized"))
 		return NULL;
 	void *layer = open_beside_this_library("libyonder-mpi.so");
+	if (!layer)
+		layer = dlopen("libyonder-mpi.so", RTLD_LAZY | RTLD_LOCAL); // A static program has no library to look beside.
 	void (*world)(struct yonder_ranks *) = layer ? dlsym(layer, "yonder_mpi_world") : NULL;
 	// A search from the layer finds the MPI that it was linked to, which must be the program's.
 	if (!world || dlsym(layer, "PMPI_Initialized") != dlsym(RTLD_DEFAULT, "PMPI_Initialized"))
@@ -81,8 +83,17 @@ static void leave(int status, void *unused)
 	yonder_leave();
 }
 
-// Exit handlers run in reverse, so the program's own, and its static destructors, can still communicate.
-__attribute__((constructor)) static void leave_last(void)
+// Exit handlers run in reverse, and the loader's, which runs the destructors, is one of them. A handler from the
+// constructor comes before those that a program registered ahead of dlopen. One from the destructor comes after all the
+// program's, but before those of other libraries' constructors. So there are both, and the later one leaves.
+static void leave_second(int status, void *unused)
 {
-	on_exit(leave, NULL);
+	static int calls;
+	if (++calls == 2)
+		leave(status, unused);
+}
+
+__attribute__((constructor, destructor)) static void leave_last(void)
+{
+	on_exit(leave_second, NULL);
 }

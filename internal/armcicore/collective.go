@@ -43,15 +43,16 @@ func operatorOf(name string) (operator, bool) {
 	return operator{}, false
 }
 
-// Barrier returns once every member has called it. It is no fence.
+// Barrier returns once every member has called it. Their earlier puts and accumulates to each other have then landed.
 func (g *Group) Barrier(ctx context.Context) error {
 	if err := g.usable("barrier"); err != nil {
 		return err
 	}
+	g.rt.sendHeld()
 	return g.team.Barrier(ctx)
 }
 
-// member returns the number in the group of a collective's root.
+// member returns a rank's number in the group.
 func (g *Group) member(verb string, root int) (int, error) {
 	if err := g.usable(verb); err != nil {
 		return 0, err
@@ -61,12 +62,12 @@ func (g *Group) member(verb string, root int) (int, error) {
 			return member, nil
 		}
 	}
-	return 0, Invalid("%s: the root, rank %d, is not in the group", verb, root)
+	return 0, Invalid("%s, rank %d, is not in the group", verb, root)
 }
 
 // Broadcast copies the root's data to every other member's.
 func (g *Group) Broadcast(ctx context.Context, data []byte, root int) error {
-	member, err := g.member("broadcast", root)
+	member, err := g.member("broadcast: the root", root)
 	if err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func Allreduce[T Real](ctx context.Context, g *Group, x []T, op string) error {
 
 // Reduce is Allreduce, but changes only the root's x.
 func Reduce[T Real](ctx context.Context, g *Group, x []T, op string, root int) error {
-	member, err := g.member("reduce", root)
+	member, err := g.member("reduce: the root", root)
 	if err != nil {
 		return err
 	}

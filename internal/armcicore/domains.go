@@ -5,7 +5,7 @@ import (
 	"sort"
 
 	"github.com/yonder-hpc/yonder/internal/collective"
-	"github.com/yonder-hpc/yonder/internal/engine/dtype"
+	"github.com/yonder-hpc/yonder/internal/engine"
 )
 
 // Domains are runs of consecutive ranks that map each other's memory. Where a method takes an id, a negative one means
@@ -15,13 +15,8 @@ type Domains struct {
 	mine   int
 }
 
-// findDomains tries a window, since being on one machine does not say that the transport maps memory.
-func findDomains(ctx context.Context, world *Group) (Domains, error) {
-	w, err := world.team.Alloc(ctx, dtype.Opaque(1), 1)
-	if err != nil {
-		return Domains{}, err
-	}
-	defer w.Free()
+// findDomains looks at a window, since being on one machine does not say that the transport maps memory.
+func findDomains(ctx context.Context, world *Group, w *engine.Window) (Domains, error) {
 	type reach struct{ low, high int }
 	parts, mine := w.Parts(), reach{world.rank, world.rank}
 	for mine.low > 0 && parts[mine.low-1].Mapped() != nil {

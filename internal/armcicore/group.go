@@ -1,10 +1,16 @@
 package armcicore
 
 import (
+	"cmp"
+
+	"context"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
 )
@@ -21,6 +27,10 @@ type Group struct {
 	scopes      [ScopeMasters + 1]*Group
 	mallocs     int64
 	allocations map[int64]*Allocation // by serial number
+	empties     list.List[Allocation] // those with no byte on any member, oldest first
+
+	resuming sync.Mutex
+	late     atomic.Pointer[lateCall]
 }
 
 var errGroupFreed = fault.New(fault.ErrClosed, "the group has been freed")
@@ -72,6 +82,25 @@ func (g *Group) Create(ranks []int) (*Group, error) {
 	return created, nil
 }
 
+// Split is collective. It returns the members that give this one's color, unless that is negative, ordered by key.
+func (g *Group) Split(ctx context.Context, color, key int) (members []int, err error) {
+	if err := g.usable("split"); err != nil {
+		return nil, err
+	}
+	type choice struct{ color, key int }
+	choices, err := collective.Share(ctx, g.team, choice{color, key})
+	if err != nil || color < 0 {
+		return nil, err
+	}
+	for member, c := range choices {
+		if c.color == color {
+			members = append(members, member)
+		}
+	}
+	slices.SortStableFunc(members, func(a, b int) int { return cmp.Compare(choices[a].key, choices[b].key) })
+	return members, nil
+}
+
 // Scope returns a part of g, which lasts as long as g does.
 func (g *Group) Scope(scope Scope) (_ *Group, err error) {
 	if scope < ScopeAll || scope > ScopeMasters {
@@ -118,6 +147,21 @@ func (g *Group) Free() {
 	for _, scope := range scopes {
 		scope.Free()
 	}
+}
+
+// Fence is Runtime.Fence for every member. This rank need not be one.
+func (g *Group) Fence(ctx context.Context) error {
+	if g.rt.closed.Load() {
+		return fmt.Errorf("fence: %w", ErrFinalized)
+	}
+	g.rt.sendHeld()
+	var flushes []engine.Sized
+	for _, rank := range g.members {
+		if r := g.rt.peers[rank].Flush(); !r.Finished() {
+			flushes = append(flushes, engine.Sized{Request: r})
+		}
+	}
+	return engine.WaitAll(ctx, flushes)
 }
 
 // Rank returns this rank's number in the group, or -1.

@@ -1,9 +1,9 @@
 package armcicore
 
 import (
+	"cmp"
 	"context"
-	"sync"
-	"sync/atomic"
+	"errors"
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine"
@@ -12,7 +12,7 @@ import (
 // A Handle gathers any number of nonblocking transfers. Its zero value is idle. It is for one goroutine at a time, and
 // must not be copied while in use. A nil one starts transfers that are left to WaitProc and WaitAll.
 type Handle struct {
-	// Aggregate holds back the transfers with parts that are not mapped, until a wait, a test or a fence.
+	// Aggregate holds back the transfers with parts that are not mapped, for up to holdTime.
 	Aggregate bool
 
 	rt     *Runtime // nil while there is nothing to wait for
@@ -43,7 +43,7 @@ func (h *Handle) Start(p *Part, action *Action, offset int, local []byte, shape 
 	if err := h.admit(p); err != nil {
 		return err
 	}
-	return h.start(p, action, offset, local, shape, nil, 0)
+	return cmp.Or(h.start(p, action, offset, local, shape, nil, 0), p.rt.throttle())
 }
 
 // StartPutValue begins a put of the first n bytes of value.
@@ -52,19 +52,21 @@ func (h *Handle) StartPutValue(p *Part, offset int, value kernel.Scalar, n int) 
 		return err
 	}
 	buffer := p.rt.scalar(value)
-	return h.start(p, &Action{Kind: Put}, offset, buffer.Bytes(), kernel.Shape{Block: n}, buffer, 0)
+	return cmp.Or(h.start(p, &Action{Kind: Put}, offset, buffer.Bytes(), kernel.Shape{Block: n}, buffer, 0), p.rt.throttle())
 }
 
 func (h *Handle) start(p *Part, action *Action, offset int, local []byte, shape kernel.Shape, buffer *kernel.Scalar, mode engine.Mode) error {
 	// One that is bound to fail is started at once, so that the caller hears why.
 	if h.holds(p) && p.accepts(action, offset, local, shape) {
 		h.rt = p.rt
-		p.rt.held.add(heldTransfer{h, p, *action, offset, local, shape.Block, nil, buffer}, shape.Dims)
+		p.rt.hold(heldTransfer{h, p, *action, offset, local, shape.Block, nil, buffer}, shape.Dims)
 		return nil
 	}
 	r := p.Start(action, offset, local, shape, mode)
-	p.rt.recycle(buffer, r)
-	return h.Track(p, r)
+	if p.rt.recycle(buffer, r); r.Finished() {
+		return nil
+	}
+	return h.track(p, r)
 }
 
 // Track gives h a transfer with p that has been started, or reports why that could not start.
@@ -72,7 +74,11 @@ func (h *Handle) Track(p *Part, r engine.Request) error {
 	if r.Finished() {
 		return nil
 	}
-	return h.track(p, r)
+	return h.trackAndThrottle(p, r)
+}
+
+func (h *Handle) trackAndThrottle(p *Part, r engine.Request) error {
+	return cmp.Or(h.track(p, r), p.rt.throttle())
 }
 
 func (h *Handle) track(p *Part, r engine.Request) error {
@@ -83,22 +89,41 @@ func (h *Handle) track(p *Part, r engine.Request) error {
 	if h != nil {
 		h.rt, bundle = p.rt, &h.bundle
 	}
-	p.rt.ledger.Add(p.Rank, r, bundle)
+	p.rt.backlog.Add(1)
+	p.rt.requests.Add(p.Rank, r, bundle)
 	return nil
+}
+
+// maxBacklog bounds the nonblocking transfers of a program that starts them faster than the network takes them.
+const maxBacklog = 1 << 15
+
+func (rt *Runtime) congested() bool { return rt.backlog.Load() >= maxBacklog }
+
+// throttle waits for them all now and then, and so reports what WaitAll would.
+func (rt *Runtime) throttle() error {
+	if !rt.congested() {
+		return nil
+	}
+	rt.backlog.Store(0)
+	return rt.WaitAll(context.Background())
 }
 
 // Idle reports whether Wait has nothing to do.
 func (h *Handle) Idle() bool { return h.rt == nil }
 
-// Wait ends the handle's transfers, and returns the first error among them. It cancels them when ctx ends.
+// Wait ends the handle's transfers, and returns the first error among them. It cancels them when ctx is
+// cancelled, and leaves them pending when its deadline passes.
 func (h *Handle) Wait(ctx context.Context) error {
 	rt := h.rt
 	if rt == nil {
 		return nil
 	}
-	h.rt = nil
-	rt.sendHeld(h, engine.AnyRank)
-	return rt.ledger.Wait(ctx, &h.bundle)
+	rt.sendHeld()
+	err := rt.requests.Wait(ctx, &h.bundle)
+	if !errors.Is(err, context.DeadlineExceeded) {
+		h.rt = nil
+	}
+	return err
 }
 
 // Test is Wait if that would return at once.
@@ -106,69 +131,9 @@ func (h *Handle) Test() (done bool, err error) {
 	if h.rt == nil {
 		return true, nil
 	}
-	h.rt.sendHeld(h, engine.AnyRank)
-	if done, err = h.rt.ledger.Test(&h.bundle); done {
+	h.rt.sendHeld()
+	if done, err = h.rt.requests.Test(&h.bundle); done {
 		h.rt = nil
 	}
 	return done, err
-}
-
-// heldTransfers are those of all aggregate handles, since a fence on any goroutine covers them.
-type heldTransfers struct {
-	any  atomic.Bool
-	mu   sync.Mutex
-	list []heldTransfer
-}
-
-type heldTransfer struct {
-	handle *Handle
-	part   *Part
-	action Action
-	offset int
-	local  []byte
-	block  int
-	dims   []kernel.Dim // stays with the slot, for reuse
-	buffer *kernel.Scalar
-}
-
-func (q *heldTransfers) add(t heldTransfer, dims []kernel.Dim) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	n := len(q.list)
-	if n < cap(q.list) {
-		t.dims = q.list[:n+1][n].dims
-	}
-	t.dims = append(t.dims[:0], dims...)
-	q.list = append(q.list, t)
-	q.any.Store(true)
-}
-
-// sendHeld starts the held transfers of a handle, or of all if that is nil, with a rank or engine.AnyRank.
-func (rt *Runtime) sendHeld(h *Handle, rank int) {
-	if rt.held.any.Load() {
-		rt.startHeld(h, rank)
-	}
-}
-
-func (rt *Runtime) startHeld(h *Handle, rank int) {
-	q := &rt.held
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	cork, kept := rt.lane.Cork(), 0
-	for i := range q.list {
-		t := &q.list[i]
-		if h != nil && t.handle != h || rank != engine.AnyRank && t.part.Rank != rank {
-			q.list[kept], *t = *t, q.list[kept]
-			kept++
-			continue
-		}
-		r := t.part.Start(&t.action, t.offset, t.local, kernel.Shape{Block: t.block, Dims: t.dims}, engine.More)
-		if rt.recycle(t.buffer, r); !r.Finished() {
-			rt.ledger.Add(t.part.Rank, r, &t.handle.bundle)
-		}
-		*t = heldTransfer{dims: t.dims}
-	}
-	cork.Uncork()
-	q.list = q.list[:kept]
-	q.any.Store(kept > 0)
 }

@@ -3,23 +3,28 @@ package armcicore
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
+	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
 )
 
-// An Allocation has a part on every member of a group. Its exported fields never change.
+// An Allocation has a part on every member of a group, or else is one rank's own: see Memget. Its exported fields never
+// change.
 type Allocation struct {
-	Window *engine.Window
-	Parts  []Part // by number in the group
+	Parts []Part // by number in the group
+	Group *Group // nil unless it was made collectively
 
-	group  *Group
+	rt     *Runtime
+	window *engine.Window
 	serial int64 // alike on all members
-	empty  bool
-	freed  bool
+	empty  list.Node[Allocation]
+	freed  atomic.Bool
+	lone
 
 	beforeFree func()
 }
@@ -54,60 +59,76 @@ func (g *Group) Malloc(ctx context.Context, element dtype.Element, size int) (*A
 		w.Free()
 		return nil, fmt.Errorf("malloc: %w", err)
 	}
-	rt := g.rt
-	a := &Allocation{Window: w, Parts: make([]Part, len(addresses)), group: g, empty: true}
+	a := &Allocation{Parts: make([]Part, len(addresses)), Group: g, rt: g.rt, window: w}
 	for i, address := range addresses {
-		remote, rank := &w.Parts()[i], g.members[i]
-		switch {
-		case remote.Size() == 0:
-			address = 0
-		case remote.Mapped() != nil && rt.domains.ID(rank) == rt.domains.mine:
-			address = layout.Address(remote.Mapped())
-		}
-		a.Parts[i], a.empty = Part{remote, rank, address, a, rt}, a.empty && address == 0
+		a.Parts[i] = a.newPart(&w.Parts()[i], g.members[i], address)
 	}
-	if !rt.enter(a) {
-		w.Free()
+	if !a.enter() {
 		return nil, fmt.Errorf("malloc: %w", ErrFinalized)
 	}
 	return a, nil
 }
 
-func (rt *Runtime) enter(a *Allocation) bool {
+// newPart takes the address at which the part's owner has it.
+func (a *Allocation) newPart(remote *engine.Remote, rank int, address uint64) Part {
+	switch domains := &a.rt.domains; {
+	case remote.Size() == 0:
+		address = 0
+	case remote.Mapped() != nil && domains.ID(rank) == domains.mine:
+		address = layout.Address(remote.Mapped())
+	}
+	return Part{remote, rank, address, a, a.rt}
+}
+
+// enter makes the allocation's addresses known, or frees it if the runtime has ended.
+func (a *Allocation) enter() bool {
+	rt := a.rt
+	for i := range a.Parts {
+		rt.evict(&a.Parts[i])
+	}
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	if rt.closed.Load() {
+		a.unmap()
 		return false
 	}
-	g := a.group
-	g.mallocs++
-	a.serial, g.allocations[g.mallocs], rt.allocations[a] = g.mallocs, a, struct{}{}
+	rt.allocations[a] = struct{}{}
+	empty := true
 	for i := range a.Parts {
-		p := &a.Parts[i]
-		rt.parts.Add(p.Rank, p.Address, p.Remote.Size(), p)
+		rt.parts.add(&a.Parts[i])
+		empty = empty && a.Parts[i].Address == 0
+	}
+	if g := a.Group; g != nil {
+		g.mallocs++
+		if a.serial, g.allocations[g.mallocs] = g.mallocs, a; empty {
+			a.empty.Value = a
+			g.empties.Push(&a.empty)
+		}
 	}
 	return true
 }
 
+func (a *Allocation) closed() bool { return a.freed.Load() || a.window != nil && a.window.Closed() }
+
 // BeforeFree has f run once, just before the allocation is unmapped, whatever frees it. f must not call the runtime.
 func (a *Allocation) BeforeFree(f func()) {
-	a.group.rt.mu.Lock()
-	defer a.group.rt.mu.Unlock()
+	a.rt.mu.Lock()
+	defer a.rt.mu.Unlock()
 	a.beforeFree = f
 }
 
 // Local returns this rank's part, or nil once that is freed.
 func (a *Allocation) Local() []byte {
-	if a.Window.Closed() {
+	if a.closed() {
 		return nil
 	}
-	return a.Window.Region().Bytes()
+	return a.window.Region().Bytes()
 }
 
 // Find returns the part of a rank's that holds an address, and how far into it that lies.
 func (rt *Runtime) Find(rank int, address uint64) (*Part, int, error) {
-	if p, offset, ok := rt.parts.Find(rank, address); ok {
-		return p, offset, nil
+	if p := rt.parts.find(rank, address, 1); p != nil {
+		return p, int(address - p.Address), nil
 	}
 	if err := rt.check("address at", rank); err != nil {
 		return nil, 0, err
@@ -117,10 +138,10 @@ func (rt *Runtime) Find(rank int, address uint64) (*Part, int, error) {
 
 // Free is collective. If it fails for a death or for ctx, the allocation is freed all the same.
 func (a *Allocation) Free(ctx context.Context) error {
-	if a.Window.Closed() {
+	if a.closed() {
 		return fmt.Errorf("free: the allocation is already %w", fault.ErrClosed)
 	}
-	_, err := a.group.free(ctx, a)
+	_, err := a.Group.free(ctx, a)
 	return err
 }
 
@@ -133,15 +154,15 @@ func (g *Group) FreeAt(ctx context.Context, address uint64) (*Allocation, error)
 	if address == 0 {
 		return g.free(ctx, nil)
 	}
-	p, offset, ok := g.rt.parts.Find(g.rt.world.rank, address)
-	if !ok || offset != 0 || p.Allocation.group != g {
+	p := g.rt.parts.find(g.rt.world.rank, address, 1)
+	if p == nil || p.Address != address || p.Allocation.Group != g {
 		return nil, Invalid("free: address %#x is not the start of an allocation of this group", address)
 	}
 	return g.free(ctx, p.Allocation)
 }
 
 func (g *Group) free(ctx context.Context, a *Allocation) (*Allocation, error) {
-	g.rt.sendHeld(nil, engine.AnyRank)
+	g.rt.sendHeld()
 	// The highest serial number that a member names, and the lowest, negated.
 	named := []int64{0, -1 << 62}
 	if a != nil {
@@ -164,34 +185,46 @@ func (g *Group) free(ctx context.Context, a *Allocation) (*Allocation, error) {
 }
 
 // named returns the allocation with a serial number, or for zero the oldest that is empty.
-func (g *Group) named(serial int64) (found *Allocation) {
+func (g *Group) named(serial int64) *Allocation {
 	g.rt.mu.Lock()
 	defer g.rt.mu.Unlock()
-	if serial != 0 {
-		return g.allocations[serial]
+	if oldest := g.empties.Front(); serial == 0 && oldest != nil {
+		return oldest.Value
 	}
-	for _, a := range g.allocations {
-		if a.empty && (found == nil || a.serial < found.serial) {
-			found = a
-		}
-	}
-	return found
+	return g.allocations[serial]
 }
 
-// release forgets the addresses first, since they can be used again once the window is freed.
+// release forgets the addresses first, since they can be used again once the memory is unmapped.
 func (a *Allocation) release() {
-	rt := a.group.rt
+	rt := a.rt
 	rt.mu.Lock()
-	if !a.freed {
-		if a.freed = true; a.beforeFree != nil {
-			a.beforeFree()
-		}
-		delete(rt.allocations, a)
-		delete(a.group.allocations, a.serial)
-		for i := range a.Parts {
-			rt.parts.Remove(a.Parts[i].Rank, a.Parts[i].Address)
+	if a.freed.Swap(true) {
+		rt.mu.Unlock()
+		return
+	}
+	if a.beforeFree != nil {
+		a.beforeFree()
+	}
+	delete(rt.allocations, a)
+	for i := range a.Parts {
+		rt.parts.remove(&a.Parts[i])
+	}
+	if g := a.Group; g != nil {
+		if delete(g.allocations, a.serial); a.empty.Value != nil {
+			g.empties.Remove(&a.empty)
 		}
 	}
 	rt.mu.Unlock()
-	a.Window.Free()
+	a.unmap()
+}
+
+func (a *Allocation) unmap() {
+	switch {
+	case a.window != nil:
+		a.window.Free()
+	case a.region != nil:
+		a.region.Free()
+	default:
+		a.Parts[0].Remote.Detach()
+	}
 }

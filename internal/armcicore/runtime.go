@@ -11,27 +11,33 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
-	"github.com/yonder-hpc/yonder/internal/collective/mutex"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/engine/dtype"
 )
 
 // A Runtime is one rank's ARMCI. Any goroutine may use it.
 type Runtime struct {
-	lane    *engine.Lane
-	world   *Group
-	ledger  *engine.RequestSet
-	held    heldTransfers
-	peers   []engine.Remote // of no region, for fences
-	domains Domains
-	parts   directory[*Part]
-	mutexes atomic.Pointer[mutex.Set]
-	closed  atomic.Bool
+	lane     *engine.Lane
+	world    *Group
+	requests *engine.RequestSet
+	held     heldTransfers
+	peers    []engine.Remote // of no region, for fences
+	domains  Domains
+	parts    directory
+	notes    notifications
+	mutexes  atomic.Pointer[Mutexes]
+	closed   atomic.Bool
+	backlog  atomic.Int32 // nonblocking transfers since throttle last waited
 
 	scalars, handles sync.Pool
+
+	attaching   sync.Mutex
+	attachments sync.Map // by Memory, the allocations that stand for other ranks'
 
 	mu          sync.Mutex // also guards the groups' and allocations' fields that change
 	groups      map[*Group]struct{}
 	allocations map[*Allocation]struct{}
+	mutexSets   map[*Mutexes]struct{}
 }
 
 // ErrFinalized is the error of a call after Finalize or Cleanup.
@@ -44,9 +50,11 @@ func Invalid(format string, args ...any) error { return fault.New(fault.ErrInval
 func Init(ctx context.Context, e *engine.Engine) (*Runtime, error) {
 	lane := e.World().Lane()
 	rt := &Runtime{
-		lane: lane, ledger: lane.NewRequestSet(), peers: make([]engine.Remote, e.Size()),
-		groups: map[*Group]struct{}{}, allocations: map[*Allocation]struct{}{},
+		lane: lane, requests: lane.NewRequestSet(), peers: make([]engine.Remote, e.Size()),
+		groups: map[*Group]struct{}{}, allocations: map[*Allocation]struct{}{}, mutexSets: map[*Mutexes]struct{}{},
+		notes: notifications{sent: make([]atomic.Int64, e.Size()), awaited: make([]int64, e.Size())},
 	}
+	rt.requests.OutlastDeadlines, rt.held.patience = true, holdTime
 	rt.scalars.New = func() any { return new(kernel.Scalar) }
 	rt.handles.New = func() any { return new(Handle) }
 	for rank := range rt.peers {
@@ -54,7 +62,10 @@ func Init(ctx context.Context, e *engine.Engine) (*Runtime, error) {
 	}
 	var err error
 	if rt.world, err = rt.newGroup(e.Next(engine.NameID("armci")), e.World().Members()); err == nil {
-		rt.domains, err = findDomains(ctx, rt.world)
+		rt.notes.received, err = rt.world.team.Alloc(ctx, dtype.Opaque(counterSize), counterSize*e.Size())
+	}
+	if err == nil {
+		rt.domains, err = findDomains(ctx, rt.world, rt.notes.received)
 	}
 	if err != nil {
 		rt.Cleanup()
@@ -81,22 +92,29 @@ func (rt *Runtime) Finalize(ctx context.Context) error {
 		return nil
 	}
 	defer rt.Cleanup()
-	return cmp.Or(rt.WaitAll(ctx), rt.Barrier(ctx))
+	return cmp.Or(rt.WaitAll(ctx), rt.world.Barrier(ctx))
 }
 
 // Cleanup cancels what is pending and frees every allocation, mutex and group. It waits for no other rank.
 func (rt *Runtime) Cleanup() {
 	rt.mu.Lock()
-	groups, allocations := rt.groups, rt.allocations
-	rt.groups, rt.allocations = nil, nil
+	groups, allocations, mutexSets := rt.groups, rt.allocations, rt.mutexSets
+	rt.groups, rt.allocations, rt.mutexSets = nil, nil, nil
 	rt.closed.Store(true)
 	rt.mu.Unlock()
-	rt.ledger.Cancel(ErrFinalized)
-	rt.freeMutexes()
+	rt.requests.Cancel(ErrFinalized)
+	rt.mutexes.Store(nil)
+	for set := range mutexSets {
+		set.Free()
+	}
+	if w := rt.notes.received; w != nil {
+		w.Free()
+		rt.lane.Recheck()
+	}
 	for a := range allocations {
 		a.release()
 	}
-	rt.sendHeld(nil, engine.AnyRank) // which fail, so that their handles say why
+	rt.sendHeld() // which fail, so that their handles say why
 	for g := range groups {
 		g.core.Free()
 	}
@@ -122,7 +140,7 @@ func (rt *Runtime) Fence(ctx context.Context, rank int) error {
 	if uint(rank) >= uint(len(rt.peers)) || rt.closed.Load() {
 		return rt.refusal("fence to", rank)
 	}
-	rt.sendHeld(nil, rank)
+	rt.sendHeld()
 	return rt.peers[rank].Flush().Finish(ctx)
 }
 
@@ -131,15 +149,14 @@ func (rt *Runtime) AllFence(ctx context.Context) error {
 	if rt.closed.Load() {
 		return fmt.Errorf("fence: %w", ErrFinalized)
 	}
-	rt.sendHeld(nil, engine.AnyRank)
+	rt.sendHeld()
 	return rt.lane.FlushAll(ctx)
 }
 
-// Barrier is AllFence and then a barrier of the world.
-func (rt *Runtime) Barrier(ctx context.Context) error {
-	// A fence fails for a death or for ctx, and then so does the barrier, in a way that the others hear of.
-	fenceErr := rt.AllFence(ctx)
-	return cmp.Or(rt.world.Barrier(ctx), fenceErr)
+// Progress polls once.
+func (rt *Runtime) Progress() {
+	rt.sendHeld()
+	rt.lane.Progress()
 }
 
 // WaitProc waits for the nonblocking transfers with a rank, and reports the errors of those that have no handle.
@@ -147,8 +164,8 @@ func (rt *Runtime) WaitProc(ctx context.Context, rank int) error {
 	if err := rt.check("wait for", rank); err != nil {
 		return err
 	}
-	rt.sendHeld(nil, rank)
-	return rt.ledger.WaitRank(ctx, rank)
+	rt.sendHeld()
+	return rt.requests.WaitRank(ctx, rank)
 }
 
 // WaitAll is WaitProc for every rank.
@@ -156,8 +173,8 @@ func (rt *Runtime) WaitAll(ctx context.Context) error {
 	if rt.closed.Load() {
 		return fmt.Errorf("wait: %w", ErrFinalized)
 	}
-	rt.sendHeld(nil, engine.AnyRank)
-	return rt.ledger.WaitRank(ctx, engine.AnyRank)
+	rt.sendHeld()
+	return rt.requests.WaitRank(ctx, engine.AnyRank)
 }
 
 // Send returns once data may be reused.
@@ -165,6 +182,7 @@ func (rt *Runtime) Send(ctx context.Context, to int, tag uint32, data []byte) er
 	if err := cmp.Or(rt.check("send to", to), ctx.Err()); err != nil {
 		return err
 	}
+	rt.sendHeld()
 	return rt.world.core.Messages().Send(ctx, to, uint64(tag), data)
 }
 
@@ -176,6 +194,7 @@ func (rt *Runtime) Receive(ctx context.Context, from int, tag uint32, into []byt
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return 0, 0, err
 	}
+	rt.sendHeld()
 	var st engine.Status
 	err = rt.world.core.Messages().Receive(ctx, from, uint64(tag), into, 0, &st)
 	return st.Rank, st.Size, err

@@ -49,15 +49,22 @@ func (p *Part) Start(action *Action, offset int, local []byte, shape kernel.Shap
 	return p.Remote.GetStrided(offset, local, shape, mode)
 }
 
-// alignment is what an action's offsets, lengths and remote strides must be multiples of.
-func (a *Action) alignment() int {
-	switch {
-	case a.Kind != Accumulate:
-		return 1
-	case a.Element == kernel.Complex64 || a.Element == kernel.Complex128:
-		return a.Element.Size() / 2
+// unit is what an action's lengths must be multiples of.
+func (a *Action) unit() int {
+	if a.Kind == Accumulate {
+		return a.Element.Size()
 	}
-	return a.Element.Size()
+	return 1
+}
+
+// Finish is Start and a wait.
+func (p *Part) Finish(ctx context.Context, action *Action, offset int, local []byte, shape kernel.Shape) error {
+	r := p.Start(action, offset, local, shape, 0)
+	if action.Kind != Accumulate || r.Finished() {
+		return r.Finish(ctx)
+	}
+	_, err := Settle(ctx, r)
+	return err
 }
 
 // accepts reports whether a transfer lies within both its sides.
@@ -66,7 +73,7 @@ func (p *Part) accepts(action *Action, offset int, local []byte, shape kernel.Sh
 	if action.Kind == Get {
 		remoteSpan, localSpan = localSpan, remoteSpan
 	}
-	return ok && localSpan <= len(local) && (Segment{Part: p, Offset: offset}).check(action.Kind, remoteSpan, action.alignment()) == nil
+	return ok && localSpan <= len(local) && shape.Block%action.unit() == 0 && (Segment{Part: p, Offset: offset}).check(action.Kind, remoteSpan) == nil
 }
 
 // ShapeOf turns ARMCI's counts and strides, in units of so many bytes, into a shape that lies in storage.
@@ -113,8 +120,11 @@ func Repack(strided []byte, shape kernel.Shape, packed []byte, unpack bool) erro
 
 // PutFlag is a put after which a 32-bit flag on the same rank is set. Whoever sees the flag sees the data.
 func (p *Part) PutFlag(ctx context.Context, offset int, src []byte, shape kernel.Shape, flag Segment, value int32) error {
-	if err := flag.check(Put, 4, 4); err != nil {
+	if err := flag.check(Put, 4); err != nil {
 		return fmt.Errorf("flag: %w", err)
+	}
+	if flag.Offset%4 != 0 {
+		return Invalid("flag: put to rank %d: the offset must be a multiple of 4", flag.Part.Rank)
 	}
 	if flag.Part.Rank != p.Rank || flag.Part.rt != p.rt {
 		return Invalid("put to rank %d: the flag is on rank %d, or in another runtime", p.Rank, flag.Part.Rank)
@@ -132,7 +142,7 @@ func (p *Part) Rmw(ctx context.Context, op engine.AtomicOp, offset int, operand 
 	if r.Finished() {
 		return old, nil
 	}
-	st, err := r.Wait(ctx)
+	st, err := Settle(ctx, r)
 	return st.Value, err
 }
 
@@ -177,16 +187,14 @@ type Segment struct {
 // ErrNilAddress is the error of an address that lies in no part.
 var ErrNilAddress = Invalid("the remote address is nil")
 
-func (s Segment) check(kind Kind, n, alignment int) error {
+func (s Segment) check(kind Kind, n int) error {
 	switch p := s.Part; {
 	case p == nil:
 		return ErrNilAddress
-	case p.Allocation.Window.Closed():
+	case p.Allocation.closed():
 		return fmt.Errorf("%v rank %d: the allocation is %w", kind, p.Rank, fault.ErrClosed)
 	case s.Offset < 0 || n > p.Remote.Size()-s.Offset:
 		return fault.New(fault.ErrBounds, "%v rank %d: %d bytes at offset %d are outside its %d", kind, p.Rank, n, s.Offset, p.Remote.Size())
-	case (s.Offset|n)&(alignment-1) != 0:
-		return Invalid("%v rank %d: the offset and length must be multiples of %d", kind, p.Rank, alignment)
 	}
 	return nil
 }
@@ -196,7 +204,10 @@ func StartVector(action *Action, n int, segment func(i int) Segment, h *Handle) 
 	var rt *Runtime
 	for i := range n {
 		s := segment(i)
-		if err = s.check(action.Kind, len(s.Local), action.alignment()); err == nil {
+		if err = s.check(action.Kind, len(s.Local)); err == nil {
+			if len(s.Local)%action.unit() != 0 {
+				return Invalid("segment %d: the length must be a multiple of %d", i, action.unit())
+			}
 			if rt = cmp.Or(rt, s.Part.rt); rt != s.Part.rt {
 				return Invalid("segment %d: it lies in another runtime than the first", i)
 			}
@@ -213,7 +224,12 @@ func StartVector(action *Action, n int, segment func(i int) Segment, h *Handle) 
 		if mode == 0 && s.Part.Remote.Mapped() == nil && !h.holds(s.Part) {
 			cork, mode = rt.lane.Cork(), engine.More
 		}
-		err = h.start(s.Part, action, s.Offset, s.Local, kernel.Shape{Block: len(s.Local)}, nil, mode)
+		if err = h.start(s.Part, action, s.Offset, s.Local, kernel.Shape{Block: len(s.Local)}, nil, mode); err == nil && rt.congested() {
+			if mode != 0 {
+				cork.Uncork()
+			}
+			mode, err = 0, rt.throttle()
+		}
 	}
 	if mode != 0 {
 		cork.Uncork()
@@ -232,7 +248,7 @@ func Vector(ctx context.Context, action *Action, n int, segment func(i int) Segm
 	}
 	h := first.rt.handles.Get().(*Handle)
 	err := StartVector(action, n, segment, h)
-	err = cmp.Or(err, h.Wait(ctx))
+	err = cmp.Or(err, h.settle(ctx))
 	first.rt.handles.Put(h)
 	return err
 }

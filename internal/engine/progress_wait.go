@@ -144,11 +144,17 @@ func (l *Lane) park(ctx context.Context, w *waiter, limit *timeLimit) {
 		}
 	}
 	var expired <-chan time.Time
-	if limit.timeout >= 0 {
+	idle := idleOf(ctx)
+	switch {
+	case idle != nil:
+		expired = w.alarm(sleepingIdleEvery)
+	case limit.timeout >= 0:
 		expired = w.alarm(limit.left(cpu.Now()))
 	}
 
-	l.unlock()
+	if l.unlock(); idle != nil {
+		idle()
+	}
 	woken := true
 	if cancelled := ctx.Done(); cancelled == nil && expired == nil {
 		<-w.wake

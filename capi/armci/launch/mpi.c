@@ -1,4 +1,4 @@
-// Groups' communicators, which Global Arrays uses. MPI is only ever called on the program's own thread.
+// Groups' communicators, which Global Arrays uses, and MPI's progress. MPI is only ever called on the program's threads.
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -9,12 +9,13 @@ _Static_assert(sizeof(ARMCI_Group) == 2 * sizeof(MPI_Comm) + 24, "as Global Arra
 // A copy of what ARMCI_Init_mpi_comm was given, or MPI_COMM_NULL if the job is MPI_COMM_WORLD.
 static MPI_Comm chosen = MPI_COMM_NULL;
 static bool started_here;
+static int thread_level;
 
 static bool running(void)
 {
 	int started, ended;
-	MPI_Initialized(&started);
-	MPI_Finalized(&ended);
+	PMPI_Initialized(&started);
+	PMPI_Finalized(&ended);
 	return started && !ended;
 }
 
@@ -42,21 +43,75 @@ static int allgather(void *context, void *all, const void *mine, int size)
 	return MPI_Allgather(mine, size, MPI_BYTE, all, size, MPI_BYTE, chosen);
 }
 
+static bool same_ranks(MPI_Comm a, MPI_Comm b)
+{
+	int likeness;
+	MPI(Comm_compare, a, b, &likeness);
+	return likeness == MPI_IDENT || likeness == MPI_CONGRUENT;
+}
+
+struct yonder_ranks *armci_mpi_choose(const char *caller, const void *pointer, bool starting)
+{
+	static struct yonder_ranks ranks = {.allgather = allgather};
+	if (starting && running()) {
+		MPI(Query_thread, &thread_level);
+		yonder_armci.progress = armci_mpi_progress;
+	}
+	if (!pointer)
+		return NULL;
+	MPI_Comm comm = *(const MPI_Comm *)pointer;
+	if (!running() || comm == MPI_COMM_NULL)
+		armci_fail(caller, "MPI is not running, or the communicator is MPI_COMM_NULL");
+	if (same_ranks(comm, job()))
+		return NULL;
+	if (!starting)
+		armci_fail(caller, "ARMCI is running on other ranks: finalize it first");
+	MPI(Comm_dup, comm, &chosen);
+	armci_mpi_place(&ranks.rank, &ranks.size);
+	return &ranks;
+}
+
+void armci_mpi_forget_choice(void)
+{
+	if (chosen == MPI_COMM_NULL)
+		return;
+	if (running())
+		MPI(Comm_free, &chosen);
+	chosen = MPI_COMM_NULL;
+	yonder_armci.size = 0;
+}
+
 ENTRY(int, Init_mpi_comm, MPI_Comm comm)
 {
-	if (!running() || comm == MPI_COMM_NULL)
-		armci_fail(CALLER, "MPI is not running, or the communicator is MPI_COMM_NULL");
-	int likeness = MPI_IDENT;
-	if (yonder_armci.size == 0)
-		MPI(Comm_dup, comm, &chosen);
-	else
-		MPI(Comm_compare, comm, job(), &likeness);
-	if (likeness != MPI_IDENT && likeness != MPI_CONGRUENT)
-		armci_fail(CALLER, "a process joins one job in its life, and this one has joined other ranks");
-	struct yonder_ranks ranks = {.allgather = allgather};
-	armci_mpi_place(&ranks.rank, &ranks.size);
-	armci_init(CALLER, &ranks);
+	armci_init(CALLER, &comm);
 	return 0;
+}
+
+ENTRY(int, Init_thread_comm, int level, MPI_Comm comm)
+{
+	(void)level;
+	armci_init(CALLER, &comm);
+	return 0;
+}
+
+static bool may_call_mpi(bool in_collective)
+{
+	int is_main = 0;
+	if (!yonder_armci.progress || !running())
+		return false;
+	if (thread_level == MPI_THREAD_MULTIPLE)
+		return true;
+	return thread_level == MPI_THREAD_SERIALIZED ? in_collective : PMPI_Is_thread_main(&is_main) == MPI_SUCCESS && is_main;
+}
+
+// A probe that finds nothing turns MPI's engine once, and a long message takes many turns.
+void armci_mpi_progress(bool in_collective)
+{
+	enum { turns = 16, unlikely_tag = 32749 };
+	int found;
+	if (may_call_mpi(in_collective))
+		for (int i = 0; i < turns; i++)
+			PMPI_Iprobe(MPI_ANY_SOURCE, unlikely_tag, job(), &found, MPI_STATUS_IGNORE);
 }
 
 void armci_mpi_init(int *argc, char ***argv)

@@ -5,6 +5,9 @@
 
 void armci_mpi_init(int *argc, char ***argv) {}
 void armci_mpi_finalize(void) {}
+struct yonder_ranks *armci_mpi_choose(const char *caller, const void *comm, bool starting) { return NULL; }
+void armci_mpi_forget_choice(void) {}
+void armci_mpi_progress(bool in_collective) {}
 bool armci_mpi_place(int *rank, int *size) { return false; }
 void armci_mpi_open_world(ARMCI_Group *world) {}
 void armci_mpi_open_group(ARMCI_Group *group, const int *members) {}

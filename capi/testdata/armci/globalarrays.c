@@ -153,6 +153,17 @@ static void subgroups(void)
 	NGA_Acc(a, first, last, got, &row, &mine);
 	GA_Pgroup_sync(group);
 	EXPECT(a, sum);
+
+	// These two reduce over ARMCI's default group.
+	double largest, norm;
+	int where[2];
+	GA_Pgroup_set_default(group);
+	NGA_Select_elem(a, "max", &largest, where);
+	GA_Norm1(a, &norm);
+	CHECK(largest == sum && norm == N * N * sum);
+	// And this spans the job all the same.
+	GA_Pgroup_sync(GA_Pgroup_get_world());
+	GA_Pgroup_set_default(GA_Pgroup_get_world());
 	GA_Destroy(a);
 	CHECK(GA_Pgroup_destroy(group));
 }

@@ -30,6 +30,12 @@ int main(int argc, char **argv)
 	MISTAKE("rank") ARMCI_Put(word, theirs, 8, ranks);
 	MISTAKE("type") ARMCI_Acc(6, word, word, theirs, 8, next);
 	MISTAKE("misaligned") ARMCI_Rmw(ARMCI_SWAP_LONG, word, theirs + 4, 0, next);
+	MISTAKE("part-element") ARMCI_Acc(ARMCI_ACC_LNG, word, word, theirs, 12, next);
+	MISTAKE("before-start") ARMCI_PutS(word, (int[]){8}, theirs, (int[]){-8}, (int[]){8, 2}, 1, next);
+	MISTAKE("meminfo") ARMCI_Memat(&(armci_meminfo_t){0}, 0);
+#if ARMCI_HAS_MPI
+	MISTAKE("other-ranks") ARMCI_Init_mpi_comm(MPI_COMM_SELF);
+#endif
 	MISTAKE("mutex") ARMCI_Lock(1, next);
 	MISTAKE("unlock") ARMCI_Unlock(0, next);
 	MISTAKE("operator") armci_msg_lgop(word, 1, "avg");

@@ -36,9 +36,31 @@ static void lock_unlock(void)
 	ARMCI_Unlock(0, next);
 }
 
+static void accumulate_bytes(int bytes)
+{
+	ARMCI_Acc(ARMCI_ACC_DBL, &(double){1}, local, remote, bytes, next);
+	ARMCI_Fence(next);
+}
+
 static void accumulate(void)
 {
-	ARMCI_Acc(ARMCI_ACC_DBL, &(double){1}, local, remote, BYTES, next);
+	accumulate_bytes(BYTES);
+}
+
+static void accumulate_page(void)
+{
+	accumulate_bytes(8000);
+}
+
+static void accumulate_word(void)
+{
+	accumulate_bytes(8);
+}
+
+// 100 by 100 elements of an array that is 500 wide.
+static void accumulate_patch(void)
+{
+	ARMCI_AccS(ARMCI_ACC_DBL, &(double){1}, local, (int[]){800}, remote, (int[]){4000}, (int[]){800, 100}, 1, next);
 	ARMCI_Fence(next);
 }
 
@@ -91,9 +113,12 @@ int main(int argc, char **argv)
 		CHECK(measure("fetch-add", fetch_add) == last + 1);
 		measure("strided-put", strided_put);
 		measure("lock+unlock", lock_unlock);
-		long accumulates = measure("accumulate", accumulate);
-		ARMCI_Get(remote + 2 * BLOCKS - 2, local, 16, next);
-		CHECK(local[0] == accumulates + 1 && local[1] == accumulates);
+		long accumulates = measure("acc-1MiB", accumulate);
+		double got[2];
+		ARMCI_Get(remote + 2 * BLOCKS - 2, got, 16, next);
+		CHECK(got[0] == accumulates + 1 && got[1] == accumulates);
+		accumulates += measure("acc-8B", accumulate_word) + measure("acc-8kB", accumulate_page) + measure("acc-patch", accumulate_patch);
+		CHECK(ARMCI_GetValueDouble(remote, next) == accumulates + 1);
 	}
 	ARMCI_Barrier();
 	ARMCI_Destroy_mutexes();

@@ -1,4 +1,5 @@
 // Lifetime, groups, domains, messages and collectives. The argument is the transport.
+#define ARMCI_VOID_FENCES
 #include "check.h"
 
 // Programs and profilers repeat declarations like these, which must not conflict with the headers'.
@@ -116,7 +117,6 @@ static void groups(void)
 	ARMCI_Malloc_group_memdev((void **)table[1], sizeof(int), &half, "any");
 	for (int i = 0; i < 2; i++) {
 		ARMCI_Acc(ARMCI_ACC_INT, &one, &one, table[i][0], sizeof one, list[0]);
-		ARMCI_AllFence();
 		armci_msg_group_barrier(&half);
 		CHECK(rank != 0 || *table[i][0] == n);
 		ARMCI_Free_group(table[i][rank], &half);
@@ -125,6 +125,11 @@ static void groups(void)
 	ARMCI_Group_set_default(&half);
 	ARMCI_Group_get_default(&current);
 	CHECK(ARMCI_Absolute_id(&current, 0) == list[0]);
+	REDUCE(int, armci_msg_igop(x, 2, "+"), sum);
+	int first = me, all = 1;
+	armci_msg_sel(&first, sizeof first, "min", ARMCI_INT, 1);
+	armci_msg_gop_scope(SCOPE_ALL, &all, 1, "+", ARMCI_INT);
+	CHECK(first == me % 2 && all == ranks);
 	ARMCI_Group_create(1, (int[]){0}, &child);
 	CHECK(ARMCI_Absolute_id(&child, 0) == list[0] && ARMCI_Group_rank(&child, &size) == (rank ? -1 : 0));
 #if ARMCI_HAS_MPI
@@ -153,15 +158,26 @@ int main(int argc, char **argv)
 	MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed);
 	ARMCI_Init_mpi_comm(reversed);
 	MPI_Comm_free(&reversed);
+	ARMCI_Init();
 	CHECK(armci_msg_me() == armci_msg_nproc() - 1 - rank);
 	ARMCI_Finalize();
+	find_neighbours();
+	messages();
+	groups();
+	ARMCI_Finalize();
+
+	// Then each rank is a job, and then all are one.
+	ARMCI_Init_thread_comm(MPI_THREAD_SINGLE, MPI_COMM_SELF);
+	CHECK(armci_msg_nproc() == 1);
+	ARMCI_Finalize();
+	CHECK(armci_msg_me() == rank);
 #endif
 	find_neighbours();
 	CHECK(argc == 2 && !ARMCI_Initialized());
 	ARMCI_Init();
-	ARMCI_Init();
+	ARMCI_Init_thread(0);
 	ARMCI_Finalize();
-	CHECK(ARMCI_Initialized());
+	CHECK(ARMCI_Initialized() && armci_msg_me() == me && armci_msg_nproc() == ranks);
 	domains(!strcmp(argv[1], "shm"));
 	messages();
 	reductions();

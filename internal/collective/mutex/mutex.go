@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
@@ -85,8 +86,20 @@ func (s *Set) Lock(ctx context.Context, host, index int) error {
 	return nil
 }
 
-// Unlock releases a mutex once this rank's writes on the lane have landed. If ctx ends first, that goes on without the
-// caller.
+// TryLock is Lock, unless some rank holds the mutex.
+func (s *Set) TryLock(ctx context.Context, host, index int) (locked bool, err error) {
+	if m, err := s.find(host, index); err == nil {
+		state, err := m.load(0)
+		if holder := int(state&layout.MutexHolder) - 1; err == nil && uint(holder) < uint(s.group.Size()) && s.group.Ending(holder) == nil {
+			return false, nil
+		}
+	}
+	err = s.Lock(ctx, host, index)
+	return err == nil, err
+}
+
+// Unlock releases a mutex once this rank's writes on the lane have landed. If ctx is cancelled, or its deadline is
+// long past, that goes on without the caller.
 func (s *Set) Unlock(ctx context.Context, host, index int) error {
 	m, err := s.find(host, index)
 	if err == nil {
@@ -133,23 +146,33 @@ func (m mutex) unlockUnseen() { _ = m.unlock(context.Background()) }
 func (m mutex) unlock(ctx context.Context) error {
 	flushErr := m.set.group.Lane().FlushLive(ctx)
 	if flushErr != nil && ctx.Err() != nil {
-		go m.unlockUnseen()
-		return ctx.Err()
+		return linger(ctx, func() error { return m.unlock(context.Background()) })
 	}
 	state, r := m.host.Atomic(engine.CompareSwap64, m.start, 0, m.me(), 0)
 	if !r.Finished() && !r.Await(ctx, engine.Forever) {
-		go m.finishUnlock(r)
-		return ctx.Err()
+		return m.lingerOver(ctx, r, flushErr)
 	}
-	state, err := outcome(state, r)
+	return m.released(ctx, state, r, flushErr)
+}
+
+// lingerOver is apart from unlock, whose variables its closure would move to the heap.
+func (m mutex) lingerOver(ctx context.Context, r engine.Request, flushErr error) error {
+	return linger(ctx, func() error { return m.released(context.Background(), 0, r, flushErr) })
+}
+
+// released acts on the answer to an attempt to free the mutex.
+func (m mutex) released(ctx context.Context, old uint64, r engine.Request, flushErr error) error {
+	state, err := outcome(old, r)
 	switch {
 	case err != nil:
 		return err
 	case state == m.me():
 	case !m.heldHere(state):
 		return fault.New(fault.ErrInvalid, "this rank does not hold it")
+	case ctx.Done() == nil || m.direct():
+		err = m.pass(state)
 	default:
-		err = m.handOn(ctx, state)
+		err = linger(ctx, func() error { return m.pass(state) })
 	}
 	if err == nil && !errors.Is(flushErr, fault.ErrRankFailed) {
 		return flushErr
@@ -157,19 +180,30 @@ func (m mutex) unlock(ctx context.Context) error {
 	return err
 }
 
-func (m mutex) handOn(ctx context.Context, state uint64) error {
-	_, err := m.step(ctx, func() (bool, error) { return false, m.pass(state) }, func(bool) {})
-	return err
+// grace is how long an unlock outlasts its deadline, so that its caller seldom has to wonder whether to repeat it.
+const grace = time.Second
+
+// linger runs the rest of an unlock, which goes on even if the caller cannot wait for it.
+func linger(ctx context.Context, rest func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- rest() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		select {
+		case err := <-result:
+			return err
+		case <-time.After(grace):
+		}
+	}
+	return ctx.Err()
 }
 
 func (m mutex) heldHere(state uint64) bool {
 	return state&(layout.MutexHolder|layout.MutexOffered) == m.me()
-}
-
-func (m mutex) finishUnlock(r engine.Request) {
-	if state, err := outcome(0, r); err == nil && state != m.me() && m.heldHere(state) {
-		_ = m.pass(state) // as in unlockUnseen
-	}
 }
 
 // outcome waits for the old value of an atomic.

@@ -127,13 +127,13 @@ func (m mutex) act(state uint64) (held bool, err error) {
 		case offered && holder == m.set.group.Rank():
 			_, err = m.post(0, ^uint64(layout.MutexOffered-1))
 			return err == nil, err
-		case holder >= 0 && m.ending(holder) == nil:
+		case holder >= 0 && m.set.group.Ending(holder) == nil:
 			return false, nil
 		case holder >= 0 && !offered:
 			// It may have unlocked between the reading of the state and its end.
 			seen := state
 			if state, err = m.load(0); err == nil && (state^seen)&(layout.MutexChange-1) == 0 {
-				return false, fmt.Errorf("its holder is gone: %w", m.ending(holder))
+				return false, fmt.Errorf("its holder is gone: %w", m.set.group.Ending(holder))
 			}
 		default:
 			state, err = m.arbitrate(state)
@@ -164,19 +164,6 @@ func (m mutex) withdraw() {
 	}
 }
 
-// ending returns the error of a member that has failed or left, or nil.
-func (m mutex) ending(rank int) error {
-	g := m.set.group
-	switch e, world := g.Lane().Engine(), g.Members()[rank]; {
-	case rank == g.Rank():
-	case e.HasFailed(world):
-		return &fault.RankError{Rank: rank, WorldRank: world, Err: fault.ErrRankFailed}
-	case e.HasLeft(world):
-		return &fault.RankError{Rank: rank, WorldRank: world, Err: fault.ErrRankLeft}
-	}
-	return nil
-}
-
 // pass offers the mutex, whose state names this rank, to the waiter with the oldest ticket, or else frees it.
 func (m mutex) pass(state uint64) error {
 	tickets := make([]uint64, m.set.group.Size())
@@ -186,7 +173,7 @@ func (m mutex) pass(state uint64) error {
 		}
 		first, waiters := -1, 0
 		for rank, ticket := range tickets {
-			if ticket != 0 && m.ending(rank) == nil {
+			if ticket != 0 && m.set.group.Ending(rank) == nil {
 				if waiters++; first < 0 || ticket < tickets[first] {
 					first = rank
 				}
@@ -268,5 +255,5 @@ func (w *wait) Ready() bool {
 }
 
 func (w *wait) String() string {
-	return fmt.Sprintf("lock mutex %d of rank %d", w.index, w.rank)
+	return fmt.Sprintf("lock mutex %d of rank %d", w.index, w.set.group.Members()[w.rank])
 }

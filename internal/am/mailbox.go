@@ -21,7 +21,7 @@ type Mailbox[T any] struct {
 
 	typ     *value.Type
 	handler func(from int, items []T) error
-	item    T // the codec needs it on the heap
+	item    T // the one that is held, or that is being encoded
 	encoded []byte
 	items   []T
 }
@@ -34,6 +34,9 @@ type box struct {
 	batches [][]byte
 	deliver func(from int, batch []byte) error
 	freed   bool
+	// held is the last item that went directly, and heldPlace where it belongs: in a batch, or else where it is.
+	held      []byte
+	heldPlace unsafe.Pointer
 }
 
 // Open is collective, and makes m a mailbox.
@@ -47,23 +50,41 @@ func (m *Mailbox[T]) Open(ctx context.Context, g *Group, handler func(from int, 
 	}
 	g.office.add(&m.box)
 	if m.typ.Plain && unsafe.Sizeof(m.item) > 0 {
-		m.direct = m.batches
+		m.direct, m.held, m.heldPlace = m.batches, value.Bytes(&m.item), unsafe.Pointer(&m.item)
 		m.deliver = func(from int, batch []byte) error { return handler(from, slices.Clip(kernel.Slice[T](batch))) }
 	}
 	return nil
 }
 
 // Push adds an item to a rank's batch.
+//
+// It stores a short item only at the next call. Where speculative store bypass is off, as on many cloud machines, every load
+// waits for the addresses of earlier stores, and this item's address takes the caller's own loads and two more to find.
 func (m *Mailbox[T]) Push(ctx context.Context, to int, item T) error {
-	if uint(to) < uint(len(m.direct)) && !engine.Ended(ctx) {
-		batch := &m.direct[to]
-		if n, size := len(*batch), int(unsafe.Sizeof(item)); uint(n+size) <= uint(cap(*batch)) {
-			*batch = (*batch)[:n+size]
-			*(*T)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(*batch)), n)) = item
-			return nil
-		}
+	if engine.Ended(ctx) || uint(to) >= uint(len(m.direct)) {
+		return m.pushSlowly(ctx, to, item)
 	}
-	return m.pushSlowly(ctx, to, item)
+	batch, size := &m.direct[to], int(unsafe.Sizeof(item))
+	n := len(*batch)
+	if uint(n+size) > uint(cap(*batch)) {
+		return m.pushSlowly(ctx, to, item)
+	}
+	place := unsafe.Add(unsafe.Pointer(unsafe.SliceData(*batch)), n)
+	if *batch = (*batch)[:n+size]; size > maxHeld {
+		*(*T)(place) = item
+		return nil
+	}
+	*(*T)(m.heldPlace) = m.item
+	m.heldPlace, m.item = place, item
+	return nil
+}
+
+const maxHeld = 16
+
+// storeHeld completes the batch that has a gap for the last item.
+func (b *box) storeHeld() {
+	copy(unsafe.Slice((*byte)(b.heldPlace), len(b.held)), b.held)
+	b.heldPlace = unsafe.Pointer(unsafe.SliceData(b.held))
 }
 
 func (m *Mailbox[T]) pushSlowly(ctx context.Context, to int, item T) (err error) {

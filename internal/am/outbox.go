@@ -116,6 +116,7 @@ func (o *office) post(b *box, to int, batch []byte) {
 		o.recycle(batch)
 		return
 	}
+	b.storeHeld()
 	o.sent++
 	p, next := o.peer(to), parcel{data: batch, tag: b.id<<boxShift | batchKind | o.epoch&1}
 	if len(p.waiting) == 0 && p.sent-p.receipted < o.window {

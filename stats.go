@@ -9,7 +9,8 @@ import (
 // A Stat sums one rank's operations of one kind over one transport.
 type Stat struct {
 	// Kind is send, receive, put, get, accumulate, atomic, flush, notify, wait-notify, other, or the name of a
-	// collective, such as allreduce. Later versions may add kinds.
+	// collective, such as allreduce. Mailboxes count batches as push and handle, and Drain its rounds as drain.
+	// Services have call, serve and reply. Later versions may add kinds.
 	Kind string
 	// Transport is self, shm, tcp or ofi, or any for a wait that names no peer.
 	Transport string

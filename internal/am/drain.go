@@ -8,6 +8,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // A drainer finds the end of an epoch by Mattern's four counters. Each wave is an allreduce of the messages that members
@@ -24,7 +25,7 @@ type drainer struct {
 
 	waving, waveOver bool
 	wave             engine.Request
-	waveArgs         *collective.Args
+	waves            *collective.Wave
 	counts, sums     [3]uint64
 }
 
@@ -48,7 +49,7 @@ func (o *office) beginWave(sent uint64) {
 	if o.counts = [...]uint64{sentCount: sent, handledCount: o.handled, informedCount: 0}; o.failure != nil {
 		o.counts[informedCount] = 1
 	}
-	o.waving, o.waveOver, o.wave = true, false, o.team.BeginWave(o.waveArgs)
+	o.waving, o.waveOver, o.wave = true, false, o.waves.Begin(o.draining)
 }
 
 func (o *office) endEpoch() {
@@ -84,8 +85,8 @@ func (o *office) drain(ctx context.Context) error {
 		o.reserved = true
 	}
 	o.draining = true
-	for before := uint64(0); ; before = o.sums[handledCount] {
-		if err := o.finishWave(ctx); err != nil {
+	for first, before := true, uint64(0); ; first, before = false, o.sums[handledCount] {
+		if err := o.finishWave(ctx, first); err != nil {
 			o.abandon(err)
 			return o.cause
 		}
@@ -101,16 +102,17 @@ func (o *office) drain(ctx context.Context) error {
 	}
 }
 
-// finishWave handles arrivals until a wave is over. If none is open it begins one, once this rank has sent all that it has.
-func (o *office) finishWave(ctx context.Context) error {
+// finishWave handles arrivals until a wave is over. If none is open it begins one: any but the first only once this
+// rank has no transfer under way, since it would be in vain, and get in their way.
+func (o *office) finishWave(ctx context.Context, first bool) error {
 	for !engine.Ended(ctx) {
-		if o.flush(); !o.waving && o.backlog == 0 {
+		if o.flush(); !o.waving && (first || o.backlog == 0 && len(o.sending) == 0 && !o.fetching) {
 			if o.beginWave(o.sent); o.wave.Finished() && o.sums[sentCount] == 0 {
 				o.waving = false
 				return nil
 			}
 		}
-		o.watch(ctx, "drain", engine.Forever)
+		o.watch(ctx, observe.Drain, engine.Forever)
 		switch o.handleArrivals(); {
 		case o.closed != nil || o.obstacle != nil:
 			return cmp.Or(o.cause, o.obstacle)

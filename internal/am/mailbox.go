@@ -43,7 +43,7 @@ type box struct {
 func (m *Mailbox[T]) Open(ctx context.Context, g *Group, handler func(from int, items []T) error) error {
 	m.typ, m.handler, m.deliver = value.TypeOf[T](), handler, m.decode
 	if err := g.agree(ctx, engine.ForMailbox, "NewMailbox", handler != nil, m.typ); err != nil {
-		return fmt.Errorf("new mailbox: %w", err)
+		return fmt.Errorf("NewMailbox: %w", err)
 	}
 	if g.office == nil || g.office.closed != nil {
 		g.openOffice()
@@ -144,18 +144,23 @@ func (b *box) admit(ctx context.Context, to int) error {
 // push takes the item before it runs any handler, so that what those push goes after it.
 func (b *box) push(ctx context.Context, to int, item []byte) error {
 	o, batch := b.office, b.batches[to]
-	if len(batch)+len(item) <= cap(batch) {
-		b.batches[to] = append(batch, item...)
-		return nil
-	}
-	if batch == nil {
+	switch size := len(batch) + len(item); {
+	case batch == nil:
 		if err := o.beginBatch(b, to); err != nil {
 			return err
 		}
-	} else {
+		b.batches[to] = append(o.firstBuffer(len(item)), item...)
+	case size <= cap(batch):
+		b.batches[to] = append(batch, item...)
+		return nil
+	case size <= o.batchSize:
+		b.storeHeld()
+		b.batches[to] = append(append(o.buffer(size), batch...), item...)
+		return nil
+	default:
 		o.post(b, to, batch)
+		b.batches[to] = append(o.buffer(len(item)), item...)
 	}
-	b.batches[to] = append(o.buffer(len(item)), item...)
 	oversize := len(item) > o.batchSize
 	if oversize {
 		o.post(b, to, b.batches[to])

@@ -9,6 +9,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // An office moves the batches of a group's mailboxes, on the one goroutine that they belong to. It lasts until a Drain fails.
@@ -36,7 +37,7 @@ type office struct {
 	cause, closed error
 
 	// What Ready looks for, and what it found.
-	waitingIn string
+	waitingIn observe.Kind
 	obstacle  error
 	arrivals  int
 }
@@ -58,7 +59,19 @@ func (g *Group) openOffice() {
 		team: g.team, group: group, space: group.Space(uint64(engine.NameID("mailboxes").With(g.offices))),
 		boxes: map[uint64]*box{}, outbox: newOutbox(group.Size()),
 	}
-	g.office.waveArgs = collective.WaveOf(g.office.sums[:], g.office.counts[:])
+	g.office.waves = g.team.NewWave(g.office.sums[:], g.office.counts[:])
+	g.office.space.CountAs(countMail)
+}
+
+// countMail goes by the word beside a message, which only a batch has none of.
+func countMail(word uint64, size int, arrival bool) (observe.Kind, int) {
+	switch {
+	case word != 0:
+		return observe.Other, 0
+	case arrival:
+		return observe.Handle, size
+	}
+	return observe.Push, size
 }
 
 func (o *office) add(b *box) {
@@ -81,7 +94,7 @@ func (g *Group) Poll(ctx context.Context) (err error) {
 	default:
 		o.flush()
 		o.group.Lane().Poll()
-		err = o.step(ctx, "poll", 0)
+		err = o.step(ctx, observe.Handle, 0)
 		o.flush()
 	}
 	if err != nil {
@@ -93,10 +106,10 @@ func (g *Group) Poll(ctx context.Context) (err error) {
 // makeRoom handles what has arrived, and goes on until little is waiting to be sent.
 func (o *office) makeRoom(ctx context.Context) error {
 	o.group.Lane().Poll()
-	err := o.step(ctx, "push", 0)
+	err := o.step(ctx, observe.Push, 0)
 	for err == nil && o.backlog > maxBacklog {
 		if err = ctx.Err(); err == nil {
-			err = o.step(ctx, "push", engine.Forever)
+			err = o.step(ctx, observe.Push, engine.Forever)
 		}
 	}
 	o.congested = o.congested && err != nil
@@ -104,7 +117,7 @@ func (o *office) makeRoom(ctx context.Context) error {
 }
 
 // step waits for something to happen, outside a Drain, and acts on it.
-func (o *office) step(ctx context.Context, call string, timeout time.Duration) error {
+func (o *office) step(ctx context.Context, call observe.Kind, timeout time.Duration) error {
 	o.watch(ctx, call, timeout)
 	if o.handleArrivals(); o.obstacle != nil {
 		o.abandon(o.obstacle)
@@ -112,7 +125,7 @@ func (o *office) step(ctx context.Context, call string, timeout time.Duration) e
 	return cmp.Or(o.cause, o.failure)
 }
 
-func (o *office) watch(ctx context.Context, call string, timeout time.Duration) {
+func (o *office) watch(ctx context.Context, call observe.Kind, timeout time.Duration) {
 	o.waitingIn = call
 	if _, err := o.group.Lane().Watch(ctx, timeout, o, nil); err != nil {
 		o.obstacle = err
@@ -132,16 +145,19 @@ func (o *office) Ready() bool {
 		return o.arrivals > 0 || o.waveOver
 	}
 	o.obstacle = o.group.Obstacle(o.reserved)
-	return o.arrivals > 0 || o.obstacle != nil
+	return o.arrivals > 0 || o.obstacle != nil || o.draining && o.allSent() && !o.fetching
 }
+
+// CountsAs names the wait in statistics.
+func (o *office) CountsAs() observe.Kind { return o.waitingIn }
 
 func (o *office) String() string {
 	for rank, p := range o.peers {
 		if p != nil && o.backlog > 0 && p.sent-p.receipted >= o.window {
-			return fmt.Sprintf("%s, for rank %d to take its items in Push, Poll or Drain", o.waitingIn, o.group.Members()[rank])
+			return fmt.Sprintf("%v, for rank %d to take its items in Push, Poll or Drain", o.waitingIn, o.group.Members()[rank])
 		}
 	}
-	return fmt.Sprintf("%s, for the other members of a group of %d", o.waitingIn, len(o.peers))
+	return fmt.Sprintf("%v, for the other members of a group of %d", o.waitingIn, len(o.peers))
 }
 
 // handleArrivals takes only what Ready saw, so that it ends whatever the handlers and the peers do.
@@ -220,7 +236,7 @@ func (o *office) announce(err error) {
 	text, me := errorText(err), o.group.Rank()
 	for rank := range o.peers {
 		if rank != me {
-			o.space.StartSend(rank, failureKind|o.epoch&1, 0, text, 0).Forget()
+			o.space.StartSend(rank, failureKind|o.epoch&1, 1, text, 0).Forget()
 		}
 	}
 	o.fail(&handlerError{me, err})
@@ -253,7 +269,7 @@ func (o *office) abandon(cause error) {
 		_, _ = o.wave.End()
 	}
 	if o.reserved {
-		o.group.Break(o.waveArgs.Signature, cause)
+		o.waves.Break(cause)
 	}
 	if o.failure != nil {
 		cause = fmt.Errorf("%w; then %w", o.failure, cause)

@@ -29,6 +29,7 @@ type outbox struct {
 	window    int
 	filling   []slot
 	spare     [][]byte
+	sending   []*peer // whose latest batch the engine may not have sent yet
 
 	backlog   int  // the cost of the batches that wait for a window, and the excess of those lent
 	congested bool // it is too high, and the last Push could not wait
@@ -44,7 +45,8 @@ type peer struct {
 	sent, receipted int // costs, so far
 	owed            int // the cost of its batches that were handled here since the last receipt
 	waiting         []parcel
-	lent            []parcel // the engine may read these until their receipt
+	lent            []parcel       // the engine may read these until their receipt
+	latest          engine.Request // zero unless it is in outbox.sending
 }
 
 type parcel struct {
@@ -75,8 +77,19 @@ func (x *outbox) buffer(size int) []byte {
 		x.spare[n], x.spare = nil, x.spare[:n]
 		return b
 	}
-	return kernel.Bytes(make([]uint64, (max(size, x.batchSize)+7)/8))[:0]
+	return newBuffer(max(size, x.batchSize))
 }
+
+// firstBuffer is short where many ranks are being pushed to, since most may get only a few items.
+func (x *outbox) firstBuffer(size int) []byte {
+	const many = 64
+	if len(x.spare) == 0 && len(x.filling) > many && size <= minBatch {
+		return newBuffer(minBatch)
+	}
+	return x.buffer(size)
+}
+
+func newBuffer(size int) []byte { return kernel.Bytes(make([]uint64, (size+7)/8))[:0] }
 
 func (x *outbox) recycle(b []byte) {
 	if cap(b) == x.batchSize && len(x.spare)*x.batchSize < fillingBytes {
@@ -147,10 +160,21 @@ func (o *office) send(p *peer, to int, next parcel) {
 	if r := o.space.StartSend(to, next.tag, 0, next.data, 0); r.Finished() {
 		o.recycle(next.data)
 	} else {
-		r.Forget()
+		if r.Forget(); p.latest.Finished() {
+			o.sending = append(o.sending, p)
+		}
+		p.latest = r
 		p.lent = append(p.lent, next)
 		o.backlog += o.excess(next)
 	}
+}
+
+// allSent reports whether no batch is left here. It is for use in Ready only.
+func (x *outbox) allSent() bool {
+	for n := len(x.sending) - 1; n >= 0 && x.sending[n].latest.Over(); n-- {
+		x.sending[n].latest, x.sending = engine.Request{}, x.sending[:n]
+	}
+	return len(x.sending) == 0 && x.backlog == 0
 }
 
 // excess is what a parcel takes beyond a whole window. One that has any is sure to get a receipt.
@@ -192,5 +216,5 @@ func (x *outbox) dropUnsent() {
 		s.box.batches[s.to] = nil
 	}
 	clear(x.peers)
-	x.filling, x.spare, x.backlog = nil, nil, 0
+	x.filling, x.spare, x.sending, x.backlog = nil, nil, nil, 0
 }

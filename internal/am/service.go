@@ -32,9 +32,12 @@ const (
 	failed      // in the program's function
 	unencodable // the result cannot travel
 	undecodable // the argument did not
+	unopened
 )
 
-var replyErrors = map[uint64]error{failed: fault.ErrRemote, unencodable: fault.ErrInvalid, undecodable: fault.ErrMismatch}
+var replyErrors = map[uint64]error{
+	failed: fault.ErrRemote, unencodable: fault.ErrInvalid, undecodable: fault.ErrMismatch, unopened: fault.ErrClosed,
+}
 
 // serving marks the contexts that a service's function gets.
 type serving struct{}
@@ -44,7 +47,7 @@ func (s *Service[In, Out]) Open(ctx context.Context, g *Group, serve func(contex
 	s.in, s.out, s.serve = value.TypeOf[In](), value.TypeOf[Out](), serve
 	s.frames.New = func() any { return new(frame[In, Out]) }
 	if s.server, err = g.newServer(ctx, serve != nil, s.in, s.out); err != nil {
-		return fmt.Errorf("new service: %w", err)
+		return fmt.Errorf("NewService: %w", err)
 	}
 	s.server.Start(context.WithValue(context.WithoutCancel(ctx), serving{}, true), s.work)
 	return nil
@@ -61,6 +64,12 @@ func (g *Group) newServer(ctx context.Context, hasFunction bool, in, out *value.
 	}
 	// No member may free it before all have made it.
 	if err := g.agree(ctx, engine.ForService, "NewService", true); err != nil {
+		// Others may have got through, and must not wait for this one.
+		server.Start(context.Background(), func(w *engine.Worker) {
+			for w.Next() {
+				w.Reply(unopened, []byte("NewService failed there, so its service is closed"))
+			}
+		})
 		server.Free()
 		return nil, err
 	}
@@ -74,8 +83,8 @@ func (s *Service[In, Out]) Free() { s.server.Free() }
 func (s *Service[In, Out]) Call(ctx context.Context, rank int, in In) (out Out, err error) {
 	switch {
 	// A function that is still being served may need calls of its own.
-	case s.server.Freed() && ctx.Value(serving{}) == nil:
-		return out, fmt.Errorf("call to rank %d: the service is %w", rank, fault.ErrClosed)
+	case s.server.Freed() != nil && ctx.Value(serving{}) == nil:
+		return out, fmt.Errorf("call to rank %d: %w", rank, s.server.Freed())
 	case engine.Ended(ctx):
 		return out, fmt.Errorf("call to rank %d: %w", rank, ctx.Err())
 	}

@@ -3,7 +3,6 @@ package collective
 import (
 	"context"
 	"math"
-	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
@@ -72,33 +71,3 @@ func (t *Team) disagreement(ctx context.Context, p Proposal, refused bool) error
 	}
 	return fault.New(fault.ErrMismatch, "members disagree: rank 0 called %s; rank %d called %s", texts[0], other, texts[other])
 }
-
-var errPushed = fault.New(fault.ErrInvalid, "this rank has pushed to the group's mailboxes, so its next collective there must be Drain")
-
-// Reserve keeps the team for the waves of a drain, until Unreserve. Any other collective is refused meanwhile.
-func (t *Team) Reserve() error {
-	if !atomic.CompareAndSwapUint32(&t.busy, 0, reserved) {
-		return t.refusal()
-	}
-	return nil
-}
-
-// Unreserve undoes Reserve.
-func (t *Team) Unreserve() { t.release() }
-
-// reserved is a value of Team.busy.
-const reserved = 2
-
-// refusal says why the team could not be acquired.
-func (t *Team) refusal() error {
-	if atomic.LoadUint32(&t.busy) == reserved {
-		return errPushed
-	}
-	return errConcurrent
-}
-
-// WaveOf describes a wave of a drain, which sums the members' counts.
-func WaveOf(sums, counts []uint64) *Args { return wordsOf(engine.ForDrain, kernel.Sum, sums, counts) }
-
-// BeginWave is Begin on a team that is reserved.
-func (t *Team) BeginWave(wave *Args) engine.Request { return t.Begin(wave) }

@@ -18,7 +18,7 @@ const releaseTime = 2 * time.Second
 // one fails meanwhile. Members must agree on the element.
 func (t *Team) Alloc(ctx context.Context, element dtype.Element, size int) (*engine.Window, error) {
 	if !t.acquire() {
-		return nil, fmt.Errorf("alloc: %w", errConcurrent)
+		return nil, fmt.Errorf("alloc: %w", t.refusal())
 	}
 	defer t.release()
 	w, err := t.group.NewWindow()

@@ -16,7 +16,7 @@ import (
 // the group's lane have then landed.
 func (t *Team) Barrier(ctx context.Context) error {
 	if !t.acquire() {
-		return fmt.Errorf("barrier: %w", errConcurrent)
+		return fmt.Errorf("barrier: %w", t.refusal())
 	}
 	if !t.private {
 		t.barrier.After = t.group.FlushWrites()
@@ -29,7 +29,7 @@ func (t *Team) Barrier(ctx context.Context) error {
 // Sync waits for this rank's writes to a window of the group to land, and then for every member.
 func (t *Team) Sync(ctx context.Context, w *engine.Window) error {
 	if !t.acquire() {
-		return fmt.Errorf("sync: %w", errConcurrent)
+		return fmt.Errorf("sync: %w", t.refusal())
 	}
 	defer t.release()
 	// A flush fails for a death or for ctx, and then so does the barrier, in a way that the other members hear of.
@@ -41,7 +41,7 @@ func (t *Team) Sync(ctx context.Context, w *engine.Window) error {
 // ReduceOne is an allreduce of one element of size bytes, in the team's own memory.
 func (t *Team) ReduceOne(ctx context.Context, op kernel.Op, element dtype.Element, size int, v kernel.Scalar) (kernel.Scalar, error) {
 	if !t.acquire() {
-		return v, fmt.Errorf("allreduce: %w", errConcurrent)
+		return v, fmt.Errorf("allreduce: %w", t.refusal())
 	}
 	t.one[0] = v
 	err := t.run(ctx, &Args{
@@ -72,7 +72,7 @@ func Share[T any](ctx context.Context, t *Team, mine T) ([]T, error) {
 // color gets nil.
 func (t *Team) Split(ctx context.Context, color, key int) (*engine.Group, error) {
 	if !t.acquire() {
-		return nil, fmt.Errorf("split: %w", errConcurrent)
+		return nil, fmt.Errorf("split: %w", t.refusal())
 	}
 	defer t.release()
 	return t.group.Split(color, func() (members []int, err error) {

@@ -78,7 +78,7 @@ func (t *Team) release()      { cpu.Publish32(&t.busy, 0) }
 // Run makes one collective and waits for it. A team runs one such at a time.
 func (t *Team) Run(ctx context.Context, a *Args) error {
 	if !t.acquire() {
-		return fmt.Errorf("%v: %w", a.Signature.Kind, errConcurrent)
+		return fmt.Errorf("%v: %w", a.Signature.Kind, t.refusal())
 	}
 	if a.User != nil {
 		defer t.release() // it may panic
@@ -129,6 +129,9 @@ func (t *Team) Start(j *Job, a *Args) error {
 
 // Begin is Start in a job of the team's own, with a request for it. The operator must not be a user's.
 func (t *Team) Begin(a *Args) engine.Request {
+	if atomic.LoadUint32(&t.busy) == reserved {
+		return engine.Failed(fmt.Errorf("%v: %w", a.Signature.Kind, errPushed))
+	}
 	j, suits := t.spare.take(a)
 	if suits {
 		j.bind(a)

@@ -40,7 +40,7 @@ func (t *Team) RunParts(ctx context.Context, sig engine.Signature, part, room fu
 		return err
 	}
 	if !t.acquire() {
-		return fmt.Errorf("%v: %w", sig.Kind, errConcurrent)
+		return fmt.Errorf("%v: %w", sig.Kind, t.refusal())
 	}
 	defer t.release()
 	p, size, me := &t.parts, t.group.Size(), t.group.Rank()
@@ -123,7 +123,7 @@ const maxPart = 1 << 42
 // parts themselves if all are short.
 func (t *Team) Allgatherv(ctx context.Context, element dtype.Element, elem int, src []byte, keep func(rank int, data []byte)) error {
 	if !t.acquire() {
-		return fmt.Errorf("allgatherv: %w", errConcurrent)
+		return fmt.Errorf("allgatherv: %w", t.refusal())
 	}
 	defer t.release()
 	p, size := &t.parts, t.group.Size()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/yonder-hpc/yonder/internal/observe"
 )
 
 // amLane is a lane's state for servers.
@@ -21,7 +23,7 @@ type amLane struct {
 type Server struct {
 	space   *Space
 	freeing *asyncBarrier
-	freed   atomic.Bool
+	freed   atomic.Pointer[error] // why this rank makes no more calls
 
 	base    context.Context
 	work    func(*Worker) // nil until Start
@@ -48,6 +50,21 @@ const (
 	tagKindBits = 2
 )
 
+// These words tell the observer what a message is. A reply has the worker's, which is less.
+const callWord, cancelWord = 1 << 62, 1 << 63
+
+func countCalls(word uint64, size int, arrival bool) (observe.Kind, int) {
+	switch {
+	case word == cancelWord:
+		return observe.Other, 0
+	case word != callWord:
+		return observe.Reply, size
+	case arrival:
+		return observe.Serve, size
+	}
+	return observe.Calling, size
+}
+
 const (
 	briskTime  = 50 * time.Microsecond
 	briskCalls = 4
@@ -73,6 +90,9 @@ func (g *Group) NewServer(name ID) (*Server, error) {
 		l.servers = map[ID]*Server{}
 	}
 	l.servers[id] = s
+	if l.observer != nil {
+		l.observer.countings[s.space.id] = countCalls
+	}
 	l.selecting++
 	l.stopDozing()
 	return s, nil
@@ -92,21 +112,26 @@ func (s *Server) Free() {
 	l := s.space.lane
 	l.lock()
 	defer l.unlock()
-	s.free()
+	s.free(closedError("service"))
 }
 
-func (s *Server) free() {
-	if !s.freed.Swap(true) {
+func (s *Server) free(cause error) {
+	if s.freed.Swap(&cause) == nil {
 		s.freeing.enter()
 	}
 }
 
-// Freed reports whether this rank has freed the server or begun to close.
-func (s *Server) Freed() bool { return s.freed.Load() }
+// Freed returns an error if this rank has freed the server or begun to close.
+func (s *Server) Freed() error {
+	if cause := s.freed.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
 
 func (s *Server) end(cause error) {
 	if l := s.space.lane; !s.space.freed {
-		s.freed.Store(true)
+		s.freed.Store(&cause)
 		s.space.free(cause)
 		s.sweep()
 		delete(l.servers, s.freeing.id)
@@ -153,8 +178,8 @@ func (s *Server) Call(ctx context.Context, to int, data, into []byte, st *Status
 	s.calls++
 	tag := s.calls << tagKindBits
 	sending := Request{}
-	if !space.sendInline(to, tag|tagCall, 0, data, 0) {
-		if sending = space.startSend(to, tag|tagCall, 0, data, 0); sending.Err() != nil {
+	if !space.sendInline(to, tag|tagCall, callWord, data, 0) {
+		if sending = space.startSend(to, tag|tagCall, callWord, data, 0); sending.Err() != nil {
 			return sending.Err()
 		}
 	}
@@ -172,7 +197,7 @@ func (s *Server) Call(ctx context.Context, to int, data, into []byte, st *Status
 	}
 	err := l.wait(ctx, reply, st)
 	if err != nil {
-		space.startSend(to, tag|tagCancel, 0, nil, 0).forget()
+		space.startSend(to, tag|tagCancel, cancelWord, nil, 0).forget()
 		s.summon() // for a reply that had begun to come
 	}
 	return err
@@ -219,8 +244,12 @@ func (w *Worker) Next() bool {
 func (w *Worker) accept(m *Message) bool {
 	s, tag := w.server, m.entry.Key.Tag
 	l, c := s.space.lane, caller{m.from.rank, tag >> tagKindBits}
-	if kind := tag % (1 << tagKindBits); kind != tagCall || s.space.obstacle(c.rank) != nil {
-		// A reply comes here if its call was cancelled.
+	switch kind := tag % (1 << tagKindBits); {
+	case s.space.obstacle(c.rank) != nil: // Its sender hears of that itself, and would blame a refusal.
+		delete(m.from.inbound, m.id)
+		l.release(m)
+		return false
+	case kind != tagCall: // A reply comes here if its call was cancelled.
 		if other := s.running[c]; other != nil && kind == tagCancel {
 			other.cancel()
 		}
@@ -238,7 +267,8 @@ func (w *Worker) accept(m *Message) bool {
 		return true
 	}
 	var st Status
-	if l.wait(w.Context, m.receiveHeld(w.Data[:0], Grow), &st) != nil {
+	// If the call is cancelled meanwhile, either it is withdrawn or all of it comes.
+	if l.wait(context.Background(), m.receiveHeld(w.Data[:0], Grow), &st) != nil {
 		delete(s.running, c)
 		return false
 	}

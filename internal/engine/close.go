@@ -84,7 +84,7 @@ func (l *Lane) shut(cause error) {
 		if s.server == nil {
 			s.free(cause)
 		} else {
-			s.server.free()
+			s.server.free(cause)
 		}
 	}
 	for _, p := range l.peers {

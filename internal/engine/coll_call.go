@@ -54,6 +54,8 @@ type Call struct {
 	// After is requests on the group's lane that must succeed before the first step. The call ends them.
 	After []Request
 	Owner Owner
+	// Awaited lets Begin wait for a moment, as Run does, in which a short call may end without ever being open.
+	Awaited bool
 
 	open, ready list.Node[Call]
 	group       *Group
@@ -127,7 +129,11 @@ func (g *Group) Begin(c *Call) (r Request) {
 	if g.misplaced(c) {
 		g.place(c)
 	}
-	if first := g.runInline(c, min(l.peekSpins(), 1)); first != finishedInline {
+	spins := l.peekSpins()
+	if !c.Awaited {
+		spins = min(spins, 1)
+	}
+	if first := g.runInline(c, spins); first != finishedInline {
 		c.group = g
 		o := c.newSignal()
 		o.phase, r = calling, o.request()

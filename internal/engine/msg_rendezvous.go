@@ -76,6 +76,8 @@ func (l *Lane) onRendezvousReply(p *peer, h transport.Header) {
 	case h.Meta&wire.KindMask == wire.CTS:
 		o.buf, o.phase, o.header.Meta = o.buf[:h.B], streaming, wire.Data|h.C&1*transport.PastCache
 		l.enqueue(p, o)
+	case o.space.policy == served:
+		l.fail(o, closedError("service"))
 	case h.B == 1:
 		l.fail(o, &fault.RankError{Rank: o.space.group.RankOf(p.rank), WorldRank: p.rank, Err: fault.ErrRankLeft})
 	default:

@@ -179,6 +179,8 @@ func (c *Call) observedKind() observe.Kind {
 		return observe.Collective(schedule.Allgatherv)
 	case ForSync:
 		return observe.Sync
+	case ForDrain:
+		return observe.Drain
 	}
 	return observe.Collective(c.Signature.Kind)
 }
@@ -248,6 +250,9 @@ func (ob *observer) beginWait(o *op) observe.Span {
 		if ob.recorder.Tracing() {
 			e.Detail = o.condition.String()
 		}
+	}
+	if (o.kind == opSend || o.kind == opReceive) && o.space.policy == served {
+		e.Kind, e.Tag = observe.Calling, observe.Nobody
 	}
 	rank := o.awaitedRank()
 	if rank != AnyRank {

@@ -30,7 +30,13 @@ const (
 
 // The faces' own kinds.
 const (
-	LCISend = Sync + 1 + iota
+	Push   = Sync + 1 + iota // a mailbox's batch that leaves
+	Handle                   // and one that arrives
+	Drain                    // one wave
+	Calling
+	Serve
+	Reply // that leaves or arrives
+	LCISend
 	LCIReceive
 	LCIActive
 	LCIPut
@@ -49,6 +55,7 @@ const (
 var kindNames = [kinds]string{
 	Send: "send", Receive: "receive", Put: "put", Get: "get", Accumulate: "accumulate", Atomic: "atomic", Flush: "flush",
 	Notify: "notify", WaitNotify: "wait-notify", Other: "other", Split: "split", Alloc: "alloc", Sync: "sync",
+	Push: "push", Handle: "handle", Drain: "drain", Calling: "call", Serve: "serve", Reply: "reply",
 	LCISend: "lci-send", LCIReceive: "lci-recv", LCIActive: "lci-am", LCIPut: "lci-put", LCIGet: "lci-get",
 	LCISignal: "lci-signal", LCIArrival: "lci-arrival", LCIWait: "lci-wait",
 	PhotonPut: "photon-put", PhotonGet: "photon-get", PhotonID: "photon-id", PhotonProbe: "photon-probe",

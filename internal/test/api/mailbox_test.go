@@ -230,9 +230,10 @@ func TestACollectiveBeforeDrainIsAnError(t *testing.T) {
 			e.is(nil, "push", box.Push(ctx, 0, 0))
 			for _, err := range []error{
 				world.Barrier(ctx), second(yonder.AllreduceOne(ctx, world, 1, yonder.Sum)), second(yonder.Alloc[int](ctx, world, 1)),
-				second(yonder.NewMailbox(ctx, world, ignoreItems[int])),
+				yonder.WaitAll(ctx, world.StartBarrier()), second(yonder.NewMailbox(ctx, world, ignoreItems[int])),
 			} {
 				e.is(yonder.ErrInvalid, "a collective", err)
+				e.says("must be Drain", err)
 			}
 			e.is(nil, "drain", errors.Join(world.Drain(ctx), world.Barrier(ctx)))
 			return e.err()
@@ -361,4 +362,24 @@ func TestLeavingWithoutDrainIsReported(t *testing.T) {
 		}
 		return blames("push or drain", err, yonder.ErrRankLeft, 2)
 	})
+}
+
+func TestStatsCountBatchesAndCalls(t *testing.T) {
+	yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error {
+		box, err1 := yonder.NewMailbox(ctx, world, ignoreItems[int32])
+		s, err2 := yonder.NewService(ctx, world, func(context.Context, int, int64) (byte, error) { return 0, nil })
+		a, err3 := yonder.Alloc[int64](ctx, world, 2)
+		if err := errors.Join(err1, err2, err3); err != nil {
+			return err
+		}
+		want := counts{
+			"push self": {1, 8}, "handle self": {1, 8}, "drain self": {3, 0}, "call self": {1, 8}, "serve self": {1, 8}, "reply self": {2, 2},
+			"put self": {1, 16}, "get self": {1, 16}, "accumulate self": {1, 16},
+		}
+		indexes, words := []int{1, 0}, make([]int64, 2)
+		return expectCounts(world, want, func() error {
+			return errors.Join(box.Push(ctx, 0, 1), box.Push(ctx, 0, 2), world.Drain(ctx), second(s.Call(ctx, 0, 0)),
+				a.PutIndexed(ctx, 0, indexes, words), a.GetIndexed(ctx, 0, indexes, words), yonder.UpdateIndexed(ctx, a, 0, indexes, words, yonder.Or))
+		})
+	}, yonder.WithStats())
 }

@@ -34,7 +34,7 @@ func (p *player) exercise(remote *engine.Remote, member int) error {
 	a := access{p, remote, p.group.Members()[member], make([]byte, remote.Size())}
 	a.refusals()
 	for range 1 + p.random.IntN(8) {
-		if err := pick(p.random, a.copies, a.copies, a.words, a.strided, a.accumulate, a.flushes)(); err != nil {
+		if err := pick(p.random, a.copies, a.copies, a.words, a.strided, a.accumulate, a.indexed, a.flushes)(); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/am"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
 	"github.com/yonder-hpc/yonder/internal/engine"
@@ -28,6 +29,8 @@ type scenario struct {
 	split           bool // its network is cut
 	calm            bool // it has no mishaps
 	sideLane, inbox bool
+	irregular       bool                  // most of its steps are
+	mail            sync.Map              // by mailRound, the items not yet handled
 	mu              sync.Mutex            // for what one rank reads of another's, which it may do at any time on a real transport
 	mishaps         map[int][]func(*rank) // by the stage whose first beginning sets them off
 	meetings        int                   // at which all ranks have been
@@ -51,6 +54,7 @@ type player struct {
 	epoch    *epoch
 	group    *engine.Group
 	team     *collective.Team
+	active   *am.Group
 	stage    int
 	// The rank has done all that is asked of it in the stages before this one.
 	faithful         int
@@ -221,7 +225,10 @@ func (p *player) playEpochs() {
 	}
 }
 
-func (p *player) enter(g *engine.Group) { p.group, p.team = g, collective.NewTeam(g) }
+func (p *player) enter(g *engine.Group) {
+	p.group, p.team = g, collective.NewTeam(g)
+	p.active = am.NewGroup(p.team)
+}
 
 // begin reports whether the rank is there to play the stage.
 func (p *player) begin(stage int) bool {
@@ -245,6 +252,10 @@ func (p *player) playEpoch(first int, last bool) (more bool) {
 	steps := []func(*rand.Rand){
 		p.passMessages, p.passMessages, p.collectAnyRank, p.collective, p.collective, p.collective, p.exchange, p.useWindow, p.split,
 		p.converse, p.burst, p.withdraw, p.misuse, p.iterate, p.accessWindow, p.accessWindow, p.accessRegion, p.notify, p.notify, p.signalLate,
+		p.useMailboxes, p.useService,
+	}
+	if s.irregular {
+		steps = append(steps[:0], p.useMailboxes, p.useMailboxes, p.useService, p.useService, p.collective)
 	}
 	sound := true
 	for stage := first; stage < first+s.steps && (sound || !e.hasty); stage++ {

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/engine"
@@ -24,18 +25,35 @@ type world struct {
 	processes []*process
 }
 
-// A process is a rank's coroutine.
+// A process is a rank's coroutines.
 type process struct {
 	*world
 	rank  *rank
 	lanes []*lane
 
-	resume func() (struct{}, bool)
-	yield  func(struct{}) bool
-	wait   wait // nil while it runs, and once it has ended
+	tasks   []*task // the program, and the engine's workers
+	current *task
 
 	due         bool // a turn is on the agenda
 	frozenUntil time.Duration
+}
+
+type task struct {
+	resume func() (struct{}, bool)
+	yield  func(struct{}) bool
+	wait   wait // nil while it runs, and once it has ended
+}
+
+func (t *task) ready() bool { return t.wait != nil && t.wait.Over() }
+
+func (p *process) spawn(f func()) {
+	t := &task{wait: until(func() bool { return true })}
+	t.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
+		t.yield = yield
+		f()
+	})
+	p.tasks = append(p.tasks, t)
+	p.stir()
 }
 
 type lane struct {
@@ -74,19 +92,14 @@ func (w *world) run(body func(*rank)) (err error) {
 		}
 	}()
 	for _, p := range w.processes {
-		p.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
-			p.yield = yield
-			p.rank.perform(body)
-		})
-		p.wait = until(func() bool { return true })
-		p.stir()
+		p.spawn(func() { p.rank.perform(body) })
 	}
 	for left := eventsPerRank * len(w.ranks); left > 0 && w.problem == nil && w.net.Step(); left-- {
 	}
 	waits := map[int][]stuck.Wait{}
 	for id, p := range w.processes {
-		if p.wait != nil {
-			waits[id] = []stuck.Wait{{What: p.wait.String()}}
+		for _, t := range p.tasks {
+			waits[id] = append(waits[id], stuck.Wait{What: fmt.Sprint(t.wait)})
 		}
 	}
 	if w.problem == nil && len(waits) > 0 {
@@ -105,9 +118,9 @@ func (w *world) serve(r *rank, l *engine.Lane) {
 }
 
 func (w *world) suspend(r *rank, wait wait) {
-	p := w.processes[r.id]
-	p.wait = wait
-	p.yield(struct{}{})
+	t := w.processes[r.id].current
+	t.wait = wait
+	t.yield(struct{}{})
 }
 
 func (p *process) stir() {
@@ -130,17 +143,20 @@ func (p *process) turn() {
 			p.tend(l, now)
 		}
 	}
-	if p.wait != nil && p.wait.Over() {
-		p.wait = nil
-		p.resume()
+	for _, t := range p.tasks {
+		if t.ready() {
+			p.current, t.wait = t, nil
+			t.resume()
+		}
 	}
+	p.tasks = slices.DeleteFunc(p.tasks, func(t *task) bool { return t.wait == nil })
 	for _, l := range p.lanes {
 		if l.Kicked() || l.due == now {
 			l.due = now
 			p.stir()
 		}
 	}
-	if p.wait != nil && p.wait.Over() {
+	if slices.ContainsFunc(p.tasks, (*task).ready) {
 		p.stir()
 	}
 }
@@ -168,6 +184,7 @@ func (w *world) join(r *rank) *engine.Engine {
 		NoQuorum:  w.noQuorum,
 		Clock:     w.now,
 		BoardSlot: w.boardSlot(),
+		Go:        w.processes[r.id].spawn,
 		Suspend: func(s engine.Suspension) {
 			if s.Deadline != engine.Forever {
 				w.after(s.Deadline-w.now(), w.processes[r.id].stir)

@@ -83,8 +83,10 @@ func TestRanksEndWhenTheLauncherFallsSilent(t *testing.T) {
 }
 
 func TestASilentHostIsLost(t *testing.T) {
-	j := startJob(t, append(fakeSSH(t, `exec sh -c "$3"`), "-x", "YONDER_NETWORK_TIMEOUT=2s", "sh", "-c", "echo pid $$; kill -STOP $PPID; sleep 100")...)
-	j.pids(1)
+	j := startJob(t, append(fakeSSH(t, `exec sh -c "$3"`), "-x", "YONDER_NETWORK_TIMEOUT=2s", "sh", "-c", "echo pid $PPID; sleep 100")...)
+	if err := syscall.Kill(j.pids(1)[0], syscall.SIGSTOP); err != nil { // the agent
+		t.Fatal(err)
+	}
 	j.expect("yonder: lost far: it has stopped answering (YONDER_NETWORK_TIMEOUT)")
 	j.expectStatus(1)
 }

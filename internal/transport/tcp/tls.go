@@ -6,9 +6,9 @@ import (
 	"github.com/yonder-hpc/yonder/internal/base/secure"
 )
 
-// cipherBatch is how much is encrypted for one system call, or read for one. It stays in the cache, and the peer
-// decrypts one batch while the next is made.
-const cipherBatch = 64 << 10
+// cipherBatch is how much is encrypted for one system call, or read for one. It stays in the cache, its
+// records fit one segment of 64 KiB, and the peer decrypts one batch while the next is made.
+const cipherBatch = 63 << 10
 
 // A cipher is TLS over a socket that never blocks. It behaves as the bare socket does, but that pending may be true
 // when the kernel has nothing.

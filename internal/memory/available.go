@@ -28,8 +28,8 @@ func NeedOf(size int) Need {
 	}
 	if size > unchecked {
 		root := os.DirFS("/")
-		if kib, ok := cgroup.Field(root, "proc/meminfo", "MemAvailable:"); ok {
-			n.machine = kib << 10
+		if bytes, ok := machineAvailable(root); ok {
+			n.machine = bytes
 		}
 		copy(n.groups[:], cgroup.Memory(root))
 	}

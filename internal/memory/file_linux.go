@@ -78,7 +78,16 @@ func (f *File) Map(offset, size uint64) ([]byte, error) {
 	}
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	return unix.Mmap(f.fd, int64(offset), int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	pages, err := unix.Mmap(f.fd, int64(offset), int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	adviseHuge(pages)
+	return pages, err
+}
+
+// adviseHuge asks for huge pages. Shared memory gets them only where the kernel's shmem_enabled is advise or more.
+func adviseHuge(pages []byte) {
+	if len(pages) >= hugePage {
+		_ = unix.Madvise(pages, unix.MADV_HUGEPAGE)
+	}
 }
 
 // place grows the file to hold a range, and maps that as a block's own.
@@ -128,6 +137,7 @@ var populateAdvice = unix.MADV_POPULATE_WRITE
 
 // populate gives a new block the pages that it lies on, so that they count as used.
 func populate(pages, block []byte) error {
+	adviseHuge(pages)
 	for {
 		switch err := unix.Madvise(pages, populateAdvice); {
 		case errors.Is(err, unix.EINTR):

@@ -3,6 +3,7 @@ package engine
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
@@ -29,9 +30,10 @@ const (
 type background struct {
 	kicks   chan struct{}
 	serving sync.WaitGroup
-	armed   bool // it sleeps until kicked, and the ports will kick it
-	dozing  bool // and they will not for frames that need no answer
-	resting bool // the poller has given up, so recent activity is no reason to tick
+	rung    atomic.Bool // a peer waits for an answer, so this rank has stopped polling
+	armed   bool        // it sleeps until kicked, and the ports will kick it
+	dozing  bool        // and they will not for frames that need no answer
+	resting bool        // the poller has given up, so recent activity is no reason to tick
 	stopped bool
 	period  time.Duration // between ticks; zero while armed
 	seen    uint64        // the activity at its last look
@@ -48,6 +50,12 @@ func (l *Lane) kick() {
 	case l.kicks <- struct{}{}:
 	default:
 	}
+}
+
+// Rung implements transport.DoorbellSink.
+func (s *sink) Rung() {
+	s.rung.Store(true)
+	(*Lane)(s).kick()
 }
 
 func (l *Lane) serve() {
@@ -105,7 +113,7 @@ func (l *Lane) BackgroundTurn() time.Duration {
 }
 
 func (l *Lane) backgroundTurn() time.Duration {
-	calls, resting := l.activity-l.seen, l.resting
+	calls, resting := l.activity-l.seen, l.rung.Swap(false) || l.resting
 	l.seen, l.resting, l.stalled = l.activity, false, false
 	next := l.runTimers()
 	if l.polling {

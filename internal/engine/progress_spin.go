@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
+	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
 const (
@@ -69,6 +70,7 @@ func (l *Lane) pollFor(ctx context.Context, o *op, limit *timeLimit) (tired bool
 	}
 	l.polling, l.relieved, o.waiter = false, false, nil
 	if tired {
+		o.ring(mostPatience)
 		l.rest()
 	}
 	return tired
@@ -113,7 +115,7 @@ func (l *Lane) spinFor(o *op, polls int) (worked bool) {
 
 func (l *Lane) yieldFor(ctx context.Context, o *op, limit *timeLimit) (tired bool) {
 	now := cpu.Now()
-	lively, idleYields, worked := now, 0, false
+	lively, idleYields, worked, rung := now, 0, false, false
 	for !l.relieved && !limit.over(ctx, now) {
 		// Beside a computation, sleeping is better: a thread that wakes goes ahead of it, and one that yields goes behind.
 		hogged, before := now < l.hoggedUntil, now
@@ -129,6 +131,7 @@ func (l *Lane) yieldFor(ctx context.Context, o *op, limit *timeLimit) (tired boo
 		} else {
 			idleYields++
 		}
+		rung = rung || o.ring(now-lively)
 		switch idle := now - lively; {
 		case hogged || l.throttled:
 			if idle > leastPatience {
@@ -199,4 +202,13 @@ func (l *Lane) pollOnce() bool {
 		l.yield(!l.inProcess || l.yields%16 == 0)
 	}
 	return false
+}
+
+// ring wakes a target that may have begun to compute, and reports whether there is no need to call again.
+func (o *op) ring(waited time.Duration) (done bool) {
+	if o.phase != asked {
+		return false
+	}
+	bell, has := o.peer.link.(transport.Doorbell)
+	return !has || bell.Ring(waited)
 }

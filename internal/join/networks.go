@@ -60,7 +60,9 @@ func (w *wiring) openNetwork(ctx context.Context) error {
 		}
 		w.advice = fmt.Sprintf("using TCP, although there is an RDMA network: %v (YONDER_TRANSPORT=tcp does so in silence)", err)
 	}
-	t, err := tcp.Listen(w.socketConfig())
+	cfg := w.socketConfig()
+	cfg.Doorbell = true
+	t, err := tcp.Listen(cfg)
 	return w.start(ctx, t, err)
 }
 

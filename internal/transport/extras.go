@@ -1,5 +1,7 @@
 package transport
 
+import "time"
+
 // A CMAHandle names a buffer that a peer may read. The engine carries it there in a frame.
 type CMAHandle struct {
 	Ticket, Address uint64
@@ -21,6 +23,18 @@ type CMA interface {
 // An Immediate is a Link whose frames are with the peer when Send returns, so that nobody need ask Port.Buffered.
 type Immediate interface {
 	Immediate()
+}
+
+// A Doorbell is a Link that can wake the peer's port although that is not armed.
+type Doorbell interface {
+	// Ring is told how long an answer that needs nothing of the peer's program has been awaited. It reports whether it
+	// has rung, or never will for this wait.
+	Ring(waited time.Duration) (done bool)
+}
+
+// A DoorbellSink is a Sink that hears a peer's Ring. Rung never blocks, and may be called from any goroutine.
+type DoorbellSink interface {
+	Rung()
 }
 
 // An RDMA is a Link that reads and writes a peer's memory by RDMA. Transfers are in no order, among themselves or with

@@ -16,7 +16,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
-const cardPrefix = "tcp/"
+const cardPrefix, bellMark = "tcp/", " bell"
 
 // A peer is what this rank knows of another. The pin is constant after Start, and Transport.mu guards the rest.
 type peer struct {
@@ -24,6 +24,7 @@ type peer struct {
 	addresses []netip.AddrPort // narrowed to one once it has proved right
 	local     netip.Addr       // this end of the last connection
 	encrypted bool
+	hasBell   bool
 }
 
 func (p *peer) reached(c *call) {
@@ -109,6 +110,7 @@ func formatCard(pin secure.Pin, addresses []netip.AddrPort) []byte {
 
 func parseCard(card []byte) (p peer, err error) {
 	rest, marked := strings.CutPrefix(string(card), cardPrefix)
+	rest, p.hasBell = strings.CutSuffix(rest, bellMark)
 	fields := strings.Split(rest, " ")
 	version, err := strconv.Atoi(fields[0])
 	switch {

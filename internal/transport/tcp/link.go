@@ -59,6 +59,7 @@ type link struct {
 	streak, streakArms   uint64        // direct reads that delivered, since port.arms had that value
 	readRound, sendRound uint64        // the last of the port's rounds with a read, and with a Send without More
 	lastSend, lastWrite  time.Duration // on the port's clock
+	ringAfter, lullEnds  time.Duration // for the doorbell
 }
 
 // Limits are largest on loopback, where each further system call shows: 1 MiB takes a quarter longer in four pieces.
@@ -99,7 +100,9 @@ func (l *link) Send(h transport.Header, payload []byte) bool {
 		l.write(payload)
 	}
 	l.lastWrite = l.port.now()
-	l.lastSend = l.lastWrite
+	if l.lastSend = l.lastWrite; len(payload) > maxBatched {
+		l.lullEnds = l.lastWrite + lull
+	}
 	return true
 }
 

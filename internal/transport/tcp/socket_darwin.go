@@ -18,6 +18,9 @@ func (t *Transport) tune(fd int) error {
 // unanswered leaves silent hosts to the kernel, which tune has told when to give up.
 func unanswered(int) time.Duration { return 0 }
 
+// roundTrip is not known: macOS counts it in milliseconds.
+func roundTrip(int) time.Duration { return 0 }
+
 // unsent includes the bytes on the wire, which macOS does not count apart.
 func unsent(fd int) int { return unacknowledged(fd) }
 

@@ -31,6 +31,12 @@ func unanswered(fd int) time.Duration {
 	return time.Duration(min(info.Last_ack_recv, info.Last_data_recv)) * time.Millisecond
 }
 
+// roundTrip is the least that the connection has seen.
+func roundTrip(fd int) time.Duration {
+	info, _ := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO) // It is zero if that fails.
+	return time.Duration(info.Min_rtt) * time.Microsecond
+}
+
 // unsent counts the bytes that the kernel has taken but not yet put on the wire.
 func unsent(fd int) int { return queued(fd, unix.SIOCOUTQNSD) }
 

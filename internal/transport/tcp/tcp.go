@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"sync"
 	"syscall"
@@ -35,6 +36,8 @@ type Config struct {
 	Interface string
 	// Encrypt is YONDER_ENCRYPT, for the calls that this rank makes. Empty is auto.
 	Encrypt string
+	// Doorbell lets peers wake a port that is not armed.
+	Doorbell bool
 	// Timeout is how long a host may be silent before it is lost. 0 means 30 s. The kernel probes in whole seconds.
 	Timeout time.Duration
 }
@@ -44,6 +47,7 @@ type Transport struct {
 	cfg      Config
 	identity *secure.Identity
 	own      []netip.AddrPort
+	bells    []*net.UDPConn
 	gate     *gate.Gate
 	alarm    *alarm.Alarm
 
@@ -86,41 +90,46 @@ func Listen(cfg Config) (*Transport, error) {
 	}
 	t.gate = gate.New(cfg.Timeout, t.greet)
 	t.ctx, t.cancel = context.WithCancel(context.Background())
-	if err := t.listen(); err != nil {
+	bound, err := t.listen()
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("tcp: %w", err), t.Close())
+	}
+	if cfg.Doorbell {
+		t.openBells(bound)
 	}
 	t.background.Go(t.watchHosts)
 	return t, nil
 }
 
-func (t *Transport) listen() error {
+// listen returns the addresses that it has bound.
+func (t *Transport) listen() ([]netip.AddrPort, error) {
 	all, err := gate.Addresses()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	chosen, err := choose(all, t.cfg, linkSpeeds())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if t.cfg.Interface == "" && len(chosen) > 1 { // They may be hundreds.
 		got, err := t.gate.Listen(":0", t.cfg.Timeout)
 		for _, ip := range chosen {
 			t.own = append(t.own, netip.AddrPortFrom(ip, got.Port()))
 		}
-		return err
+		return []netip.AddrPort{got}, err
 	}
 	for _, ip := range chosen {
 		var got netip.AddrPort
 		if got, err = t.gate.Listen(netip.AddrPortFrom(ip, 0).String(), t.cfg.Timeout); err == nil {
 			t.own = append(t.own, netip.AddrPortFrom(ip, got.Port()))
 		} else if !errors.Is(err, syscall.EADDRNOTAVAIL) { // as a new IPv6 address is at first
-			return err
+			return nil, err
 		}
 	}
 	if len(t.own) == 0 {
-		return err
+		return nil, err
 	}
-	return nil
+	return t.own, nil
 }
 
 // Addresses are those at which this rank can be reached.
@@ -135,7 +144,13 @@ func (t *Transport) Addresses() (all []netip.Addr) {
 func (*Transport) Name() string { return "tcp" }
 
 // Card gives the others this rank's key and addresses.
-func (t *Transport) Card() []byte { return formatCard(t.identity.Pin, t.own) }
+func (t *Transport) Card() []byte {
+	card := formatCard(t.identity.Pin, t.own)
+	if t.bells != nil {
+		card = append(card, bellMark...)
+	}
+	return card
+}
 
 // Start takes everyone's cards, by rank. Peers that started earlier may have connected already.
 func (t *Transport) Start(cards [][]byte) error {
@@ -215,6 +230,7 @@ func (t *Transport) Close() error {
 	}
 	t.mu.Unlock()
 	t.cancel()
+	t.closeBells()
 	t.alarm.Close()
 	t.background.Wait()
 	return nil

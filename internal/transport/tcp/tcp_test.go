@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,6 +69,7 @@ const patience = 30 * time.Second
 type tally struct {
 	transport.Port
 	rank   *Transport
+	wakes  atomic.Int64
 	frames int
 	lost   error
 	memory []byte // where Stream frames go, if set
@@ -86,6 +88,7 @@ func (s *tally) Deliver(_ int, h transport.Header, payload []byte) bool {
 func (s *tally) Place(_ int, h transport.Header, n int) []byte { return s.memory[h.C:][:n] }
 func (s *tally) Lost(_ int, cause error)                       { s.lost = cause }
 func (*tally) Wake()                                           {}
+func (s *tally) Rung()                                         { s.wakes.Add(1) }
 
 func open(t testing.TB, tr *Transport, lane transport.LaneID) *tally {
 	t.Helper()
@@ -218,6 +221,23 @@ func TestOneSmallConnectionForBothDirections(t *testing.T) {
 		if size := cap(ab.out) + cap(ab.in.buffer); size > 2<<10 {
 			t.Fatalf("a barely used connection has %d bytes of buffers", size)
 		}
+	}
+}
+
+func TestTheDoorbellWakesAPortThatIsNotArmed(t *testing.T) {
+	ranks := startJob(t, 2, Config{Doorbell: true})
+	if ranks[0].bells == nil || ranks[1].bells == nil {
+		t.Skip("another program has the UDP port")
+	}
+	a, b, other := open(t, ranks[0], 1), open(t, ranks[1], 1), open(t, ranks[1], 2)
+	pass(t, a, b, 1)
+	bell := a.Link(1).(transport.Doorbell)
+	if bell.Ring(time.Microsecond) || !bell.Ring(time.Hour) {
+		t.Error("it rings at once, or never")
+	}
+	until(t, "the port wakes", func() bool { return b.wakes.Load() > 0 })
+	if b.wakes.Load() != 1 || other.wakes.Load() != 0 {
+		t.Errorf("the port woke %d times, and another lane's %d", b.wakes.Load(), other.wakes.Load())
 	}
 }
 

@@ -35,7 +35,7 @@ func TestGASPIInACProcess(t *testing.T) {
 	for _, transport := range transports {
 		for _, scene := range []string{
 			"exit_after_wait", "exit_while_busy", "exit_in_a_child", "spin_on_a_flag", "handlers", "late_start", "resumed_atomic",
-			"notify_after_read", "term_after_an_error", "wait_for_self",
+			"notify_after_read", "term_after_an_error", "wait_for_self", "rounding",
 		} {
 			t.Run(scene+"/"+transport, func(t *testing.T) {
 				env := []string{"YONDER_TRANSPORT=" + transport, "MARK=" + filepath.Join(t.TempDir(), "mark")}

@@ -169,10 +169,10 @@ func TestShortNotifiedWritesKeepTheirOrder(t *testing.T) {
 func TestNotificationNeverOvertakesARead(t *testing.T) {
 	const n = 1 << 19
 	run(t, 2, func(r rank) {
-		theirs, mine := r.boundWords(0, n), r.words(1, n+1)
+		theirs, mine := r.boundWords(0, n), r.words(1, n+2)
 		for round, notify := range []func() error{
 			func() error { return r.Notify(1, r.right, 0, 1, 0) },
-			func() error { return r.WriteNotify(1, 8*n, r.right, 1, 8*n, 8, 0, 1, 0) },
+			func() error { return r.WriteNotify(1, 8*n, r.right, 1, 8*n+8, 8, 0, 1, 0) },
 			func() error { return r.WriteListNotify(r.right, []gaspi.Transfer{{Local: 1, Remote: 1}}, 1, 0, 1, 0) },
 		} {
 			theirs[n-1] = uint64(round + 1)

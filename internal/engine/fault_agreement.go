@@ -276,15 +276,15 @@ func (a *agreement) Ready() bool {
 func (a *agreement) String() string {
 	leading := !a.decided && a.members[a.leader] == a.lane.engine.Rank()
 	var late []int
-	for i, rank := range a.members {
+	for _, rank := range a.members {
 		if leading && a.awaits(rank) || a.lane.engine.stateOf(rank) == expelled {
-			late = append(late, i)
+			late = append(late, rank)
 		}
 	}
 	if len(late) == 0 {
 		return fmt.Sprintf("shrink of a group of %d", len(a.members))
 	}
-	return fmt.Sprintf("shrink of a group of %d, waiting for %s", len(a.members), stuck.Ranks(late))
+	return fmt.Sprintf("shrink of a group of %d, waiting for %s", len(a.members), stuck.Ranks(slices.Sorted(slices.Values(late))))
 }
 
 // outcome parts the members into the world ranks of those that stay and the group ranks of the others.

@@ -47,7 +47,7 @@ func (a *access) refusals() {
 	for i, r := range []engine.Request{
 		a.remote.Put(size-7, word, 0), a.remote.Get(-1, word, 0), atomic, a.remote.PutStrided(size, word, kernel.Shape{Block: 8}, 0),
 		a.remote.PutStrided(0, word, kernel.Shape{Block: -1}, 0), a.remote.GetStrided(0, word, kernel.Shape{Block: 16}, 0),
-		a.remote.Accumulate(1, word, &engine.Layout{Shape: kernel.Shape{Block: 8}, Element: kernel.Int64}, 0),
+		a.remote.Accumulate(0, word, &engine.Layout{Shape: kernel.Shape{Block: 7}, Element: kernel.Int64}, 0),
 	} {
 		if err := r.Err(); !errors.Is(err, fault.ErrBounds) && !errors.Is(err, fault.ErrInvalid) {
 			a.errorf("wrong access %d gave %v", i, err)

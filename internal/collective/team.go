@@ -20,14 +20,14 @@ type Team struct {
 	// spread says that the members are on one machine with a core each, where fewer rounds beat fewer messages.
 	spread bool
 
-	private bool   // its user makes one call at a time
-	busy    uint32 // a blocking call is under way, and owns the fields below
-	jobs    [6]Job // the latest ones, since programs repeat a few
-	barrier Job    // planned once, since it has no arguments
-	evict   int
-	parts   parts
-	one     [2]kernel.Scalar
-	spare   jobPool // for started calls, which any goroutine may make
+	private       bool   // its user makes one call at a time
+	busy          uint32 // a blocking call is under way, and owns the fields below
+	jobs          [6]Job // the latest ones, since programs repeat a few
+	barrier       Job    // planned once, since it has no arguments
+	latest, evict int
+	parts         parts
+	one           [2]kernel.Scalar
+	spare         jobPool // for started calls, which any goroutine may make
 }
 
 // Args describes one collective.
@@ -91,28 +91,32 @@ func (t *Team) Run(ctx context.Context, a *Args) error {
 
 func (t *Team) run(ctx context.Context, a *Args) error {
 	sharing := a.sharing()
-	for i := range t.jobs {
-		if j := &t.jobs[i]; j.suits(a, sharing) {
-			j.bind(a)
-			return t.runJob(ctx, j)
-		}
-	}
-	j := t.evictJob()
-	if err := j.load(t, a); err != nil {
+	j := &t.jobs[t.latest]
+	if j.suits(a, sharing) {
+		j.bind(a)
+	} else if err := t.findJob(a, sharing); err != nil {
 		return err
 	}
-	return t.runJob(ctx, j)
+	return t.runJob(ctx, &t.jobs[t.latest])
+}
+
+// findJob makes the latest job one that is ready for a call.
+func (t *Team) findJob(a *Args, sharing sharing) error {
+	for t.latest = range t.jobs {
+		if j := &t.jobs[t.latest]; j.suits(a, sharing) {
+			j.bind(a)
+			return nil
+		}
+	}
+	t.evict = (t.evict + 1) % len(t.jobs)
+	t.latest = t.evict
+	return t.jobs[t.latest].load(t, a)
 }
 
 func (t *Team) runJob(ctx context.Context, j *Job) error {
 	err := t.group.Run(ctx, &j.Call)
 	j.unbind()
 	return err
-}
-
-func (t *Team) evictJob() *Job {
-	t.evict = (t.evict + 1) % len(t.jobs)
-	return &t.jobs[t.evict]
 }
 
 // Start begins a collective in j, which the caller ends with j.Await, j.Cancel or j.Then. Any number may be open,

@@ -14,10 +14,11 @@ type boardCall struct {
 	inLine  bool // in its board's turns
 	shared  board.Op
 	planned *schedule.Step // that shared is for
+	short   bool           // the whole plan is that step, which is short, and the call's label is up to date
 }
 
-// Replanned must be called when the steps of the call's plan have changed.
-func (c *Call) Replanned() { c.planned = nil }
+// Replanned must be called when the call's signature or the steps of its plan have changed.
+func (c *Call) Replanned() { c.planned, c.short = nil, false }
 
 func (g *Group) misplaced(c *Call) bool {
 	return c.Plan.Board != schedule.NoBoard && (c.Plan.Board != schedule.OnBoard || g.board == nil || g.board.state != boardOpen)
@@ -44,6 +45,7 @@ func (c *Call) advanceShared(b *groupBoard, step *schedule.Step, sign board.Sign
 		}
 		b.Plan(o, step.Kind, step.Peer, length, c.Plan.Starts)
 		c.planned, o.Reduce = step, c.Reduce
+		c.short, c.label = len(c.Plan.Steps) == 1 && o.Short(), label{sign.Word, sign.Extra}
 	}
 	o.Sign, o.Dst, o.Src = sign, c.span(step.Out), c.span(step.Left)
 	status := b.Advance(o, spins)
@@ -51,6 +53,24 @@ func (c *Call) advanceShared(b *groupBoard, step *schedule.Step, sign board.Sign
 		b.wakeSleepers()
 	}
 	return status
+}
+
+// runShort is runInline for a call that has been made before, and is one short step on the board.
+func (g *Group) runShort(c *Call, spins int) (finished bool) {
+	b, s, o, step := g.board, g.collectives, &c.shared, c.planned
+	if b.state != boardOpen || !b.turns.Empty() || !g.healthy() || !s.idle() || len(s.probes) > 0 || len(c.After) > 0 {
+		return false
+	}
+	digest := g.digestWith(c.label)
+	o.Sign = signOf(g.nextCall, shortDigest(digest), c.label)
+	finished = b.TryShort(o, c.span(step.Out), c.span(step.Left), spins)
+	if b.HasSleepers() {
+		b.wakeSleepers()
+	}
+	if finished {
+		g.recordInline(c, c.label, digest)
+	}
+	return finished
 }
 
 func signOf(number uint64, digest uint32, lb label) board.Sign {
@@ -119,7 +139,7 @@ func (c *Call) leaveLine() {
 	first := b.turns.Front() == &c.turn
 	b.turns.Remove(&c.turn)
 	if c.inLine = false; c.err != nil {
-		c.planned = nil
+		c.Replanned()
 	}
 	if first {
 		b.unblock()

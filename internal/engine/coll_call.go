@@ -234,7 +234,7 @@ func (g *Group) start(c *Call, first int, cancelled error) {
 			l.observer.beginCall(c)
 		}
 	}
-	g.record(c.label, c)
+	g.record(c.label, g.digestWith(c.label), c)
 	g.calls.Push(&c.open)
 	l.calls++
 	c.state = callRunning

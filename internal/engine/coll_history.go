@@ -26,7 +26,7 @@ type callRecord struct {
 }
 
 // record numbers a call. open is nil if it has ended already.
-func (g *Group) record(lb label, open *Call) {
+func (g *Group) record(lb label, digest uint64, open *Call) {
 	r := &g.latest[g.nextCall%uint64(len(g.latest))]
 	if r.open != nil {
 		if g.older == nil {
@@ -34,8 +34,7 @@ func (g *Group) record(lb label, open *Call) {
 		}
 		g.older[r.open.number] = *r
 	}
-	g.digest = g.digestWith(lb)
-	r.label, r.digest, r.open = lb, shortDigest(g.digest), open
+	g.digest, r.label, r.digest, r.open = digest, lb, shortDigest(digest), open
 	g.nextCall++
 }
 

@@ -11,6 +11,12 @@ import (
 // runInline takes a call's steps for as long as each can be finished at once, and returns how many it took. The lock is
 // held throughout and nothing is polled, so a call that gets to its end this way need never have been open.
 func (g *Group) runInline(c *Call, spins int) (taken int) {
+	if c.short {
+		if g.runShort(c, spins) {
+			return finishedInline
+		}
+		return 0
+	}
 	l, s := g.lane, g.collectives
 	if !l.canPeek() || !g.healthy() || !s.idle() || len(s.probes) > 0 || len(c.After) > 0 {
 		return 0
@@ -51,10 +57,14 @@ func (g *Group) runInline(c *Call, spins int) (taken int) {
 			return taken
 		}
 	}
-	if g.record(lb, nil); g.nextCall%pollEvery == 0 && c.Plan.Board == schedule.OnBoard {
-		l.poll()
-	}
+	g.recordInline(c, lb, g.digestWith(lb))
 	return finishedInline
+}
+
+func (g *Group) recordInline(c *Call, lb label, digest uint64) {
+	if g.record(lb, digest, nil); g.nextCall%pollEvery == 0 && c.Plan.Board == schedule.OnBoard {
+		g.lane.poll()
+	}
 }
 
 const (

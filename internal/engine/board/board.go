@@ -139,15 +139,12 @@ func (b *Board) Signs(member int) func(yield func(Sign) bool) {
 	return func(yield func(Sign) bool) {
 		for i := range uint64(layout.BoardCells) {
 			c := &b.seats[member].Cells[(b.round+1+i)%layout.BoardCells]
-			if atomic.LoadUint64(&c.Round) != 0 && !yield(signOf(c)) {
+			s := Sign{atomic.LoadUint64(&c.Sign[0]), atomic.LoadUint64(&c.Sign[1]), atomic.LoadUint64(&c.Sign[2])}
+			if s.Word != 0 && !yield(s) {
 				return
 			}
 		}
 	}
-}
-
-func signOf(c *layout.Cell) Sign {
-	return Sign{atomic.LoadUint64(&c.Sign[0]), atomic.LoadUint64(&c.Sign[1]), atomic.LoadUint64(&c.Sign[2])}
 }
 
 // Leave tells the others that this member will not read the board again.

@@ -30,6 +30,7 @@ type Op struct {
 	// pieces says that a member posts a piece for each other one, and not the same for all. If sliced, those are slices
 	// of a chunk: each member reduces one, and a second round hands on the results.
 	pieces, sliced bool
+	short          bool
 
 	phase  phase
 	offset int    // of the chunk
@@ -95,6 +96,9 @@ func (b *Board) Plan(o *Op, kind schedule.Kind, root, length int, starts []int) 
 			o.chunk = b.slot // a pipeline, whose reader is idle for the first chunk
 		}
 	}
+	// Such an op's one round is always laid out the same.
+	o.n, o.piece, o.at = length, length, inCell
+	o.short = starts == nil && length <= o.chunk && b.fitsCell(o)
 }
 
 // Advance takes o as far as it goes without waiting for more than some spins at a time.
@@ -134,6 +138,14 @@ func (b *Board) Advance(o *Op, spins int) Status {
 	}
 }
 
+// fitsCell reports whether a round's data does. A cell has a place for every piece, the poster's own included.
+func (b *Board) fitsCell(o *Op) bool {
+	if o.pieces {
+		return !o.sliced && o.n*len(b.seats) <= len(layout.Cell{}.Data)
+	}
+	return o.n <= len(layout.Cell{}.Data)
+}
+
 // open begins a round, and finds its data a place. Every member does so alike, whether it posts or not.
 func (b *Board) open(o *Op) {
 	b.round++
@@ -141,15 +153,15 @@ func (b *Board) open(o *Op) {
 	if b.round > b.floor+layout.BoardCells {
 		o.need = b.round - layout.BoardCells/2 // more than it takes, so that the next rounds need not look
 	}
+	if o.piece = o.n; b.fitsCell(o) {
+		return
+	}
 	size := o.n
-	if o.piece = o.n; o.pieces {
+	if o.pieces {
 		if o.sliced {
 			o.piece = ((o.n+len(b.seats)-1)/len(b.seats) + cpu.LineSize - 1) &^ (cpu.LineSize - 1)
 		}
 		size = o.piece * (len(b.seats) - 1)
-	}
-	if size <= len(layout.Cell{}.Data) && !o.sliced {
-		return
 	}
 	slots := (size + b.slot - 1) / b.slot
 	if b.nextSlot+slots > layout.BoardSlots {
@@ -175,7 +187,7 @@ func (b *Board) open(o *Op) {
 func (b *Board) posted(o *Op, from, to, n int) []byte {
 	skip := 0
 	if o.pieces {
-		if skip = to; to > from {
+		if skip = to; to > from && o.at != inCell {
 			skip--
 		}
 		skip *= o.piece
@@ -225,26 +237,35 @@ func (b *Board) post(o *Op, spins int) bool {
 		own = o.clip(own)
 		cpu.Copy(b.posted(o, b.me, b.me, len(own)), own)
 	}
-	b.sign(o)
+	sign(&b.mine.Cells[b.round%layout.BoardCells], &o.Sign, b.round)
 	if o.kind == schedule.Allgather || o.kind == schedule.Alltoall {
 		cpu.Copy(o.portion(o.Dst, b.me), own)
-	} else if next := b.round + 2; !o.reads && next <= b.floor+layout.BoardCells {
-		// Nothing paces a member that only posts but the wait for each cell's line.
-		cpu.PrefetchForWrite(&b.mine.Cells[next%layout.BoardCells].Data[0])
+	} else if !o.reads {
+		b.prepareCell()
 	}
 	return true
 }
 
-func (b *Board) sign(o *Op) {
-	c := &b.mine.Cells[b.round%layout.BoardCells]
-	cpu.Publish64(&c.Sign[0], o.Sign.Call)
-	cpu.Publish64(&c.Sign[1], o.Sign.Word)
-	cpu.Publish64(&c.Sign[2], o.Sign.Extra)
-	cpu.Publish64(&c.Round, b.round)
+// prepareCell fetches a cell ahead of a member that only posts, which has nothing else to wait for.
+func (b *Board) prepareCell() {
+	if next := b.round + 2; next <= b.floor+layout.BoardCells {
+		cpu.PrefetchForWrite(&b.mine.Cells[next%layout.BoardCells].Data[0])
+	}
+}
+
+func sign(c *layout.Cell, s *Sign, round uint64) {
+	cpu.Publish64(&c.Sign[0], s.Call)
+	cpu.Publish64(&c.Sign[1], s.Word)
+	cpu.Publish64(&c.Sign[2], s.Extra)
+	cpu.Publish64(&c.Round, round)
+}
+
+func signed(c *layout.Cell, s *Sign) bool {
+	return atomic.LoadUint64(&c.Sign[0]) == s.Call && atomic.LoadUint64(&c.Sign[1]) == s.Word && atomic.LoadUint64(&c.Sign[2]) == s.Extra
 }
 
 func (b *Board) awaitRoom(need uint64, spins int) bool {
-	floor := b.round - 1
+	floor := atomic.LoadUint64(&b.mine.Done)
 	for i := range b.seats {
 		if i == b.me {
 			continue
@@ -277,7 +298,7 @@ func (b *Board) awaitPosts(o *Op, spins int) Status {
 				return Blocked
 			}
 		}
-		if round != b.round || signOf(c) != o.Sign {
+		if round != b.round || !signed(c, &o.Sign) {
 			b.awaited = i
 			return Mismatch
 		}
@@ -318,7 +339,7 @@ func (b *Board) reduceSlice(o *Op) {
 	result := b.combine(o, b.result(o, b.me, len(own)), own, 0, len(b.seats), 0)
 	cpu.Publish64(&b.mine.Done, b.round)
 	b.round++
-	b.sign(o)
+	sign(&b.mine.Cells[b.round%layout.BoardCells], &o.Sign, b.round)
 	if o.phase, o.next = collecting, 0; o.kind == schedule.Allreduce || b.me == o.root {
 		copy(o.portion(o.Dst, b.me), result)
 	}

@@ -15,6 +15,7 @@ import (
 const (
 	shm = "shm"
 	tcp = "tcp"
+	tls = "tls" // yonder encrypted, beside itself in clear
 )
 
 // peers returns the contestants of a transport. No one setting of a library is best at every row, so some enter more
@@ -23,15 +24,17 @@ func peers(cache, transport string) []bench.Contestant {
 	const (
 		ob1 = "OMPI_MCA_pml=ob1"
 		ucx = "OMPI_MCA_pml=ucx OMPI_MCA_osc=ucx OMPI_MCA_btl=self OMPI_MCA_opal_common_ucx_tls=any OMPI_MCA_opal_common_ucx_devices=any"
-		ofi = "MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1 FI_TCP_IFACE=lo"
+		ofi = "MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1 FI_TCP_IFACE=" + link
+		// Rank 1 cannot reach the launcher on loopback.
+		pmix = "PMIX_MCA_ptl_base_if_include=" + link
 	)
 	openMPI := library{filepath.Join(cache, "openmpi"), openMPILauncher}
 	mpich := library{filepath.Join(cache, "mpich"), mpichLauncher}
 	if transport == tcp {
 		return []bench.Contestant{
 			// On one machine Open MPI's own one-sided calls use shared memory, whatever it is asked.
-			openMPI.enter("openmpi", twoSided, ob1, "OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo"),
-			openMPI.enter("ucx", anyRow, ucx, "UCX_TLS=self,tcp UCX_NET_DEVICES=lo UCX_TCP_TX_SEG_SIZE=256k UCX_TCP_RX_SEG_SIZE=256k"),
+			openMPI.enter("openmpi", twoSided, ob1, pmix, "OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include="+link),
+			openMPI.enter("ucx", anyRow, ucx, pmix, "UCX_TLS=self,tcp UCX_NET_DEVICES="+link, "UCX_TCP_TX_SEG_SIZE=256k UCX_TCP_RX_SEG_SIZE=256k"),
 			mpich.enter("mpich", anyRow, ofi, "FI_PROVIDER=tcp"),
 			mpich.enter("mpich-rxm", oneSided, ofi, "FI_PROVIDER=tcp;ofi_rxm"),
 			mpich.enter("mpich-am", oneSidedWord, ofi, "FI_PROVIDER=tcp MPIR_CVAR_CH4_OFI_ENABLE_RMA=0"),

@@ -1,17 +1,17 @@
-# `make race` needs Linux, unshare, ip, a C compiler and micromamba. It keeps the peers and its programs outside the checkout.
+# `make race` needs Linux, unshare, nsenter, ip, a C compiler and micromamba. It keeps the peers and its programs outside the checkout.
 #
 #   make race ROWS='pingpong/8B barrier' ROUNDS=3 TRANSPORT=shm
 #
 # ROWS       names or prefixes, as for `yonder bench`; all if empty
 # ROUNDS     how many times each contestant runs each row
 # TIME       about how long each of those lasts
-# TRANSPORT  shm, tcp or both
+# TRANSPORT  any of shm, tcp (in clear, between two network namespaces) and tls (the same encrypted, beside tcp)
 # PEERS      names or prefixes of the peers to race; all if empty
 # REPORT     a folder for a Markdown table and plots of each transport
 ROWS ?=
 ROUNDS ?= 7
 TIME ?= 20ms
-TRANSPORT ?= shm tcp
+TRANSPORT ?= shm tcp tls
 PEERS ?=
 REPORT ?=
 RACE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/yonder-race

@@ -70,7 +70,7 @@ func TestTheWrongTransportIsRefused(t *testing.T) {
 			t.Error(err)
 		}
 		if checkTraffic(transport, moved, moved-honest) == nil {
-			t.Errorf("%s passed with %d bytes on loopback", transport, moved-honest)
+			t.Errorf("%s passed with %d bytes on the network", transport, moved-honest)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -109,7 +108,7 @@ func slurmShell() map[string]string {
 		return nil
 	}
 	defer terminal.Close()
-	environ, _ := os.ReadFile(filepath.Join("/proc", task, "environ"))
+	environ, _ := os.ReadFile("/proc/" + task + "/environ")
 	variables := map[string]string{}
 	for pair := range strings.SplitSeq(string(environ), "\x00") {
 		name, value, _ := strings.Cut(pair, "=")

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 )
 
 // A job is a yonder run in the background, whose two streams are read as one.
@@ -129,6 +131,7 @@ func TestNothingOutlivesAKilledLauncher(t *testing.T) {
 }
 
 func TestNothingOutlivesAJob(t *testing.T) {
+	testenv.Long(t)
 	j := startJob(t, "-n", "2", "sh", "-c", "sleep 1000 & echo pid $!")
 	pids := j.pids(2)
 	if j.lines.Scan(); !strings.Contains(j.lines.Text(), "is cut off from the output") {

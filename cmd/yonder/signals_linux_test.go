@@ -83,6 +83,7 @@ func TestRanksEndWhenTheLauncherFallsSilent(t *testing.T) {
 }
 
 func TestASilentHostIsLost(t *testing.T) {
+	testenv.Long(t)
 	j := startJob(t, append(fakeSSH(t, `exec sh -c "$3"`), "-x", "YONDER_NETWORK_TIMEOUT=2s", "sh", "-c", "echo pid $PPID; sleep 100")...)
 	if err := syscall.Kill(j.pids(1)[0], syscall.SIGSTOP); err != nil { // the agent
 		t.Fatal(err)

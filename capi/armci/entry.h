@@ -47,6 +47,11 @@ void armci_copy_level(char *dst, const char *src, const struct yonder_armci_stri
 // Does a transfer that has a negative stride, and waits for it. Returns false, having done nothing, for any other.
 bool armci_transfer_backwards(const char *caller, struct yonder_armci_call call, const struct yonder_armci_strided *t);
 
+// accumulate.c: adds t, whose sides go forwards and lie apart, to span bytes that yonder_reach has found. Returns false,
+// having done nothing, if Go must do it.
+bool armci_accumulate(int type, const void *scale, const struct yonder_armci_strided *t, const struct yonder_remote *r,
+	size_t offset, size_t span);
+
 // lifetime.c: ARMCI_Init. comm is NULL, or points to an MPI_Comm.
 void armci_init(const char *caller, const void *comm);
 // The two groups that exist while ARMCI runs.

@@ -1,4 +1,4 @@
-// Puts, gets and accumulates. The contiguous and strided copies of mapped memory are done here.
+// Puts, gets and accumulates. The contiguous and strided ones on mapped memory are done in C.
 #include "mapped.h"
 
 _Static_assert(sizeof(armci_giov_t) == sizeof(struct yonder_armci_vector) &&
@@ -31,17 +31,19 @@ INLINE bool plain_local_side(const strided *t, const int *stride, const char *re
 }
 
 // The caller has called yonder_enter.
-INLINE bool copy_mapped(int kind, const strided *t, int proc)
+INLINE bool transfer_mapped(call c, const strided *t)
 {
-	bool get = kind == YONDER_ARMCI_GET;
+	bool get = c.kind == YONDER_ARMCI_GET, adding = c.kind == YONDER_ARMCI_ACCUMULATE;
 	size_t offset, span = span_of(t, get ? t->src_stride : t->dst_stride);
-	const struct yonder_remote *r = span ? find_part(proc, t->remote, &offset) : NULL;
+	const struct yonder_remote *r = span ? find_part(c.proc, t->remote, &offset) : NULL;
 	char *remote = r ? yonder_reach(r, offset, span) : NULL;
-	if (!remote || (t->levels > 0 && !plain_local_side(t, get ? t->dst_stride : t->src_stride, remote, span)))
+	if (!remote || ((t->levels > 0 || adding) && !plain_local_side(t, get ? t->dst_stride : t->src_stride, remote, span)))
 		return false;
 	char *dst = get ? t->local : remote, *src = get ? remote : t->local;
 	// Programs put data and then a flag, with no fence between.
 	__atomic_thread_fence(__ATOMIC_RELEASE);
+	if (adding)
+		return armci_accumulate(c.type, c.scale, t, r, offset, span);
 	if (t->levels == 0)
 		yonder_copy(dst, src, span);
 	else
@@ -67,15 +69,13 @@ INLINE strided describe(int kind, STRIDED)
 
 INLINE int transfer(const char *caller, call c, STRIDED)
 {
-	if (c.kind != YONDER_ARMCI_ACCUMULATE) {
-		strided t = describe(c.kind, src, src_stride, dst, dst_stride, count, levels);
-		struct yonder_thread *self = yonder_enter();
-		bool done = copy_mapped(c.kind, &t, c.proc);
-		yonder_exit(self);
-		polled(self);
-		if (__builtin_expect(done, 1))
-			return 0;
-	}
+	strided direct = describe(c.kind, src, src_stride, dst, dst_stride, count, levels);
+	struct yonder_thread *self = yonder_enter();
+	bool done = transfer_mapped(c, &direct);
+	yonder_exit(self);
+	polled(self);
+	if (__builtin_expect(done, 1))
+		return 0;
 	// Copies, so that the path above keeps its own in registers.
 	call slow = c;
 	strided t = describe(c.kind, src, src_stride, dst, dst_stride, count, levels);
@@ -160,7 +160,7 @@ static int put_flag(const char *caller, strided t, int *flag, int value, int pro
 	struct yonder_thread *self = yonder_enter();
 	const struct yonder_remote *r = find_part(proc, (uintptr_t)flag, &offset);
 	int *word = r ? yonder_word(r, offset, sizeof *word) : NULL;
-	bool done = word && copy_mapped(YONDER_ARMCI_PUT, &t, proc);
+	bool done = word && transfer_mapped(PUT, &t);
 	if (done)
 		YONDER_STORE(*word, value);
 	yonder_exit(self);

@@ -4,35 +4,12 @@
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-// Go assumes that a thread rounds to nearest, keeps subnormals and traps nothing. New threads inherit the mode.
-#if defined(__x86_64__)
-enum { default_mode = 0x1f80, mode_bits = ~0x3f };
-#define get_mode __builtin_ia32_stmxcsr
-#define set_mode __builtin_ia32_ldmxcsr
-#elif defined(__aarch64__)
-enum { default_mode = 0, mode_bits = ~0 };
-
-static inline unsigned get_mode(void)
-{
-	uint64_t mode;
-	__asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-	return (unsigned)mode;
-}
-
-static inline void set_mode(unsigned mode)
-{
-	__asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)mode));
-}
-#else
-#error "the C libraries know the floating-point modes of amd64 and arm64 only"
-#endif
+#include "float_mode.h"
 
 void crosscall2(void (*function)(void *), void *arguments, int size, size_t context);
 
@@ -43,8 +20,7 @@ static __thread bool has_entered __attribute__((tls_model("initial-exec")));
 void yonder_crosscall(void (*function)(void *), void *arguments, int size, size_t context)
 {
 	unsigned mode = get_mode();
-	bool usual = (mode & (unsigned)mode_bits) == default_mode;
-	if (__builtin_expect(usual && has_entered, 1)) {
+	if (__builtin_expect(is_default_mode(mode) && has_entered, 1)) {
 		crosscall2(function, arguments, size, context);
 		return;
 	}

@@ -74,6 +74,47 @@ static void unaligned(void)
 	CHECK(ARMCI_GetValueLong(odd + 8, next) == -3);
 }
 
+// C adds a short block to mapped memory, and Go a long one or one that crosses a network. The bits must not tell.
+static void same_bits(void)
+{
+	enum { few = 27, lots = 9000 };
+	static double doubles[lots], got[2][few];
+	static float floats[2 * lots];
+	const double odd[] = {0.1, -1e308, 1e-310, __builtin_nan("7"), __builtin_inf(), -0.0, 1.0 / 3};
+	char *parts[MAX_RANKS];
+	ARMCI_Malloc((void **)parts, sizeof doubles);
+	for (int i = 0; i < 2 * few; i++)
+		floats[i] = (float)(doubles[i] = odd[i % 7] * (1 + i));
+	struct {
+		int type;
+		void *scale, *data;
+	} sums[] = {
+		{ARMCI_ACC_DBL, (double[]){-1.7}, doubles}, {ARMCI_ACC_FLT, (float[]){-1.7f}, floats},
+		{ARMCI_ACC_DCP, (double[]){1, 0}, doubles}, {ARMCI_ACC_CPL, (float[]){1, 0}, floats},
+	};
+	for (int i = 0; i < 4; i++) {
+		for (int way = 0; way < 2; way++) {
+			ARMCI_Put(sums[i].data, parts[next], sizeof *got, next);
+			ARMCI_Acc(sums[i].type, sums[i].scale, sums[i].data, parts[next], way ? (int)sizeof doubles : (few + 1) * 8, next);
+			ARMCI_Get(parts[next], got[way], sizeof *got, next);
+		}
+		CHECK(!memcmp(got[0], got[1], sizeof *got));
+	}
+
+	// Nor may the two lose each other's sums.
+	ARMCI_Barrier();
+	memset(parts[me], 0, sizeof doubles);
+	ARMCI_Barrier();
+	for (int i = 0; i < lots; i++)
+		doubles[i] = 1;
+	for (int i = 0; i < 300; i++)
+		ARMCI_Acc(ARMCI_ACC_DBL, &one, doubles, parts[0], (me + i) % 2 ? 8 * 8000 : 8 * lots, 0);
+	ARMCI_Barrier();
+	for (int i = 0; me == 0 && i < 8000; i++)
+		CHECK(((double *)parts[0])[i] == 300 * ranks);
+	ARMCI_Free(parts[me]);
+}
+
 static void notifications(void)
 {
 	for (int i = 1, taken; i <= 3; i++) {
@@ -193,7 +234,8 @@ int main(int argc, char **argv)
 	mine = table[me];
 	theirs = table[next];
 	void (*parts[])(void) = {
-		reference_forms, backwards, overlapping, unaligned, notifications, own_memory, walk, within_a_domain, extensions, many_allocations,
+		reference_forms, backwards, overlapping, unaligned, same_bits, notifications, own_memory, walk, within_a_domain, extensions,
+		many_allocations,
 	};
 	for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
 		reset();

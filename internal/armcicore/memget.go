@@ -99,10 +99,9 @@ func (rt *Runtime) detach(a *Allocation) {
 	a.release()
 }
 
-// Memctl frees the memory on its owner, and is Memdt elsewhere.
+// Memctl frees the memory on its owner, and does nothing elsewhere.
 func (rt *Runtime) Memctl(m Memory) error {
 	if m.Rank != rt.world.rank {
-		rt.Memdt(m)
 		return nil
 	}
 	a := rt.attached(m)

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A wait calls its context's idle function this often while it sleeps.
-const sleepingIdleEvery = time.Millisecond
+// A wait calls its context's idle function this often while it polls, and while it sleeps.
+const pollingIdleEvery, sleepingIdleEvery = 50 * time.Microsecond, time.Millisecond
 
 type idleKey struct{}
 
@@ -19,4 +19,19 @@ func WithIdle(ctx context.Context, f func()) context.Context {
 func idleOf(ctx context.Context) func() {
 	f, _ := ctx.Value(idleKey{}).(func())
 	return f
+}
+
+// An idler paces those calls for a wait that polls.
+type idler struct {
+	f    func()
+	last time.Duration
+}
+
+func (i *idler) turn(l *Lane, now time.Duration) {
+	if i.f != nil && now-i.last > pollingIdleEvery {
+		i.last = now
+		l.unlock()
+		i.f()
+		l.lock()
+	}
 }

@@ -116,7 +116,9 @@ func (l *Lane) spinFor(o *op, polls int) (worked bool) {
 func (l *Lane) yieldFor(ctx context.Context, o *op, limit *timeLimit) (tired bool) {
 	now := cpu.Now()
 	lively, idleYields, worked, rung := now, 0, false, false
+	other := idler{idleOf(ctx), now}
 	for !l.relieved && !limit.over(ctx, now) {
+		other.turn(l, now)
 		// Beside a computation, sleeping is better: a thread that wakes goes ahead of it, and one that yields goes behind.
 		hogged, before := now < l.hoggedUntil, now
 		l.yield(!worked && !hogged)

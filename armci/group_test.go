@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/armci"
@@ -173,5 +174,21 @@ func TestSelectsThatDisagreeAreSpeltOut(t *testing.T) {
 	jobtest.Run(t, 2, body(func(r *rank) {
 		_, err := armci.Select(r.ctx, r.World(), []int64{1}, []armci.Op{armci.Min, armci.Max}[r.me], true)
 		fails(err, yonder.ErrMismatch, "select by int64, max")
+	}))
+}
+
+func TestARankCanStillSendToItselfOnceTheOthersHaveLeft(t *testing.T) {
+	jobtest.Run(t, 2, body(func(r *rank) {
+		if r.me == 1 {
+			return
+		}
+		names(errorOf(r.NotifyWait(r.ctx, 1)), yonder.ErrRankLeft, 1)
+		soon, cancel := context.WithTimeout(r.ctx, 5*time.Millisecond)
+		defer cancel()
+		_, _, err := armci.Recv(soon, r.Runtime, 0, []byte{0}, yonder.AnyRank)
+		fails(err, context.DeadlineExceeded, "")
+		go func() { ok(armci.Send(r.ctx, r.Runtime, 0, []byte{1}, 0)) }()
+		_, sender, err := armci.Recv(r.ctx, r.Runtime, 0, []byte{0}, yonder.AnyRank)
+		equal(must(sender, err), 0)
 	}))
 }

@@ -5,6 +5,7 @@ package armcicore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -197,5 +198,8 @@ func (rt *Runtime) Receive(ctx context.Context, from int, tag uint32, into []byt
 	rt.sendHeld()
 	var st engine.Status
 	err = rt.world.core.Messages().Receive(ctx, from, uint64(tag), into, 0, &st)
+	if from == engine.AnyRank && errors.Is(err, fault.ErrRankLeft) {
+		return rt.Receive(ctx, rt.world.rank, tag, into) // All the others have left, but this rank may yet send.
+	}
 	return st.Rank, st.Size, err
 }

@@ -1,6 +1,10 @@
 package grid
 
-import "github.com/yonder-hpc/yonder"
+import (
+	"slices"
+
+	"github.com/yonder-hpc/yonder"
+)
 
 // A run is a stretch of one dimension that a block needs from one owner. Places are among the blocks along that dimension,
 // and positions are local, counting the ghosts.
@@ -97,4 +101,30 @@ func newMove(from, to int, counts, fromStrides, toStrides []int) (m move, cells 
 		}
 	}
 	return m, cells
+}
+
+// slabRows is about how many separate runs of cells a slab has.
+const slabRows = 1024
+
+// appendSlabs cuts a move along its outermost dimension, if its cells are scattered.
+func (m move) appendSlabs(moves []move) []move {
+	if len(m.dims) == 0 {
+		return append(moves, m)
+	}
+	outer, rows := m.dims[len(m.dims)-1], 1
+	for _, d := range m.dims[:len(m.dims)-1] {
+		if d.Local != 1 {
+			rows *= d.Count
+		}
+	}
+	step := max(slabRows/rows, 1)
+	if outer.Local == 1 {
+		step = outer.Count
+	}
+	for i := 0; i < outer.Count; i += step {
+		slab := move{m.from + i*outer.Remote, m.to + i*outer.Local, slices.Clone(m.dims)}
+		slab.dims[len(m.dims)-1].Count = min(step, outer.Count-i)
+		moves = append(moves, slab)
+	}
+	return moves
 }

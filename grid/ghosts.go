@@ -101,10 +101,12 @@ func (a *Array[T]) planGhosts() {
 		if b.owner != me {
 			n := find(b.owner)
 			m, cells := newMove(n.in, b.to, b.counts[:dims], nil, strides)
-			n.unpack, n.in = append(n.unpack, m), n.in+cells
+			n.unpack, n.in = m.appendSlabs(n.unpack), n.in+cells
 		}
 	})
 	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		// Ghosts share cache lines and pages with the cells beside them, of which those packed last are still at hand.
+		slices.Reverse(byRank[rank].unpack)
 		h.neighbours = append(h.neighbours, *byRank[rank])
 	}
 }
@@ -185,7 +187,6 @@ func (a *Array[T]) send(ctx context.Context) error {
 
 func (a *Array[T]) receive(ctx context.Context) error {
 	h := a.halo
-	// The last to be packed is the likeliest to be in the cache.
 	for i := len(h.neighbours) - 1; i >= 0; i-- {
 		n := &h.neighbours[i]
 		status, err := h.requests[i].Wait(ctx)

@@ -222,6 +222,26 @@ func TestAgainstASerialArray(t *testing.T) {
 	}
 }
 
+func TestFacesOfSeveralSlabs(t *testing.T) {
+	jobtest.Run(t, 2, func(ctx context.Context, g *yonder.Group) error {
+		m := &model{shape: []int{50, 45, 4}, periodic: []int{2}, ghosts: 1, corners: true, cells: rand.New(rand.NewPCG(1, 1)).Perm(9000)}
+		a, err := grid.New[int](ctx, g, m.shape, grid.WithBlocks(1, 1, 2), grid.WithGhosts(1), grid.WithPeriodic(2))
+		if err != nil {
+			return err
+		}
+		if g.Rank() == 0 {
+			err = a.Put(ctx, []int{0, 0, 0}, m.shape, m.cells)
+		}
+		err = errors.Join(err, a.Sync(ctx), a.UpdateGhosts(ctx))
+		m.eachLocal(a, g.Rank(), func(cell, mirrored *int, _ bool) {
+			if mirrored != nil && *cell != *mirrored {
+				err = errors.New("a wrong cell")
+			}
+		})
+		return err
+	})
+}
+
 func TestBlocksHaveTheLeastSurface(t *testing.T) {
 	yondertest.Run(t, 12, func(ctx context.Context, g *yonder.Group) error {
 		for _, c := range []struct{ shape, blocks, want []int }{

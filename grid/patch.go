@@ -122,17 +122,18 @@ func (l *layout) badPatch(verb string, lo, hi []int, n int) error {
 
 // enter works out the current block's share.
 func (p *patch) enter() {
-	rank, at, offset, ranks, stride, single := 0, 0, 0, 1, 1, true
-	for k := range p.axes {
-		d := len(p.axes) - 1 - k
-		x, dim, place := &p.axes[d], &p.dims[k], p.place[d]
+	axes, ghosts := p.axes, p.ghosts
+	from, to, places, dims := p.lo[:len(axes)], p.hi[:len(axes)], p.place[:len(axes)], p.dims[:len(axes)]
+	rank, at, offset, ranks, stride, cut := 0, 0, 0, 1, 1, 0
+	for d := len(axes) - 1; d >= 0; d-- {
+		x, dim, place := &axes[d], &dims[len(axes)-1-d], places[d]
 		first, end := x.start(place), x.start(place+1)
-		lo, hi := max(p.lo[d], first), min(p.hi[d], end)
-		dim.Count, dim.Remote, single = hi-lo, stride, single && hi == p.hi[d]
-		rank, at, offset = rank+place*ranks, at+(lo-first+p.ghosts)*stride, offset+(lo-p.lo[d])*dim.Local
-		ranks, stride = ranks*x.blocks, stride*(end-first+2*p.ghosts)
+		lo, hi := max(from[d], first), min(to[d], end)
+		dim.Count, dim.Remote, cut = hi-lo, stride, cut|(to[d]-hi)
+		rank, at, offset = rank+place*ranks, at+(lo-first+ghosts)*stride, offset+(lo-from[d])*dim.Local
+		ranks, stride = ranks*x.blocks, stride*(end-first+2*ghosts)
 	}
-	p.rank, p.at, p.offset, p.single = rank, at, offset, single && offset == 0
+	p.rank, p.at, p.offset, p.single = rank, at, offset, cut|offset == 0
 }
 
 // next goes to the next block, and reports false if there is none.

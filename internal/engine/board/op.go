@@ -82,7 +82,7 @@ func (b *Board) Plan(o *Op, kind schedule.Kind, root, length int, starts []int) 
 	most, sliceAbove := layout.BoardSlots/2*b.slot, crowdedSlicedFrom*b.slot
 	piece := most / (members - 1) &^ (cpu.LineSize - 1)
 	if o.chunk = most; !b.crowded {
-		o.chunk, piece, sliceAbove = 2*b.slot, min(piece, 2*b.slot), slicedFrom*b.slot
+		o.chunk, piece, sliceAbove = most/2, min(piece, most/2), slicedFrom*b.slot
 	}
 	o.sliced = length > sliceAbove/members && (kind == schedule.Allreduce || kind == schedule.Reduce && members > 2)
 	switch {
@@ -93,7 +93,7 @@ func (b *Board) Plan(o *Op, kind schedule.Kind, root, length int, starts []int) 
 	case kind == schedule.Broadcast, kind == schedule.Reduce:
 		o.posts = isRoot == (kind == schedule.Broadcast)
 		if o.reads = !o.posts; !b.crowded {
-			o.chunk = b.slot // a pipeline, whose reader is idle for the first chunk
+			o.chunk = min(o.chunk, max(length/b.slot/2, 1)*b.slot) // a pipeline, whose reader is idle for the first chunk
 		}
 	}
 	// Such an op's one round is always laid out the same.

@@ -13,7 +13,7 @@ type Service[In, Out any] struct {
 }
 
 // NewService is collective. serve runs on goroutines of the library's, while its rank computes or waits. It may block, may
-// make calls of its own, and may run several times at once, so what it shares needs a lock.
+// make calls of its own, and may run several times at once, so what it shares needs a lock. Its result is copied only after it returns.
 //
 // Its context has ctx's values, and ends if the call is cancelled, its caller dies, or the group is shrunk. It must not be
 // used after serve has returned. A call may come as soon as NewService has returned on another member: if serve needs the

@@ -45,7 +45,7 @@ type serving struct{}
 // Open is collective, and makes s a service.
 func (s *Service[In, Out]) Open(ctx context.Context, g *Group, serve func(context.Context, int, In) (Out, error)) (err error) {
 	s.in, s.out, s.serve = value.TypeOf[In](), value.TypeOf[Out](), serve
-	s.frames.New = func() any { return new(frame[In, Out]) }
+	s.frames.New = func() any { return &frame[In, Out]{arrived: make([]byte, 0, 256)} }
 	if s.server, err = g.newServer(ctx, serve != nil, s.in, s.out); err != nil {
 		return fmt.Errorf("NewService: %w", err)
 	}

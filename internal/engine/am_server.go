@@ -156,7 +156,12 @@ func (s *Server) summon() {
 	}
 	s.summoned = true
 	l.roused++
-	l.relieved = l.relieved || l.polling && s.brisk >= briskCalls && len(s.running) == 0
+	if l.polling && s.brisk >= briskCalls && len(s.running) == 0 {
+		if l.relieved = true; l.armed {
+			l.armed = false // so that it ticks
+			l.kick()
+		}
+	}
 	w := &Worker{server: s, fresh: true}
 	if spawn := l.engine.cfg.Go; spawn != nil {
 		spawn(func() { s.work(w) })
@@ -182,8 +187,13 @@ func (s *Server) Call(ctx context.Context, to int, data, into []byte, st *Status
 		if sending = space.startSend(to, tag|tagCall, callWord, data, 0); sending.Err() != nil {
 			return sending.Err()
 		}
+	} else if p := l.peers[space.group.members[to]]; p.hasPeeker() && l.canPeek() && space.idle() {
+		if value, size, ok := space.peek(p, tag|tagReply, 0, into[:cap(into)]); ok {
+			st.Value, st.Data = value, into[:size]
+			return nil
+		}
 	}
-	// Nothing has been polled since, so the reply cannot have come.
+	// The lock has been held since, so no worker can have taken the reply.
 	reply := space.startReceive(0, to, tag|tagReply, into, Grow)
 	if !sending.Finished() {
 		if err := l.wait(ctx, sending, nil); err != nil {
@@ -191,9 +201,6 @@ func (s *Server) Call(ctx context.Context, to int, data, into []byte, st *Status
 			_ = l.end(reply.op, nil)
 			return err
 		}
-	}
-	if reply.op.phase == posted {
-		l.peekReceive(reply.op)
 	}
 	err := l.wait(ctx, reply, st)
 	if err != nil {

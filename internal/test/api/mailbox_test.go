@@ -13,6 +13,7 @@ import (
 	"github.com/yonder-hpc/yonder"
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/join"
+	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/test/jobtest"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
@@ -382,4 +383,37 @@ func TestStatsCountBatchesAndCalls(t *testing.T) {
 				a.PutIndexed(ctx, 0, indexes, words), a.GetIndexed(ctx, 0, indexes, words), yonder.UpdateIndexed(ctx, a, 0, indexes, words, yonder.Or))
 		})
 	}, yonder.WithStats())
+}
+
+func TestAHangNamesPushDrainAndCall(t *testing.T) {
+	jobtest.EachTransport(t, func(t *testing.T, transport yonder.Option) {
+		seen := newMeeting(3)
+		yondertest.Run(t, 3, func(ctx context.Context, world *yonder.Group) error {
+			box, err1 := yonder.NewMailbox(ctx, world, ignoreItems[int])
+			s, err2 := yonder.NewService(ctx, world, func(ctx context.Context, _, _ int) (int, error) { <-ctx.Done(); return 0, nil })
+			if err := errors.Join(err1, err2); err != nil {
+				return err
+			}
+			want := []string{"push, for rank 2 to take its items", "drain, for", "call to rank 0"}[world.Rank()]
+			go func() {
+				engine := face.Core(world.Job()).Engine()
+				for waits := engine.Waits(); len(waits) != 1 || !strings.HasPrefix(waits[0].What, want); waits = engine.Waits() {
+					time.Sleep(time.Millisecond)
+				}
+				seen.attend()
+				yondertest.Kill(world)
+			}()
+			switch world.Rank() {
+			case 0:
+				for box.Push(ctx, 2, 0) == nil {
+				}
+			case 1:
+				_ = world.Drain(ctx) // It fails once a rank is killed.
+			default:
+				_, _ = s.Call(ctx, 0, 0)
+			}
+			<-ctx.Done()
+			return nil
+		}, transport)
+	})
 }

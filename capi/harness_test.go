@@ -68,6 +68,11 @@ func installed(t testing.TB, mpi string) *installation {
 		}
 		mpicc = testenv.Program(t, "mpicc."+mpi)
 	}
+	// The C++ libraries take as long to compile as all the rest.
+	cxx := ""
+	if _, isTest := t.(*testing.T); (testenv.Thorough() || !isTest) && mpi != "openmpi" {
+		cxx = testenv.Program(t, "c++")
+	}
 	installing.Lock()
 	defer installing.Unlock()
 	in := installations[mpi]
@@ -75,7 +80,7 @@ func installed(t testing.TB, mpi string) *installation {
 		in = &installation{prefix: filepath.Join(scratch, "prefix-"+mpi), mpi: mpi, err: noteSources()}
 		installations[mpi] = in
 		out, err := exec.Command("make", "-C", "..", "install", "PREFIX="+in.prefix, "MPICC="+mpicc,
-			"STATIC="+static, "BUILD="+filepath.Join(scratch, "build"), "CFLAGS=-O2 -g -Werror").CombinedOutput()
+			"STATIC="+static, "CXX="+cxx, "BUILD="+filepath.Join(scratch, "build"), "CFLAGS=-O2 -g -Werror").CombinedOutput()
 		if err != nil {
 			in.err = fmt.Errorf("make install: %w\n%s", err, out)
 		}

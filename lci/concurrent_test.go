@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -14,12 +13,20 @@ import (
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
+// together passes a panic on to the rank, so that the first cause is reported and not what follows from it elsewhere.
 func together(n int, body func(i int)) {
-	var running sync.WaitGroup
+	ended := make(chan any, n)
 	for i := range n {
-		running.Go(func() { body(i) })
+		go func() {
+			defer func() { ended <- recover() }()
+			body(i)
+		}()
 	}
-	running.Wait()
+	for range n {
+		if cause := <-ended; cause != nil {
+			panic(cause)
+		}
+	}
 }
 
 func TestEveryOperationCompletesOnce(t *testing.T) {

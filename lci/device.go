@@ -227,13 +227,16 @@ func (d *Device) Free(ctx context.Context) error {
 	return nil
 }
 
-func (h *host) Retiring(last bool) (settled func() bool) {
+func (h *host) Retiring(last bool) {
 	if last {
 		h.stage.Store(sealed)
-		return func() bool { return h.owed[open].Load()|h.owed[closing].Load() == 0 }
+	} else {
+		h.stage.Store(closing)
 	}
-	h.stage.Store(closing)
-	return func() bool { return h.owed[open].Load() == 0 }
+}
+
+func (h *host) Settled(lately bool) bool {
+	return h.owed[open].Load() == 0 && (!lately || h.owed[closing].Load() == 0)
 }
 
 // exhaust delivers all that has arrived.

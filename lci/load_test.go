@@ -46,8 +46,8 @@ func TestHandlersThatBlockNestOnlySoDeep(t *testing.T) {
 			must(r.PostAM(r.ctx, r.peer, nil, nil, request, nil))
 		}
 		r.meet()
-		ok(replies.Wait(r.ctx, requests, nil))
-		r.barrier()
+		ok(r.DefaultDevice().Free(r.ctx)) // which waits for those that are deferred too
+		equal(must(replies.Get()), requests)
 		equal(deepest <= 128, true)
 	})
 }

@@ -5,8 +5,6 @@ import (
 
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/base/list"
-	"github.com/yonder-hpc/yonder/internal/engine/wire"
-	"github.com/yonder-hpc/yonder/internal/transport"
 )
 
 // An Inbox hands a Host all that arrives or completes on a lane of its own, from within Progress and Wait, which
@@ -30,6 +28,11 @@ type Inbox struct {
 	drained bool
 	rested  bool // Progress has found nothing to do
 
+	// For Watch.
+	stirred     *uint32 // while its alarm is set
+	stir        func()
+	unwatchable atomic.Bool
+
 	// The sender of the latest active message, and whether it sent the one before.
 	from    *peer
 	regular bool
@@ -48,9 +51,11 @@ type Host interface {
 	Activate(a Arrival, short Short)
 	// StateChanged says that Inbox.Obstacle may have new answers. What the ranks concerned sent has been delivered.
 	StateChanged()
-	// Retiring begins a round of Inbox.Retire. From the last on, the host must start nothing. The result reports whether
-	// all that it began before has completed, but for sends that wait to be matched. It runs as Condition.Ready does.
-	Retiring(last bool) (settled func() bool)
+	// Retiring begins a round of Inbox.Retire. From the last on, the host must start nothing.
+	Retiring(last bool)
+	// Settled reports whether all that the host has started has completed, but for sends that wait to be matched and, unless
+	// lately is set, for what it has started since the first round began. It runs as Condition.Ready does.
+	Settled(lately bool) bool
 }
 
 // A Taker is completed at once if its message is whole and fits. Otherwise it is handed the message to hold.
@@ -218,6 +223,7 @@ func (in *Inbox) stateChanged() bool {
 // deliverAndUnlock does one piece of the work that there is. It reports whether more was left.
 func (in *Inbox) deliverAndUnlock() (more bool) {
 	l := in.lane
+	in.rested = false
 	if o := l.finished.Pop(); o != nil {
 		var st Status
 		c := o.completer
@@ -257,14 +263,6 @@ func (in *Inbox) unwrap(m *Message, a *Arrival, short *Short) {
 	*a = Arrival{Rank: m.from.rank, Size: m.size, Tag: m.entry.Key.Tag, Value: m.label.word, Message: m}
 	if into := kernel.Bytes(short[:]); m.buffered && m.size <= len(into) {
 		copy(into, m.into)
-		in.lane.release(m)
-		a.Message = nil
-	} else if m.size == 0 { // a rendezvous for want of credit, and there is nothing to fetch
-		delete(m.from.inbound, m.id)
-		in.lane.sendUrgent(m.from, transport.Header{Meta: wire.FIN, A: m.id})
-		if ob := in.lane.observer; ob != nil {
-			ob.taken(m)
-		}
 		in.lane.release(m)
 		a.Message = nil
 	}

@@ -14,7 +14,8 @@ import (
 func (in *Inbox) Retire(ctx context.Context) error {
 	for ; in.round < len(in.ends); in.round++ {
 		if !in.drained {
-			if err := in.drain(ctx, in.host.Retiring(in.round > 0)); err != nil {
+			in.host.Retiring(in.round > 0)
+			if err := in.drain(ctx); err != nil {
 				return err
 			}
 			in.drained = true
@@ -30,10 +31,10 @@ func (in *Inbox) Retire(ctx context.Context) error {
 	return nil
 }
 
-func (in *Inbox) drain(ctx context.Context, settled func() bool) error {
+func (in *Inbox) drain(ctx context.Context) error {
 	l := in.lane
 	l.lock()
-	err := l.waitUntil(ctx, "delivery of what was sent", settled)
+	err := l.waitUntil(ctx, "delivery of what was sent", func() bool { return in.host.Settled(in.round > 0) })
 	if l.unlock(); err != nil {
 		return err
 	}
@@ -48,13 +49,15 @@ func (in *Inbox) meet(ctx context.Context, end *asyncBarrier) error {
 	return main.waitUntil(ctx, "the other ranks, to close a lane", func() bool { return end.opened })
 }
 
-// awaitIdle counts a delivery that is itself waiting as done, since what it waits for may never come.
+// awaitIdle counts a delivery as done if it waits for something that may never come.
 func (in *Inbox) awaitIdle(ctx context.Context) error {
 	l := in.lane
 	l.lock()
 	defer l.unlock()
 	in.rested = false
-	return l.waitUntil(ctx, "delivery of what has come", func() bool { return (in.led || in.rested) && !in.hasWork() })
+	return l.waitUntil(ctx, "delivery of what has come", func() bool {
+		return (in.led || in.rested) && !in.hasWork() && in.host.Settled(true)
+	})
 }
 
 // Abandon retires and closes, in the background, an inbox that nobody has used. Ranks that have would wait for ever on a

@@ -57,6 +57,7 @@ func (in *Inbox) TryWait(at Landing) (value uint64, m *Message, caught bool) {
 		l.unlock()
 		return 0, nil, false
 	}
+	in.rested = false
 	// While one peer does all the sending, its link is the first place to look.
 	if p := in.from; in.regular && s.unexpected.Len() == 0 && in.roused.Load() == 0 && l.canPeek() && p.hasPeeker() {
 		if tag, value, payload, ok := p.peeker.ExpectShort(wire.Eager, s.id, l.peekSpins()); ok {

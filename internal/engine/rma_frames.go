@@ -211,6 +211,7 @@ func (l *Lane) onGet(p *peer, h transport.Header, payload []byte) {
 func (l *Lane) emitReply(p *peer, o *op) bool {
 	switch {
 	case o.region.freed:
+		l.refusals.note(p, o.region.key)
 		return p.send(transport.Header{Meta: wire.Ack, B: uint64(unknownRegion)}, nil)
 	case o.indexing.Indexes != nil:
 		return l.emitGathered(p, o)

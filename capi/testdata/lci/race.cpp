@@ -143,6 +143,12 @@ void gets(int n)
 	}
 }
 
+void idle(int n)
+{
+	for (int i = 0; i < n; i++)
+		channels[0].progress();
+}
+
 const struct {
 	const char *name;
 	int unit; // of a batch
@@ -155,6 +161,7 @@ const struct {
 	{"send-1MiB", 2, [](int n) { matched_pingpong(n, mebibyte); }},
 	{"get-1MiB", 2, gets},
 	{"put-1MiB", 2, puts},
+	{"idle-progress", 1024, idle},
 };
 
 // Returns the nanoseconds of a batch at rank 0, on both ranks.

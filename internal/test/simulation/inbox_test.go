@@ -67,7 +67,9 @@ func (h *host) Activate(a engine.Arrival, short engine.Short) {
 
 func (h *host) StateChanged() { h.waiter.Ring() }
 
-func (h *host) Retiring(bool) func() bool { return func() bool { return h.pending == 0 } }
+func (h *host) Retiring(bool) {}
+
+func (h *host) Settled(bool) bool { return h.pending == 0 }
 
 // attend makes deliveries in one of the ways that there are.
 func (h *host) attend() {

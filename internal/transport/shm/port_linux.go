@@ -34,6 +34,7 @@ type port struct {
 	links   map[int]*link
 	blocked []*link // have refused a frame since the last Arm
 	dropped map[int]bool
+	watched bool   // code outside Go may be reading its rings and bell, which must then outlive it
 	mail    []mail // under the transport's lock
 }
 
@@ -265,13 +266,17 @@ func (p *port) Close() error {
 		}
 	}
 	for _, r := range p.rings {
-		r.close(t)
+		if r.shut(t); !p.watched {
+			r.unmap()
+		}
 	}
 	for _, k := range p.links {
 		k.kill()
-		k.in = nil
-		unmap(k.mapping)
+		if k.in = nil; !p.watched {
+			unmap(k.mapping)
+		}
 	}
+	t.watched = t.watched || p.watched
 	delete(t.ports, p.id)
 	t.byBell[p.index], t.retired[p.id] = nil, true
 	p.hot, p.rings, p.mail, p.links = nil, nil, nil, nil

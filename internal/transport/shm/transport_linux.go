@@ -30,6 +30,7 @@ type Transport struct {
 
 	mu      sync.Mutex
 	closed  bool
+	watched bool // a port was when it closed
 	token   [16]byte
 	peers   []*peer // nil for ranks elsewhere
 	conns   map[int]*conn
@@ -232,7 +233,9 @@ func (t *Transport) Close() (err error) {
 			unmap(p.bells)
 		}
 	}
-	unmap(t.bells)
+	if !t.watched {
+		unmap(t.bells)
+	}
 	t.mu.Unlock()
 	if t.events != nil {
 		err = errors.Join(err, t.events.Close())

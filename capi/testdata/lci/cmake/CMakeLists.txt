@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.12)
+project(hello CXX)
+find_package(LCI 2.0.0 CONFIG REQUIRED)
+add_executable(hello hello.cpp)
+target_link_libraries(hello LCI::LCI)

@@ -23,7 +23,7 @@ func TestLargeBlocksAskForHugePages(t *testing.T) {
 	for _, mapped := range [][]byte{b.Bytes, importer.Map(0, b.Place, len(b.Bytes))} {
 		maps, _ := os.ReadFile("/proc/self/smaps")
 		flags := regexp.MustCompile(fmt.Sprintf(`(?ms)^%x-.*?^VmFlags:(.*?)$`, layout.Address(mapped))).FindSubmatch(maps)
-		if flags == nil || !strings.Contains(string(flags[1]), " hg") {
+		if len(flags) < 2 || !strings.Contains(string(flags[1]), " hg") {
 			t.Errorf("the mapping is %q", flags)
 		}
 	}

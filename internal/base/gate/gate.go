@@ -127,11 +127,11 @@ func (g *Gate) enter(conn *net.TCPConn) {
 		select {
 		case g.seats <- struct{}{}:
 			g.mu.Lock()
-			defer g.mu.Unlock()
 			g.callers[conn] = time.Now().Add(grace)
 			if _ = conn.SetReadDeadline(time.Now().Add(g.patience)); g.closed {
 				_ = conn.Close()
 			}
+			g.mu.Unlock()
 			return
 		case <-time.After(time.Millisecond):
 			g.evict()

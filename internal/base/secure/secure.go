@@ -118,7 +118,8 @@ func (id *Identity) Call(conn net.Conn, onlyAuthenticate bool) (*Conn, error) {
 	}
 	c := &Conn{pipe: pipe{Conn: conn}}
 	c.Conn = tls.Client(&c.pipe, config)
-	return c, c.Handshake() //nolint:noctx // The connection's deadline bounds it.
+	err := c.Handshake() //nolint:noctx // The connection's deadline bounds it.
+	return c, err
 }
 
 // Answer sends the banner and makes the callee's handshake.
@@ -128,7 +129,8 @@ func (id *Identity) Answer(conn net.Conn, p Protocol) (*Conn, error) {
 	}
 	c := &Conn{pipe: pipe{Conn: conn}}
 	c.Conn = tls.Server(&c.pipe, id.full)
-	return c, c.Handshake() //nolint:noctx // The connection's deadline bounds it.
+	err := c.Handshake() //nolint:noctx // The connection's deadline bounds it.
+	return c, err
 }
 
 // Close sends no alert, which could block or fail. The protocols on top have endings of their own.

@@ -27,7 +27,7 @@ func TestTheManualHasTheTable(t *testing.T) {
 			e.preset = "`" + e.preset + "` "
 		}
 		if e.doc != "" {
-			rows += fmt.Sprintf("| `%s` | %s| %s |\n", e.name, e.preset, e.doc)
+			rows += fmt.Sprintf("| %#q | %s| %s |\n", e.name, e.preset, e.doc)
 		}
 	}
 	page, err := os.ReadFile(path)

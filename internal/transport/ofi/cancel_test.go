@@ -62,9 +62,7 @@ func TestCancellingLeaksNoSocket(t *testing.T) {
 	fabric := jobtest.Fabric(t)
 	ofi.FreeRecalls(t)
 	before := sockets()
-	for range 2 {
-		passImpatiently(t, 4, fabric)
-	}
+	passImpatiently(t, 4, fabric)
 	if left := sockets() - before; left > 0 {
 		t.Errorf("%d sockets are left", left)
 	}

@@ -197,10 +197,12 @@ func (e *endpoint) grow() error {
 	}
 	e.slabs = append(e.slabs, slab)
 	slots := unsafe.Slice(allocate[C.slot](slabBuffers), slabBuffers)
+	buffers := make([]buffer, slabBuffers)
 	for i := range slots {
 		s, bytes := &slots[i], slab[i*bufferSize:][:0:bufferSize]
 		s.data, s.descriptor, s.id = unsafe.Pointer(unsafe.SliceData(bytes)), r.descriptor(), C.int32_t(len(e.buffers))
-		b := &buffer{slot: s, bytes: bytes}
+		b := &buffers[i]
+		b.slot, b.bytes = s, bytes
 		e.buffers, e.free = append(e.buffers, b), append(e.free, b)
 	}
 	return nil

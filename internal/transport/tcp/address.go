@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,7 +90,7 @@ func linkSpeeds() func(device string) int {
 	return func(device string) int {
 		speed, ok := known[device]
 		if !ok {
-			text, _ := os.ReadFile(filepath.Join("/sys/class/net", device, "device/net", device, "speed"))
+			text, _ := os.ReadFile("/sys/class/net/" + device + "/device/net/" + device + "/speed")
 			speed, _ = strconv.Atoi(strings.TrimSpace(string(text)))
 			known[device] = speed
 		}

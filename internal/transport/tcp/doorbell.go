@@ -27,17 +27,35 @@ const (
 	lull = time.Millisecond
 )
 
+// A bell's descriptor is for sending, which must neither wait nor allocate.
+type bell struct {
+	*net.UDPConn
+	fd      int
+	address netip.Addr
+}
+
+// A ring is room for a port's datagram.
+type ring struct {
+	datagram [bellToken + 8]byte
+	to4      unix.SockaddrInet4
+	to6      unix.SockaddrInet6
+}
+
 // openBells opens all of them or none.
 func (t *Transport) openBells(addresses []netip.AddrPort) {
 	for _, address := range addresses {
-		bell, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(address))
+		conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(address))
 		if err != nil {
 			t.closeBells()
 			t.bells = nil
 			return
 		}
-		t.bells = append(t.bells, bell)
-		t.background.Go(func() { t.answerBell(bell) })
+		b := bell{conn, noSocket, conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr()}
+		if raw, err := conn.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { b.fd = int(fd) }) // It stays open as long as any port is in use.
+		}
+		t.bells = append(t.bells, b)
+		t.background.Go(func() { t.answerBell(conn) })
 	}
 }
 
@@ -72,9 +90,6 @@ func (l *link) Ring(waited time.Duration) (done bool) {
 	if l.state != sending || t.bells == nil {
 		return true
 	}
-	if l.ringAfter == 0 {
-		l.ringAfter = ringAfter + 2*roundTrip(l.fd)
-	}
 	if waited < l.ringAfter {
 		return false
 	}
@@ -89,21 +104,18 @@ func (l *link) Ring(waited time.Duration) (done bool) {
 	if !to.hasBell || len(to.addresses) != 1 {
 		return true
 	}
-	for _, bell := range t.bells {
-		if from := bell.LocalAddr().(*net.UDPAddr).AddrPort().Addr(); from.IsUnspecified() || from.Unmap() == to.local {
-			sendAtOnce(bell, from.Is4(), to.addresses[0], binary.LittleEndian.AppendUint64(to.pin[:bellToken:bellToken], uint64(p.id)))
+	r, far := &p.ring, to.addresses[0]
+	binary.LittleEndian.PutUint64(r.datagram[copy(r.datagram[:], to.pin[:bellToken]):], uint64(p.id))
+	for _, b := range t.bells {
+		switch {
+		case !b.address.IsUnspecified() && b.address.Unmap() != to.local:
+		case b.address.Is4() && far.Addr().Is4():
+			r.to4.Port, r.to4.Addr = int(far.Port()), far.Addr().As4()
+			_ = unix.Sendto(b.fd, r.datagram[:], 0, &r.to4)
+		default:
+			r.to6.Port, r.to6.Addr = int(far.Port()), far.Addr().As16()
+			_ = unix.Sendto(b.fd, r.datagram[:], 0, &r.to6)
 		}
 	}
 	return true
-}
-
-// sendAtOnce drops the datagram where package net would wait for room.
-func sendAtOnce(bell *net.UDPConn, inet4 bool, to netip.AddrPort, datagram []byte) {
-	var address unix.Sockaddr = &unix.SockaddrInet6{Port: int(to.Port()), Addr: to.Addr().As16()}
-	if inet4 && to.Addr().Is4() {
-		address = &unix.SockaddrInet4{Port: int(to.Port()), Addr: to.Addr().As4()}
-	}
-	if raw, err := bell.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = unix.Sendto(int(fd), datagram, 0, address) })
-	}
 }

@@ -54,7 +54,8 @@ func callAs(t *testing.T, caller, callee *Transport, from int) (*call, error) {
 	t.Helper()
 	c, err := caller.challenge(callRank(t, callee).(*net.TCPConn), callee.identity.Pin)
 	must(t, err)
-	return c, c.commit(from, 1)
+	err = c.commit(from, 1)
+	return c, err
 }
 
 // lastAnswer reads until the far end hangs up.

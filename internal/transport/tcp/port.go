@@ -56,6 +56,7 @@ type port struct {
 	flushFailed bool // the last Flush left bytes in the kernel
 	alarmSet    bool
 	retry       *time.Timer
+	ring        ring
 }
 
 func (p *port) now() time.Duration { return time.Since(p.born) }
@@ -112,7 +113,7 @@ func (p *port) adopt() bool {
 			continue
 		}
 		p.watchAll() // There may be too many now to read them all.
-		l.state = sending
+		l.state, l.ringAfter = sending, ringAfter+2*roundTrip(l.fd)
 		p.bySocket[l.fd] = l
 		p.connected = append(p.connected, l)
 		l.noteWritten()

@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"sync"
 	"syscall"
@@ -47,7 +46,7 @@ type Transport struct {
 	cfg      Config
 	identity *secure.Identity
 	own      []netip.AddrPort
-	bells    []*net.UDPConn
+	bells    []bell
 	gate     *gate.Gate
 	alarm    *alarm.Alarm
 

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/gate"
 	"github.com/yonder-hpc/yonder/internal/transport"
 	"github.com/yonder-hpc/yonder/internal/transport/transporttest"
@@ -238,6 +239,12 @@ func TestTheDoorbellWakesAPortThatIsNotArmed(t *testing.T) {
 	until(t, "the port wakes", func() bool { return b.wakes.Load() > 0 })
 	if b.wakes.Load() != 1 || other.wakes.Load() != 0 {
 		t.Errorf("the port woke %d times, and another lane's %d", b.wakes.Load(), other.wakes.Load())
+	}
+	if n := testing.AllocsPerRun(20, func() {
+		bell.(*link).lullEnds = 0
+		bell.Ring(time.Hour)
+	}); n != 0 && !cpu.Race {
+		t.Errorf("ringing makes %v allocations", n)
 	}
 }
 

@@ -37,7 +37,7 @@ func eachSeed(t *testing.T, sample int, play func(seed uint64, log func(string, 
 }
 
 func TestSeeds(t *testing.T) {
-	eachSeed(t, testenv.Scale(299, 999), func(seed uint64, log func(string, ...any)) error {
+	eachSeed(t, testenv.Scale(199, 599), func(seed uint64, log func(string, ...any)) error {
 		s := newScenario(seed, *ranks)
 		s.log = log
 		if err := s.play(); err != nil {

@@ -227,7 +227,11 @@ func (a *access) flushes() (err error) {
 		if a.random.IntN(4) == 0 {
 			a.sleep(a.moment())
 		}
-		if err = pick(a.random, l.Flush, l.Flush, l.Flush, l.Ping)(a.target).Finish(ctx); err != nil {
+		flush := l.Flush
+		if a.random.IntN(4) == 0 {
+			flush = l.Ping
+		}
+		if err = flush(a.target).Finish(ctx); err != nil {
 			return err
 		}
 	}

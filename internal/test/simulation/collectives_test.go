@@ -195,17 +195,18 @@ func (p *player) exchange(r *rand.Rand) {
 }
 
 // split makes one call on a new group, and on a group split from that. Whatever cuts it short, no wait is for ever.
-func (p *player) split(r *rand.Rand) {
-	team := p.team
-	for range 1 + r.IntN(2) {
-		me, colors, c := team.Group().Rank(), 1+r.IntN(3), drawCall(r, 1)
-		g, err := team.Split(context.Background(), me%colors, -me)
-		if !p.checkMaking("split", err) {
-			return
-		}
-		defer g.Free()
-		team, c.algorithm, c.count = collective.NewTeam(g), schedule.Auto, c.count/g.Size()
-		p.call(context.Background(), team, c)
+func (p *player) split(r *rand.Rand) { p.splitFrom(p.team, r, 1+r.IntN(2)) }
+
+func (p *player) splitFrom(team *collective.Team, r *rand.Rand, depth int) {
+	me, colors, c := team.Group().Rank(), 1+r.IntN(3), drawCall(r, 1)
+	g, err := team.Split(context.Background(), me%colors, -me)
+	if !p.checkMaking("split", err) {
+		return
+	}
+	defer g.Free()
+	team, c.algorithm, c.count = collective.NewTeam(g), schedule.Auto, c.count/g.Size()
+	if p.call(context.Background(), team, c); depth > 1 {
+		p.splitFrom(team, r, depth-1)
 	}
 }
 

@@ -256,7 +256,7 @@ func (p *player) playEpoch(first int, last bool) (more bool) {
 		p.useMailboxes, p.useService,
 	}
 	if s.irregular {
-		steps = append(steps[:0], p.useMailboxes, p.useMailboxes, p.useService, p.useService, p.collective)
+		steps = []func(*rand.Rand){p.useMailboxes, p.useMailboxes, p.useService, p.useService, p.collective}
 	}
 	sound := true
 	for stage := first; stage < first+s.steps && (sound || !e.hasty); stage++ {

@@ -151,7 +151,8 @@ func LoadInto[T yonder.Number](ctx context.Context, a *Array[T], name string) er
 		if !slices.Equal(shape, a.Shape()) {
 			return nil, failure(yonder.ErrMismatch, "it has the shape %v, and the array %v", shape, a.Shape())
 		}
-		return a, a.Sync(ctx)
+		err := a.Sync(ctx)
+		return a, err
 	})
 }
 

@@ -3,7 +3,7 @@
 //
 // Order is row-major. A patch runs from lo up to, but not including, hi. Errors wrap those of package yonder, and its
 // rules hold: collectives are called in one order with the others of the group. Get, Put and Accumulate may be called
-// by any number of goroutines at once.
+// by any number of goroutines at once, but Free must not race with an update of the ghosts.
 package grid
 
 import (

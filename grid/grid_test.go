@@ -264,7 +264,7 @@ func TestBlocksHaveTheLeastSurface(t *testing.T) {
 
 func wantError(err, cause error, words ...string) error {
 	if !errors.Is(err, cause) || slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(err.Error(), w) }) {
-		return fmt.Errorf("got %q, want %q with %q", fmt.Sprint(err), cause, words)
+		return fmt.Errorf("got %q, want %w with %q", fmt.Sprint(err), cause, words)
 	}
 	return nil
 }

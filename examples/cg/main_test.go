@@ -28,7 +28,7 @@ func TestSolvesAndRestartsOnOtherRanks(t *testing.T) {
 		}
 		yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error {
 			if _, _, err := solve(ctx, world, n+1, file); !errors.Is(err, yonder.ErrMismatch) {
-				return fmt.Errorf("a file of another size gave %v", err)
+				return fmt.Errorf("a file of another size gave %w", err)
 			}
 			a, err := grid.Load[float64](ctx, world, file, grid.WithGhosts(1))
 			if err != nil {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 )
@@ -23,36 +24,27 @@ func TakeAny(ctx context.Context, requests []Sized) (int, Sized, error) {
 }
 
 func awaitAny(ctx context.Context, requests []Sized) (int, error) {
-	var l *Lane
-	for i := range requests {
-		switch r := requests[i].Request; {
-		case r == taken:
-		case r.settled():
-			return i, nil
-		case l == nil:
-			l = r.op.lane
-			l.lock()
-			defer l.unlock()
-			fallthrough
-		case l == r.op.lane:
-			if r.usable() != nil || r.op.phase == done {
+	first := slices.IndexFunc(requests, func(r Sized) bool { return r.Request != taken })
+	if first < 0 || requests[first].settled() {
+		return first, nil
+	}
+	l := requests[first].op.lane
+	l.lock()
+	defer l.unlock()
+	for {
+		for i := first; i < len(requests); i++ {
+			switch r := requests[i].Request; {
+			case r == taken:
+			case !r.settled() && r.op.lane != l:
+				return -1, fault.New(fault.ErrInvalid, "wait for any request: they belong to different jobs")
+			case r.Over() || r.usable() != nil:
 				return i, nil
 			}
-		default:
-			return -1, fault.New(fault.ErrInvalid, "wait for any request: they belong to different jobs")
 		}
-	}
-	for l != nil {
-		if err := l.awaitFirst(ctx, requests); err != nil {
+		if err := l.awaitFirst(ctx, requests[first:]); err != nil {
 			return -1, err
 		}
-		for i := range requests {
-			if r := requests[i].Request; r != taken && r.Over() {
-				return i, nil
-			}
-		}
 	}
-	return -1, nil
 }
 
 // An anyWait is the wait for the first of some requests. They tell it when they complete, so polling never scans them.
@@ -98,7 +90,7 @@ func (w *anyWait) Ready() bool { return w.op.phase == done }
 func (w *anyWait) String() string {
 	for _, r := range w.requests {
 		if !r.Over() {
-			return "any of several requests, the first of which is: " + r.op.describe()
+			return "any of several requests, the first of which is: " + r.op.describeInWorld()
 		}
 	}
 	return "any of several requests"

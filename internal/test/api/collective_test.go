@@ -134,7 +134,7 @@ func TestCancellingAStartedCollectiveBreaksTheGroup(t *testing.T) {
 			ended, cancel := context.WithCancel(ctx)
 			cancel()
 			if _, err := g.StartBarrier().Wait(ended); !errors.Is(err, context.Canceled) {
-				return fmt.Errorf("the wait gave %v", err)
+				return fmt.Errorf("the wait gave %w", err)
 			}
 			return yonder.Send(ctx, g, 1, 0, []int{1})
 		}
@@ -142,7 +142,7 @@ func TestCancellingAStartedCollectiveBreaksTheGroup(t *testing.T) {
 			return err
 		}
 		if err := yonder.WaitAll(ctx, g.StartBarrier(), g.StartBarrier()); !errors.Is(err, yonder.ErrClosed) && !errors.Is(err, yonder.ErrRankLeft) {
-			return fmt.Errorf("later barriers gave %v", err)
+			return fmt.Errorf("later barriers gave %w", err)
 		}
 		return nil
 	})
@@ -192,7 +192,7 @@ func TestWaitAny(t *testing.T) {
 			err   error
 		}{{3, nil}, {4, yonder.ErrInvalid}, {-1, context.Canceled}} {
 			if i, _, err := yonder.WaitAny(ended, requests...); i != want.index || !errors.Is(err, want.err) {
-				return fmt.Errorf("got %d, %v; want %v", i, err, want)
+				return fmt.Errorf("got %d, %w; want %v", i, err, want)
 			}
 		}
 		for _, tag := range order {
@@ -200,11 +200,11 @@ func TestWaitAny(t *testing.T) {
 				return err
 			}
 			if i, st, err := yonder.WaitAny(ctx, requests...); i != tag || st != (yonder.Status{Rank: 1, Tag: tag, Count: tag}) || err != nil {
-				return fmt.Errorf("got %d, %+v, %v; want tag %d", i, st, err, tag)
+				return fmt.Errorf("got %d, %+v, %w; want tag %d", i, st, err, tag)
 			}
 		}
 		if i, _, err := yonder.WaitAny(ctx, requests...); i != -1 || err != nil {
-			return fmt.Errorf("with none left, got %d, %v", i, err)
+			return fmt.Errorf("with none left, got %d, %w", i, err)
 		}
 		return yonder.WaitAll(ctx, requests...)
 	})
@@ -270,7 +270,7 @@ func TestOverlappingBuffers(t *testing.T) {
 				dst, src := flat[n+shift:][:c.dst], flat[n:][:c.src]
 				want := slices.Clone(dst)
 				if err := errors.Join(c.run(want, slices.Clone(src)), c.run(dst, src)); err != nil || !slices.Equal(dst, want) {
-					return fmt.Errorf("case %d, shifted by %d: %v, and %v for %v", name, shift, err, dst, want)
+					return fmt.Errorf("case %d, shifted by %d: %w, and %v for %v", name, shift, err, dst, want)
 				}
 			}
 		}

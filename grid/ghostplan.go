@@ -79,22 +79,19 @@ func (l *layout) boxes(b *block, owned bool, yield func(*box)) {
 	extend(0, box{}, false)
 }
 
-// A move is a strided get: from an index of some rank's part, to an index of this rank's memory.
+// A move is a strided transfer between an index of some rank's part and an index of this rank's block.
 type move struct {
-	from, to int
-	dims     []yonder.Dim
+	remote, local int
+	dims          []yonder.Dim
 }
 
-// newMove takes nil for the strides of a side that is packed, and returns the number of cells too.
-func newMove(from, to int, counts, fromStrides, toStrides []int) (m move, cells int) {
-	m, cells = move{from: from, to: to}, 1
+// newMove returns the number of cells too. The remote side is packed, or else laid out as the block is.
+func newMove(remote, local int, counts, strides []int, packed bool) (m move, cells int) {
+	m, cells = move{remote: remote, local: local}, 1
 	for d := len(counts) - 1; d >= 0; d-- {
-		dim := yonder.Dim{Count: counts[d], Local: cells, Remote: cells}
-		if fromStrides != nil {
-			dim.Remote = fromStrides[d]
-		}
-		if toStrides != nil {
-			dim.Local = toStrides[d]
+		dim := yonder.Dim{Count: counts[d], Local: strides[d], Remote: strides[d]}
+		if packed {
+			dim.Remote = cells
 		}
 		if cells *= dim.Count; dim.Count > 1 {
 			m.dims = append(m.dims, dim)
@@ -122,7 +119,7 @@ func (m move) appendSlabs(moves []move) []move {
 		step = outer.Count
 	}
 	for i := 0; i < outer.Count; i += step {
-		slab := move{m.from + i*outer.Remote, m.to + i*outer.Local, slices.Clone(m.dims)}
+		slab := move{m.remote + i*outer.Remote, m.local + i*outer.Local, slices.Clone(m.dims)}
 		slab.dims[len(m.dims)-1].Count = min(step, outer.Count-i)
 		moves = append(moves, slab)
 	}

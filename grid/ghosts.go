@@ -12,9 +12,9 @@ import (
 )
 
 // An update packs what each neighbour needs into a parcel, and sends it one message. Over a network that is the parcel.
-// In shared memory it only says where the parcel lies, and the neighbour unpacks it from there. Such parcels alternate
-// between two places: neighbours hear from each other in every update, even with nothing to say, so neither can get two
-// updates ahead.
+// In shared memory, two neighbours each hold one buffer, and the message only says where the sender's lies. Each unpacks
+// from the buffer that the other has packed, and packs its next parcel into the same, whose lines it then has in its
+// cache. Neighbours hear from each other in every update, even with nothing to say.
 
 type halo[T any] struct {
 	group      *yonder.Group // of its own, for the messages
@@ -28,12 +28,12 @@ type halo[T any] struct {
 }
 
 type neighbour struct {
-	rank          int
-	near          bool
-	pack, unpack  []move
-	out, in       int    // the lengths of the parcels
-	outAt, inAt   int    // in parcels; a near neighbour has its second outgoing one where a far one has the incoming
-	said, heardAt [1]int // where a near neighbour's parcels lie
+	rank         int
+	near         bool
+	pack, unpack []move
+	out, in      int // the lengths of the parcels
+	outAt, inAt  int // in this rank's parcels; or for a near neighbour, inAt is in its own
+	said, heard  [1]int
 }
 
 // A member whose update fails tells its neighbours, which tell theirs, so that none waits for it. The tag says why.
@@ -64,9 +64,9 @@ func (a *Array[T]) connect(ctx context.Context) (err error) {
 	length := 0
 	for i := range h.neighbours {
 		n := &h.neighbours[i]
-		n.outAt, n.inAt = length, length+n.out
+		n.outAt, n.inAt, n.said[0] = length, length+n.out, length
 		if n.near = n.near && shared == 1; n.near {
-			length += 2 * n.out
+			length += max(n.out, n.in)
 		} else {
 			length += n.out + n.in
 		}
@@ -89,18 +89,18 @@ func (a *Array[T]) planGhosts() {
 	}
 	a.boxes(&a.mine, true, func(b *box) {
 		if b.user == me {
-			m, _ := newMove(b.from, b.to, b.counts[:dims], strides, strides)
+			m, _ := newMove(b.from, b.to, b.counts[:dims], strides, false)
 			h.wraps = append(h.wraps, m)
 			return
 		}
 		n := find(b.user)
-		m, cells := newMove(b.from, n.out, b.counts[:dims], strides, nil)
+		m, cells := newMove(n.out, b.from, b.counts[:dims], strides, true)
 		n.pack, n.out = append(n.pack, m), n.out+cells
 	})
 	a.boxes(&a.mine, false, func(b *box) {
 		if b.owner != me {
 			n := find(b.owner)
-			m, cells := newMove(n.in, b.to, b.counts[:dims], nil, strides)
+			m, cells := newMove(n.in, b.to, b.counts[:dims], strides, true)
 			n.unpack, n.in = m.appendSlabs(n.unpack), n.in+cells
 		}
 	})
@@ -162,24 +162,24 @@ func (a *Array[T]) send(ctx context.Context) error {
 	h.updates++
 	for i := range h.neighbours {
 		if n := &h.neighbours[i]; n.near {
-			h.requests[i] = yonder.StartRecv(h.group, n.rank, yonder.AnyTag, n.heardAt[:])
+			h.requests[i] = yonder.StartRecv(h.group, n.rank, yonder.AnyTag, n.heard[:])
 		} else {
 			h.requests[i] = yonder.StartRecv(h.group, n.rank, yonder.AnyTag, parcels[n.inAt:][:n.in])
 		}
 	}
 	for i := range h.neighbours {
 		n, sending := &h.neighbours[i], &h.requests[len(h.neighbours)+i]
-		if n.said[0] = n.outAt; n.near && h.updates%2 == 0 {
-			n.said[0] = n.inAt
+		holder, at := me, n.outAt
+		if n.near && h.updates%2 == 0 {
+			holder, at = n.rank, n.inAt
 		}
-		parcel := parcels[n.said[0]:][:n.out]
-		if err := apply(ctx, n.pack, a.cells, me, 0, parcel); err != nil {
+		if err := h.pack(ctx, n, holder, at, a.cells.Local()); err != nil {
 			return err
 		}
 		if n.near {
 			*sending = yonder.StartSend(h.group, n.rank, tagParcel, n.said[:])
 		} else {
-			*sending = yonder.StartSend(h.group, n.rank, tagParcel, parcel)
+			*sending = yonder.StartSend(h.group, n.rank, tagParcel, parcels[at:][:n.out])
 		}
 	}
 	return apply(ctx, h.wraps, a.cells, me, 0, a.cells.Local())
@@ -194,8 +194,10 @@ func (a *Array[T]) receive(ctx context.Context) error {
 			return cmp.Or(err, h.decode(status))
 		}
 		holder, at := a.group.Rank(), n.inAt
-		if n.near {
-			holder, at = n.rank, n.heardAt[0]
+		if n.near && h.updates%2 == 0 {
+			at = n.outAt
+		} else if n.near {
+			holder, at, n.inAt = n.rank, n.heard[0], n.heard[0]
 		}
 		if err := apply(ctx, n.unpack, h.parcels, holder, at, a.cells.Local()); err != nil {
 			return err
@@ -205,10 +207,20 @@ func (a *Array[T]) receive(ctx context.Context) error {
 	return yonder.WaitAll(ctx, h.requests[len(h.neighbours):]...)
 }
 
+func (h *halo[T]) pack(ctx context.Context, n *neighbour, holder, at int, cells []T) error {
+	for i := range n.pack {
+		m := &n.pack[i]
+		if err := h.parcels.PutStrided(ctx, holder, at+m.remote, cells[min(m.local, len(cells)):], m.dims...); err != nil {
+			return err
+		}
+	}
+	return h.parcels.Flush(ctx, holder)
+}
+
 func apply[T any](ctx context.Context, moves []move, from *yonder.Array[T], rank, at int, into []T) error {
 	for i := range moves {
 		m := &moves[i]
-		if err := from.GetStrided(ctx, rank, at+m.from, into[min(m.to, len(into)):], m.dims...); err != nil {
+		if err := from.GetStrided(ctx, rank, at+m.remote, into[min(m.local, len(into)):], m.dims...); err != nil {
 			return err
 		}
 	}

@@ -136,7 +136,7 @@ func (g *Group) Begin(c *Call) (r Request) {
 	if first := g.runInline(c, spins); first != finishedInline {
 		c.group = g
 		o := c.newSignal()
-		o.phase, r = calling, o.request()
+		o.phase, o.mode, r = calling, Started, o.request()
 		g.start(c, first, nil)
 		l.watchCalls()
 	}

@@ -79,20 +79,17 @@ func (l *layout) boxes(b *block, owned bool, yield func(*box)) {
 	extend(0, box{}, false)
 }
 
-// A move is a strided transfer between an index of some rank's part and an index of this rank's block.
+// A move is a strided transfer between an index of a parcel and an index of this rank's block.
 type move struct {
 	remote, local int
 	dims          []yonder.Dim
 }
 
-// newMove returns the number of cells too. The remote side is packed, or else laid out as the block is.
-func newMove(remote, local int, counts, strides []int, packed bool) (m move, cells int) {
+// newMove returns the number of cells too.
+func newMove(remote, local int, counts, strides []int) (m move, cells int) {
 	m, cells = move{remote: remote, local: local}, 1
 	for d := len(counts) - 1; d >= 0; d-- {
-		dim := yonder.Dim{Count: counts[d], Local: strides[d], Remote: strides[d]}
-		if packed {
-			dim.Remote = cells
-		}
+		dim := yonder.Dim{Count: counts[d], Local: strides[d], Remote: cells}
 		if cells *= dim.Count; dim.Count > 1 {
 			m.dims = append(m.dims, dim)
 		}

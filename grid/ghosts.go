@@ -20,7 +20,7 @@ type halo[T any] struct {
 	group      *yonder.Group // of its own, for the messages
 	parcels    *yonder.Array[T]
 	neighbours []neighbour
-	wraps      []move           // from this rank's own block
+	self       neighbour        // for ghosts that wrap around to this rank's own block; its parcel is the first
 	requests   []yonder.Request // a receive for each neighbour, and then a send
 	updates    int
 	started    bool
@@ -61,7 +61,7 @@ func (a *Array[T]) connect(ctx context.Context) (err error) {
 	if shared, err = yonder.AllreduceOne(ctx, g, shared, yonder.Min); err != nil {
 		return err
 	}
-	length := 0
+	length := h.self.out
 	for i := range h.neighbours {
 		n := &h.neighbours[i]
 		n.outAt, n.inAt, n.said[0] = length, length+n.out, length
@@ -80,7 +80,7 @@ func (a *Array[T]) connect(ctx context.Context) (err error) {
 
 func (a *Array[T]) planGhosts() {
 	h, me, dims := a.halo, a.group.Rank(), len(a.axes)
-	strides, byRank := a.mine.strides[:dims], map[int]*neighbour{}
+	strides, byRank := a.mine.strides[:dims], map[int]*neighbour{me: &h.self}
 	find := func(rank int) *neighbour {
 		if byRank[rank] == nil {
 			byRank[rank] = &neighbour{rank: rank}
@@ -88,26 +88,21 @@ func (a *Array[T]) planGhosts() {
 		return byRank[rank]
 	}
 	a.boxes(&a.mine, true, func(b *box) {
-		if b.user == me {
-			m, _ := newMove(b.from, b.to, b.counts[:dims], strides, false)
-			h.wraps = append(h.wraps, m)
-			return
-		}
 		n := find(b.user)
-		m, cells := newMove(n.out, b.from, b.counts[:dims], strides, true)
+		m, cells := newMove(n.out, b.from, b.counts[:dims], strides)
 		n.pack, n.out = append(n.pack, m), n.out+cells
 	})
 	a.boxes(&a.mine, false, func(b *box) {
-		if b.owner != me {
-			n := find(b.owner)
-			m, cells := newMove(n.in, b.to, b.counts[:dims], strides, true)
-			n.unpack, n.in = m.appendSlabs(n.unpack), n.in+cells
-		}
+		n := find(b.owner)
+		m, cells := newMove(n.in, b.to, b.counts[:dims], strides)
+		n.unpack, n.in = m.appendSlabs(n.unpack), n.in+cells
 	})
 	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
 		// Ghosts share cache lines and pages with the cells beside them, of which those packed last are still at hand.
 		slices.Reverse(byRank[rank].unpack)
-		h.neighbours = append(h.neighbours, *byRank[rank])
+		if rank != me {
+			h.neighbours = append(h.neighbours, *byRank[rank])
+		}
 	}
 }
 
@@ -182,7 +177,10 @@ func (a *Array[T]) send(ctx context.Context) error {
 			*sending = yonder.StartSend(h.group, n.rank, tagParcel, parcels[at:][:n.out])
 		}
 	}
-	return apply(ctx, h.wraps, a.cells, me, 0, a.cells.Local())
+	if len(h.self.pack) == 0 {
+		return nil
+	}
+	return cmp.Or(h.pack(ctx, &h.self, me, 0, a.cells.Local()), h.unpack(ctx, &h.self, me, 0, a.cells.Local()))
 }
 
 func (a *Array[T]) receive(ctx context.Context) error {
@@ -199,7 +197,7 @@ func (a *Array[T]) receive(ctx context.Context) error {
 		} else if n.near {
 			holder, at, n.inAt = n.rank, n.heard[0], n.heard[0]
 		}
-		if err := apply(ctx, n.unpack, h.parcels, holder, at, a.cells.Local()); err != nil {
+		if err := h.unpack(ctx, n, holder, at, a.cells.Local()); err != nil {
 			return err
 		}
 	}
@@ -217,10 +215,10 @@ func (h *halo[T]) pack(ctx context.Context, n *neighbour, holder, at int, cells 
 	return h.parcels.Flush(ctx, holder)
 }
 
-func apply[T any](ctx context.Context, moves []move, from *yonder.Array[T], rank, at int, into []T) error {
-	for i := range moves {
-		m := &moves[i]
-		if err := from.GetStrided(ctx, rank, at+m.remote, into[min(m.local, len(into)):], m.dims...); err != nil {
+func (h *halo[T]) unpack(ctx context.Context, n *neighbour, holder, at int, cells []T) error {
+	for i := range n.unpack {
+		m := &n.unpack[i]
+		if err := h.parcels.GetStrided(ctx, holder, at+m.remote, cells[min(m.local, len(cells)):], m.dims...); err != nil {
 			return err
 		}
 	}

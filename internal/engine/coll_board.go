@@ -61,9 +61,9 @@ func (g *Group) runShort(c *Call, spins int) (finished bool) {
 	if b.state != boardOpen || !b.turns.Empty() || !g.healthy() || !s.idle() || len(s.probes) > 0 || len(c.After) > 0 {
 		return false
 	}
-	digest := g.digestWith(c.label)
-	o.Sign = signOf(g.nextCall, shortDigest(digest), c.label)
-	finished = b.TryShort(o, c.span(step.Out), c.span(step.Left), spins)
+	digest, dst, src := g.digestWith(c.label), &step.Out, &step.Left
+	o.Sign.Call = signOf(g.nextCall, shortDigest(digest), label{}).Call // the rest is as it was
+	finished = b.TryShort(o, c.Buffers[dst.Buffer][dst.Offset:][:dst.Length], c.Buffers[src.Buffer][src.Offset:][:src.Length], spins)
 	if b.HasSleepers() {
 		b.wakeSleepers()
 	}

@@ -397,6 +397,7 @@ func TestBoardsAreBoundedAndGivenBack(t *testing.T) {
 			var stats runtime.MemStats
 			errs = append(errs, world.Barrier(ctx))
 			runtime.GC()
+			runtime.GC() // which empties the pools of earlier tests
 			runtime.ReadMemStats(&stats)
 			errs = append(errs, world.Barrier(ctx))
 			return int(stats.HeapAlloc >> 20)

@@ -63,6 +63,9 @@ func (e *Engine) newLane(id ID) (*Lane, error) {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if cause := e.doom.Load(); cause != nil {
+		return nil, *cause
+	}
 	if e.closing {
 		return nil, closedError("job")
 	}

@@ -166,7 +166,7 @@ func TestTheLimitOnFiles(t *testing.T) {
 	for i := range 100 {
 		b := mustAlloc(t, owner, []int{100000, 1 << 20}[i%2], false)
 		mapped := importer.Map(0, b.Place, len(b.Bytes))
-		if mapped == nil || mapped[0] != 0 {
+		if len(mapped) == 0 || mapped[0] != 0 {
 			t.Fatalf("block %d is not shared, or not zeroed", i)
 		}
 		mapped[0] = 1
@@ -197,8 +197,9 @@ func TestAnImporterMapsLittleAhead(t *testing.T) {
 	owner, importer := ownerAndImporter(t)
 	var blocks []Block
 	for range 4 {
-		blocks = append(blocks, mustAlloc(t, owner, prefaultLimit/2, false))
-		defer owner.Free(blocks[len(blocks)-1])
+		b := mustAlloc(t, owner, prefaultLimit/2, false)
+		blocks = append(blocks, b)
+		t.Cleanup(func() { owner.Free(b) })
 	}
 	before := status("RssShmem:")
 	for _, b := range blocks {

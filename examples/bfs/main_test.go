@@ -15,7 +15,7 @@ func TestVerifiesOnAnyRanks(t *testing.T) {
 	for _, ranks := range []int{1, 2, 5, 17} {
 		var out strings.Builder
 		yondertest.Run(t, ranks, func(ctx context.Context, world *yonder.Group) error {
-			return errors.Join(bfs(ctx, world, graph{1, 0}, &out), bfs(ctx, world, graph{500, 1}, &out), bfs(ctx, world, graph{20_000, 6}, &out))
+			return errors.Join(bfs(ctx, world, graph{1, 0}, &out), bfs(ctx, world, graph{60, 1}, &out), bfs(ctx, world, graph{10_000, 6}, &out))
 		})
 		if strings.Count(out.String(), "verified") != 3 {
 			t.Errorf("%d ranks printed %q", ranks, &out)

@@ -126,7 +126,9 @@ func (o *office) step(ctx context.Context, call observe.Kind, timeout time.Durat
 }
 
 func (o *office) watch(ctx context.Context, call observe.Kind, timeout time.Duration) {
-	o.waitingIn = call
+	if o.waitingIn = call; len(o.own) > 0 && timeout != 0 {
+		o.group.Lane().Poll() // since Watch will not have to
+	}
 	if _, err := o.group.Lane().Watch(ctx, timeout, o, nil); err != nil {
 		o.obstacle = err
 	}
@@ -142,10 +144,10 @@ func (o *office) Ready() bool {
 	}
 	if o.draining && o.waving {
 		o.waveOver = o.wave.Over()
-		return o.arrivals > 0 || o.waveOver
+		return o.arrivals+len(o.own) > 0 || o.waveOver
 	}
 	o.obstacle = o.group.Obstacle(o.reserved)
-	return o.arrivals > 0 || o.obstacle != nil || o.draining && o.allSent() && !o.fetching
+	return o.arrivals+len(o.own) > 0 || o.obstacle != nil || o.draining && o.allSent() && !o.fetching
 }
 
 // CountsAs names the wait in statistics.
@@ -175,6 +177,7 @@ func (o *office) handleArrivals() {
 	for left > 0 && o.closed == nil && o.takeMessage() {
 		left--
 	}
+	o.handleOwn()
 }
 
 // takeMessage reports whether there may be another.

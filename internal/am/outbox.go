@@ -24,14 +24,15 @@ const (
 func cost(size int) int { return size + batchOverhead }
 
 type outbox struct {
-	peers     []*peer // by rank; nil until dealt with
-	batchSize int
-	window    int
-	filling   []slot
-	spare     [][]byte
-	sending   []*peer // whose latest batch the engine may not have sent yet
+	peers         []*peer // by rank; nil until dealt with
+	batchSize     int
+	window        int
+	filling       []slot
+	spare         [][]byte
+	own, spareOwn []parcel // to this rank itself
+	sending       []*peer  // whose latest batch the engine may not have sent yet
 
-	backlog   int  // the cost of the batches that wait for a window, and the excess of those lent
+	backlog   int  // the cost of the batches that wait for a window or are own, and the excess of those lent
 	congested bool // it is too high, and the last Push could not wait
 }
 
@@ -131,7 +132,16 @@ func (o *office) post(b *box, to int, batch []byte) {
 	}
 	b.storeHeld()
 	o.sent++
-	p, next := o.peer(to), parcel{data: batch, tag: b.id<<boxShift | batchKind | o.epoch&1}
+	next := parcel{data: batch, tag: b.id<<boxShift | batchKind | o.epoch&1}
+	if to == o.group.Rank() {
+		if len(o.own)*o.batchSize > maxBacklog {
+			next.data = o.trim(batch)
+		}
+		o.own = append(o.own, next)
+		o.backlog += cost(cap(next.data))
+		return
+	}
+	p := o.peer(to)
 	if len(p.waiting) == 0 && p.sent-p.receipted < o.window {
 		o.send(p, to, next)
 		return
@@ -139,6 +149,24 @@ func (o *office) post(b *box, to int, batch []byte) {
 	next.data = o.trim(batch)
 	p.waiting = append(p.waiting, next)
 	o.backlog += cost(len(batch))
+}
+
+// handleOwn handles, where they lie, the batches that this rank has posted to itself so far.
+func (o *office) handleOwn() {
+	batches := o.own
+	o.own, o.spareOwn = o.spareOwn, nil
+	for _, next := range batches {
+		if o.closed != nil || o.failure != nil {
+			return
+		}
+		o.backlog -= cost(cap(next.data))
+		o.space.CountOwn(next.tag, len(next.data))
+		o.handle(o.group.Rank(), o.boxes[next.tag>>boxShift], next.data)
+		o.handled++
+		o.recycle(next.data)
+	}
+	clear(batches)
+	o.spareOwn = batches[:0]
 }
 
 // trim makes a batch that must be kept take about what it costs.
@@ -216,5 +244,5 @@ func (x *outbox) dropUnsent() {
 		s.box.batches[s.to] = nil
 	}
 	clear(x.peers)
-	x.filling, x.spare, x.sending, x.backlog = nil, nil, nil, 0
+	x.filling, x.spare, x.sending, x.own, x.backlog = nil, nil, nil, nil, 0
 }

@@ -1,5 +1,7 @@
 package engine
 
+import "github.com/yonder-hpc/yonder/internal/observe"
+
 // A Space is active if its messages wait for no receive: they are taken in their order of arrival, which for each sender is
 // the order sent, and held until they are released or received. An Inbox, a Server and the mailboxes differ only in who
 // does the taking.
@@ -28,6 +30,17 @@ func (s *Space) Pending() int {
 		return 0
 	}
 	return s.unexpected.Len()
+}
+
+// CountOwn has the observer count a message to this rank itself, which its sender delivers without the space.
+func (s *Space) CountOwn(tag uint64, size int) {
+	if ob := s.lane.observer; ob != nil {
+		s.lane.lock()
+		defer s.lane.unlock()
+		for _, kind := range [...]observe.Kind{observe.Send, observe.Receive} {
+			ob.message(kind, s, s.lane.engine.Rank(), tag, 0, size, ob.recorder.Now())
+		}
+	}
 }
 
 // Free discards the messages that are in the space or come later. Its sends go on.

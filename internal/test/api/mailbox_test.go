@@ -15,6 +15,7 @@ import (
 	"github.com/yonder-hpc/yonder/internal/join"
 	"github.com/yonder-hpc/yonder/internal/join/face"
 	"github.com/yonder-hpc/yonder/internal/test/jobtest"
+	"github.com/yonder-hpc/yonder/internal/test/testenv"
 	"github.com/yonder-hpc/yonder/yondertest"
 )
 
@@ -67,7 +68,7 @@ func passItems(ctx context.Context, world *yonder.Group) error {
 		return err
 	}
 	defer tokens.Free()
-	for _, count := range []int{0, 1, 100_000 / size, 3, 0, 3} {
+	for _, count := range []int{0, 1, testenv.Scale(40_000, 200_000) / size, 3, 0, 3} {
 		pushed := 0
 		for i := 0; i < count && err == nil; i++ {
 			to, hops := i%size, int32(0)

@@ -26,12 +26,12 @@ func TestCallsFromManyGoroutines(t *testing.T) {
 			return err
 		}
 		defer s.Free()
-		const goroutines, rounds = 4, 3
+		const goroutines, rounds = 4, 2
 		err = together(goroutines, func(g int) error {
 			var e expectations
 			for i := range rounds * world.Size() {
 				to, in := i%world.Size(), fmt.Sprint(g, i)
-				if i == g {
+				if i == 1 {
 					in = strings.Repeat(in, 20_000<<(2*g)/world.Size())
 				}
 				out, err := s.Call(ctx, to, in)

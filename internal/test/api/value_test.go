@@ -41,7 +41,7 @@ type dossier struct {
 }
 
 func dossierOf(rank int) dossier {
-	return dossier{strings.Repeat("\xff", rank*50_000), map[string][]float64{"rank": {float64(rank)}}, &dossier{Name: "next"}}
+	return dossier{strings.Repeat("\xff", rank%3*70_000), map[string][]float64{"rank": {float64(rank)}}, &dossier{Name: "next"}}
 }
 
 func TestValuesTravel(t *testing.T) {

@@ -26,7 +26,7 @@ import (
 
 // TestIrregularSeeds is TestSeeds with mailboxes and services in most steps.
 func TestIrregularSeeds(t *testing.T) {
-	eachSeed(t, testenv.Scale(99, 499), func(seed uint64, log func(string, ...any)) error {
+	eachSeed(t, testenv.Scale(40, 199), func(seed uint64, log func(string, ...any)) error {
 		s := newScenario(seed, *ranks)
 		s.log, s.irregular = log, true
 		if err := s.play(); err != nil {

@@ -61,7 +61,10 @@ func (m *Mailbox[T]) Open(ctx context.Context, g *Group, handler func(from int, 
 // It stores a short item only at the next call. Where speculative store bypass is off, as on many cloud machines, every load
 // waits for the addresses of earlier stores, and this item's address takes the caller's own loads and two more to find.
 func (m *Mailbox[T]) Push(ctx context.Context, to int, item T) error {
-	if engine.Ended(ctx) || uint(to) >= uint(len(m.direct)) {
+	if engine.Ended(ctx) {
+		return m.pushSlowly(ctx, to, item)
+	}
+	if uint(to) >= uint(len(m.direct)) {
 		return m.pushSlowly(ctx, to, item)
 	}
 	batch, size := &m.direct[to], int(unsafe.Sizeof(item))

@@ -57,7 +57,7 @@ func (g *Group) openOffice() {
 	g.offices++
 	g.office = &office{
 		team: g.team, group: group, space: group.Space(uint64(engine.NameID("mailboxes").With(g.offices))),
-		boxes: map[uint64]*box{}, outbox: newOutbox(group.Size()),
+		boxes: map[uint64]*box{}, outbox: newOutbox(group),
 	}
 	g.office.waves = g.team.NewWave(g.office.sums[:], g.office.counts[:])
 	g.office.space.CountAs(countMail)

@@ -12,6 +12,8 @@ const (
 	// The batches that are being filled share fillingBytes, within these bounds for each.
 	fillingBytes       = 4 << 20
 	minBatch, maxBatch = 256, 32 << 10
+	// Within a machine no system call needs spreading over a batch, so it is better for a few to fit the first-level cache.
+	maxNearBatch = 8 << 10
 	// A window is what one rank may have sent to another that has yet to handle it. A rank's windows share flyingBytes.
 	flyingBytes          = 8 << 20
 	minWindow, maxWindow = 2 << 10, 1 << 20
@@ -25,6 +27,7 @@ func cost(size int) int { return size + batchOverhead }
 
 type outbox struct {
 	peers         []*peer // by rank; nil until dealt with
+	longest       int     // of batchSize
 	batchSize     int
 	window        int
 	filling       []slot
@@ -56,12 +59,18 @@ type parcel struct {
 	end  int // peer.sent, once it was
 }
 
-func newOutbox(ranks int) outbox {
-	return outbox{peers: make([]*peer, ranks), window: min(max(flyingBytes/ranks, minWindow), maxWindow)}
+func newOutbox(g *engine.Group) outbox {
+	x := outbox{peers: make([]*peer, g.Size()), longest: maxNearBatch, window: min(max(flyingBytes/g.Size(), minWindow), maxWindow)}
+	for _, rank := range g.Members() {
+		if via := g.Lane().Engine().TransportTo(rank); via != "self" && via != "shm" {
+			x.longest = maxBatch
+		}
+	}
+	return x
 }
 
 func (x *outbox) sizeBatches(boxes int) {
-	x.batchSize, x.spare = min(max(fillingBytes/len(x.peers)/boxes, minBatch), maxBatch)&^(minBatch-1), nil
+	x.batchSize, x.spare = min(max(fillingBytes/len(x.peers)/boxes, minBatch), x.longest)&^(minBatch-1), nil
 }
 
 func (x *outbox) peer(rank int) *peer {

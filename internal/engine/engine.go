@@ -28,6 +28,8 @@ type Config struct {
 	Memory     memory.Source
 	// SharesMemory, if set, says which peers may map this rank's regions. Their transport sees them end.
 	SharesMemory func(peer int) bool
+	// NetworkTimeout is after how long the transports give up on a peer that is out of reach.
+	NetworkTimeout time.Duration
 	// NoQuorum lets Shrink go on without a majority.
 	NoQuorum bool
 

@@ -20,7 +20,7 @@ import (
 
 // answerTime is how long a suspect has to answer. It also exceeds the spread of the network's timeouts, so that both
 // sides of a split have noticed it before either goes on.
-const answerTime = time.Second
+func (c *Config) answerTime() time.Duration { return max(c.NetworkTimeout/4, time.Second) }
 
 // doubts needs the engine's lock, save for open.
 type doubts struct {
@@ -109,7 +109,7 @@ func (e *Engine) suspect(rank int) {
 	defer e.mu.Unlock()
 	if _, known := e.doubts.suspects[rank]; !known {
 		round := e.log.topics[topic{eventAlive, ID(rank)}] + 1
-		e.doubts.suspects[rank] = suspicion{round, e.now() + answerTime}
+		e.doubts.suspects[rank] = suspicion{round, e.now() + e.cfg.answerTime()}
 		e.doubts.open.Store(true)
 		e.record(event{kind: eventSuspected, rank: rank, call: round})
 		e.world.lane.kick()

@@ -123,7 +123,8 @@ func (w *wiring) startEngine(nearAddresses [][]byte) (e *engine.Engine, err erro
 	cfg := engine.Config{
 		Rank: w.session.Rank(), Nodes: w.nodes, Crowded: crowded(w.cards), Throttled: throttled(w.cards, w.session.Rank()),
 		SharesMemory: func(peer int) bool { return nearAddresses[peer] != nil }, NoQuorum: w.settings.NoQuorum,
-		EagerLimit: w.settings.EagerLimit, Credit: w.settings.Credit,
+		NetworkTimeout: w.settings.NetworkTimeout,
+		EagerLimit:     w.settings.EagerLimit, Credit: w.settings.Credit,
 		OnFailure:  func(rank int) { bootstrap.Witness(w.session, rank) },
 		OnRecovery: func(ranks []int) { bootstrap.Recovered(w.session, ranks) },
 	}

@@ -43,7 +43,7 @@ func (h host) proceed() {
 }
 
 // startHosts joins the hosts by a bridge that outlives them, with no route to anywhere else.
-func startHosts(t *testing.T, transport string, outcasts []int) (hosts []host) {
+func startHosts(t *testing.T, transport, timeout string, outcasts []int) (hosts []host) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	holder := exec.Command("cat")
@@ -56,7 +56,7 @@ func startHosts(t *testing.T, transport string, outcasts []int) (hosts []host) {
 		cmd := exec.CommandContext(ctx, self, "partition", strconv.FormatBool(slices.Contains(outcasts, rank)))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 		cmd.Env = append(os.Environ(), fmt.Sprint("YONDER_RANK=", rank), fmt.Sprint("YONDER_SIZE=", hostCount),
-			"YONDER_ROOT=192.0.2.1:7000", "YONDER_SECRET=a secret for the partition tests", "YONDER_NETWORK_TIMEOUT=2s", "YONDER_TRANSPORT="+transport)
+			"YONDER_ROOT=192.0.2.1:7000", "YONDER_SECRET=a secret for the partition tests", "YONDER_NETWORK_TIMEOUT="+timeout, "YONDER_TRANSPORT="+transport)
 		input, err := cmd.StdinPipe()
 		must(t, err)
 		h := host{start(t, cmd), input}
@@ -106,7 +106,11 @@ func planCut(cut string) (outcasts, from []int) {
 // with writes under way and no idea of what has happened.
 func partitionOnce(t *testing.T, transport, cut string) {
 	outcasts, from := planCut(cut)
-	hosts := startHosts(t, transport, outcasts)
+	timeout := "2s"
+	if cut == "pair" { // The two must hear each other's answers within a quarter of it, on a busy machine too.
+		timeout = "12s"
+	}
+	hosts := startHosts(t, transport, timeout, outcasts)
 	for _, h := range hosts {
 		h.proceed()
 	}

@@ -26,7 +26,7 @@ func (p *posting) cancel() {
 // reorder has many messages of one tag under way, and cancels some sends and some receives. The messages that remain
 // must reach the receives that remain, in order.
 func (p *player) reorder(r *rand.Rand) {
-	const tag, tallyTag = 300, 301
+	tag, tallyTag := uint64(1<<22+p.stage), uint64(300) // A spare receive must not get a later stage's message.
 	ctx, space, me := context.Background(), p.group.Messages(), p.group.Rank()
 	left, right := p.neighbours(r)
 	sizes := make([]int, 1+r.IntN(max(64/len(p.ranks), 3)))

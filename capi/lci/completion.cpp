@@ -250,7 +250,7 @@ rcomp_t reserve_rcomps_x::call_impl(rcomp_t n, runtime_t runtime) const
 
 rcomp_t register_rcomp_x::call_impl(comp_t comp, rcomp_t rcomp, runtime_t runtime) const
 {
-	uintptr_t target = uintptr_t(comp.get_impl());
+	uintptr_t target = uintptr_t(comp.is_empty() ? nullptr : comp.p_impl); // programs register an empty one to hold a number
 	if (rcomp == 0)
 		rcomp = reserve_rcomps_x(1).runtime(runtime)();
 	go(yonder_lci_register_rcomp, resolve(runtime).core, rcomp, target);

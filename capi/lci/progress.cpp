@@ -111,7 +111,7 @@ static void arrive(device_impl_t& device, const yonder_lci_event& event)
 			free(parts[i].base);
 		if (event.kind >= YONDER_LCI_LONG)
 			free(data);
-		fail("rank %d sent tag %lu to a remote completion that has been deregistered", event.rank, event.tag);
+		fail("rank %d sent tag %lu to a remote completion that is empty or has been deregistered", event.rank, event.tag);
 	}
 	status_t status(errorcode_t::done);
 	status.rank = event.rank, status.tag = event.tag, status.size = event.size;

@@ -94,6 +94,7 @@ static void resources()
 	CHECK(get_g_runtime().get_attr_max_imm_tag() == 65535 && get_max_bcopy_size() == 8116);
 	CHECK(get_default_net_context().get_attr_support_putimm() && get_default_packet_pool().get_attr().npackets == 64);
 	THROWS(g_runtime_init(), "already");
+	deregister_rcomp(register_rcomp(comp_t()));
 	runtime_t rt = alloc_runtime_x().alloc_default_device(false).rdv_protocol(attr_rdv_protocol_t::write).name("second")();
 	CHECK(rt.get_attr_rdv_protocol() == attr_rdv_protocol_t::write && rt.get_attr_name() == std::string("second"));
 	THROWS(progress_x().runtime(rt)(), "no device");

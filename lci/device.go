@@ -88,6 +88,8 @@ type Device struct {
 	// What calls that timed out have left for the next.
 	opening atomic.Pointer[collective.Job]
 	meeting atomic.Pointer[waiter]
+
+	answers hunch
 }
 
 // The stages of a device.

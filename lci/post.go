@@ -180,9 +180,11 @@ func (rt *Runtime) PostSend(ctx context.Context, rank int, buffer []byte, tag ui
 // consumed, and fails the receive with ErrTruncated.
 func (rt *Runtime) PostRecv(ctx context.Context, rank int, buffer []byte, tag uint64, comp Comp, opt *Options) (status Status, err error) {
 	opt = orNone(opt)
-	if e := rt.matching; isNull(comp) && e != nil && opt.MatchingEngine == nil && opt.Tag == 0 && !e.freed.Load() {
-		if d := rt.plainDevice(opt); d != nil && uint(rank) < uint(rt.size) && tag != AnyTag && len(buffer) <= d.attr.NetContext.attr.MaxMsgSize {
-			if size, ok := d.inbox.TryReceive(rank, tag, uint64(newHeader(kindSend, e.first)), buffer, &e.waiting); ok {
+	if e := rt.matching; e != nil && opt.MatchingEngine == nil && opt.Tag == 0 && !e.freed.Load() {
+		if d := rt.plainDevice(opt); d != nil && uint(rank) < uint(rt.size) && tag != AnyTag &&
+			len(buffer) <= d.attr.NetContext.attr.MaxMsgSize && (isNull(comp) || d.answers.likely()) {
+			size, ok := d.inbox.TryReceive(rank, tag, uint64(newHeader(kindSend, e.first)), buffer, &e.waiting)
+			if d.answers.learn(ok); ok {
 				status.Rank, status.Tag, status.UserContext, status.Device, status.Size, status.data = rank, tag, opt.UserContext, d, size, buffer[:size]
 				return status, nil
 			}

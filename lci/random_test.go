@@ -90,7 +90,7 @@ func (r *round) draw(random *rand.Rand) (expected int) {
 		s := step{
 			action: action(random.IntN(int(actions))), from: random.IntN(r.RankN()), to: random.IntN(r.RankN()),
 			size: random.IntN(1 << random.IntN(18)), blocks: [2]bool{coin(), coin()},
-			options: lci.Options{NoRetry: coin(), ForceZcopy: coin() && coin(), CompSemantic: lci.CompSemantic(random.IntN(3) / 2)},
+			options: lci.Options{NoRetry: coin(), ForceZcopy: random.IntN(4) == 0, CompSemantic: lci.CompSemantic(random.IntN(3) / 2)},
 		}
 		s.blocks[0] = s.blocks[0] && (s.action != sending || s.from != s.to)
 		s.options.NoDone = coin() && !s.blocks[0]

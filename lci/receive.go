@@ -3,7 +3,9 @@ package lci
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/engine"
 	"github.com/yonder-hpc/yonder/internal/engine/match"
@@ -223,5 +225,28 @@ func (r *receive) interrupt(err error) {
 	} else if via != nil {
 		request.Interrupt(err)
 		via.inbox.Deliver()
+	}
+}
+
+// A hunch says whether a receive that need not block should wait a moment for its message. In an exchange that spares it
+// the queue and the completion. Each miss in a row doubles the number of receives that do not try. Races only blur it.
+type hunch struct{ skips, penalty uint32 }
+
+const maxHunchPenalty = 255
+
+func (h *hunch) likely() bool {
+	skips := atomic.LoadUint32(&h.skips)
+	if skips > 0 {
+		cpu.Publish32(&h.skips, skips-1)
+	}
+	return skips == 0
+}
+
+func (h *hunch) learn(came bool) {
+	if penalty := atomic.LoadUint32(&h.penalty); !came {
+		cpu.Publish32(&h.skips, penalty)
+		cpu.Publish32(&h.penalty, min(2*penalty+1, maxHunchPenalty))
+	} else if penalty > 0 {
+		cpu.Publish32(&h.penalty, 0)
 	}
 }

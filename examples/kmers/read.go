@@ -112,7 +112,7 @@ func (r *reader) next() {
 	}
 }
 
-func (r *reader) is(mark byte) bool { return r.line != nil && r.line[0] == mark }
+func (r *reader) is(mark byte) bool { return len(r.line) > 0 && r.line[0] == mark }
 
 func (r *reader) failure() error {
 	if err := r.lines.Err(); errors.Is(err, io.ErrUnexpectedEOF) {

@@ -43,7 +43,7 @@ type caller struct {
 
 // The low bits of a tag, below the caller's number for the call.
 const (
-	tagCall = iota
+	tagCall = iota + 1
 	tagReply
 	tagCancel
 

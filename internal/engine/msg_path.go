@@ -23,8 +23,12 @@ const (
 	minTimed = 8 << 10
 	// A leg is the largest default ring, so that a rival's first leg leaves the caches as it would keep them.
 	leg = 1 << 20
-	// The rest between contests doubles while one path keeps winning.
-	shortestRest, longestRest = 8 * leg, 256 * leg
+	// The holder is timed once in so many legs.
+	rest = 7 * leg
+	// A rival that lost is tried again after this much for each time that it took longer, within bounds. Trials then cost
+	// about 1%. But all are tried at once if the holder's own time changes by the factor upset.
+	retryPerLoss, soonestRetry, latestRetry = 192 * leg, 32 * leg, 1024 * leg
+	upset                                   = 1.6
 	// toWin is how much of the holder's time a rival may take.
 	toWin = 0.92
 )
@@ -39,24 +43,24 @@ type paths struct {
 	rendezvous [2][3]contest
 }
 
-// A contest is a rest, a timed leg on the holder, and then an untimed and a timed leg on a rival.
+// A contest goes in rounds: a rest, a timed leg on the holder, and if a rival is due an untimed and a timed leg on that.
 type contest struct {
 	holder, rival path
-	rest, at      int
-	rounds        int
+	at            int    // in this round
+	retry         [3]int // how long until each path is due
+	usual         float32
 	// costs are the least times per byte in the two timed legs, since noise only ever adds.
 	costs [2]float32
 }
 
 // next returns the path for a message, out of the first n, and where its cost belongs if it is to be timed.
 func (c *contest) next(size int, n path) (path, *float32) {
-	if c.at >= c.rest+3*leg {
+	if c.at >= rest+3*leg {
 		c.decide()
+	} else if c.at >= rest+leg && c.rival == c.holder {
+		c.pickRival(n)
 	}
-	if c.rival == c.holder {
-		c.rival = (c.holder + 1 + path(c.rounds)%(n-1)) % n
-	}
-	at := c.at - c.rest
+	at := c.at - rest
 	switch c.at += min(size, leg/2); {
 	case at < 0:
 		return c.holder, nil
@@ -68,13 +72,29 @@ func (c *contest) next(size int, n path) (path, *float32) {
 	return c.rival, &c.costs[1]
 }
 
+func (c *contest) pickRival(n path) {
+	if cost := c.costs[0]; cost > upset*c.usual || cost*upset < c.usual {
+		c.retry, c.usual = [3]int{}, cost
+	}
+	for p := range n {
+		if c.retry[p] -= c.at; p != c.holder && c.retry[p] <= 0 && c.rival == c.holder {
+			c.rival = p
+		}
+	}
+	if c.rival == c.holder {
+		c.at, c.costs = 0, [2]float32{}
+	}
+}
+
 func (c *contest) decide() {
-	c.rest = min(max(2*c.rest, shortestRest), longestRest)
-	if c.costs[1] > 0 && c.costs[1] < toWin*c.costs[0] {
-		c.holder, c.rest = c.rival, shortestRest
+	loser, won, lost := c.rival, c.costs[0], c.costs[1]
+	if lost > 0 && lost < toWin*won {
+		c.holder, loser, won, lost = c.rival, c.holder, lost, won
+	}
+	if c.usual, c.retry[loser] = won, soonestRetry; won > 0 {
+		c.retry[loser] = int(min(max((lost/won-1)*retryPerLoss, soonestRetry), latestRetry))
 	}
 	c.rival, c.at, c.costs = c.holder, 0, [2]float32{}
-	c.rounds++
 }
 
 func (l *Lane) choosePath(m *Message) {
@@ -88,7 +108,7 @@ func (l *Lane) choosePath(m *Message) {
 		}
 	}
 	c := &ps.rendezvous[min(m.expected/(2*leg), 1)][read]
-	if read == 2 && c.rounds+c.at == 0 {
+	if read == 2 && *c == (contest{}) {
 		c.holder, c.rival = directRead, directRead
 	}
 	if m.path, m.timed = c.next(m.expected, n); m.timed != nil {

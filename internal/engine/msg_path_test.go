@@ -6,7 +6,7 @@ func TestContestsFollowTheFastestPath(t *testing.T) {
 	for _, size := range []int{16 << 10, 4 << 20} {
 		var c contest
 		for _, costs := range [][3]float32{{1, 2, 3}, {3, 1, 2}, {3, 2, 1}, {1, 3, 2}} {
-			const settling, counted = 3 * longestRest, 4 * longestRest
+			const settling, counted = latestRetry, latestRetry
 			spent, messages := float32(0), 0
 			for at := 0; at < settling+counted; at += min(size, leg/2) {
 				p, timed := c.next(size, directRead+1)

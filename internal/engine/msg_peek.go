@@ -56,7 +56,7 @@ func (s *Space) peek(p *peer, tag uint64, element dtype.Element, into []byte) (v
 // peekReceive tries to complete a posted receive, if it is the oldest and names its message.
 func (l *Lane) peekReceive(o *op) {
 	s, key := o.space, o.entry.Key
-	if o.kind != opReceive || o.rare || o.mode != 0 || key.Source < 0 || key.Tag == AnyTag || s.posted.First(key) != o {
+	if o.kind != opReceive || o.rare || o.mode != 0 || key.Source < 0 || key.Tag == AnyTag || !s.posted.IsFirst(&o.entry) {
 		return
 	}
 	if p := l.peers[key.Source]; p.hasPeeker() && l.canPeek() && s.group.healthy() && s.lineCount == 0 {
@@ -65,4 +65,37 @@ func (l *Lane) peekReceive(o *op) {
 			o.source, o.tag, o.label.word, o.size, o.phase = key.Source, key.Tag, value, size, done
 		}
 	}
+}
+
+// peekAll is peekReceive for the leading requests of a WaitAll, which it ends. It returns how many those were.
+func (s *Space) peekAll(requests []Sized) (n int) {
+	l := s.lane
+	if !l.canPeek() || !s.group.healthy() || s.lineCount > 0 {
+		return 0
+	}
+	for spins := l.peekSpins(); n < len(requests); n++ {
+		r := &requests[n]
+		o := r.op
+		if o == nil || !s.posted.IsFirst(&o.entry) || o.gen != r.gen || o.rare || o.mode != 0 || o.waiter != nil {
+			break
+		}
+		from, tag := o.entry.Key.Source, o.entry.Key.Tag
+		if from < 0 || tag == AnyTag || !l.peers[from].hasPeeker() {
+			break
+		}
+		p := l.peers[from]
+		value, payload, ok := p.peeker.Expect(wire.Eager, s.id, tag, spins, nil)
+		if !ok {
+			break
+		}
+		if len(payload) != len(o.buf) || !suits(value, o.expects) {
+			l.onEager(p, s.header(wire.Eager, tag, label{word: value}), payload)
+			break
+		}
+		s.posted.PopFirst()
+		cpu.Copy(o.buf, payload)
+		l.recyclePlain(o)
+		p.consumed(s.pool(), len(payload))
+	}
+	return n
 }

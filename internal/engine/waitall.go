@@ -25,7 +25,7 @@ func (st *Status) Whole(elem int) error {
 // WaitAll ends every request, and returns the first error. Those that follow each other on a lane share a turn at its lock.
 func WaitAll(ctx context.Context, requests []Sized) (first error) {
 	var held *Lane
-	for i := range requests {
+	for i := 0; i < len(requests); i++ {
 		r := &requests[i]
 		o := r.op
 		if o == nil {
@@ -44,8 +44,11 @@ func WaitAll(ctx context.Context, requests []Sized) (first error) {
 			l.lock()
 		}
 		mine := o.gen == r.gen && o.waiter == nil
-		if mine && o.phase == posted {
-			l.peekReceive(o)
+		if mine && o.phase == posted && o.kind == opReceive {
+			if n := o.space.peekAll(requests[i:]); n > 0 {
+				i += n - 1
+				continue
+			}
 		}
 		if mine && o.phase == done && !o.rare && o.err == nil && o.call == nil && (r.Elem == 0 || o.size == len(o.buf)) {
 			l.recyclePlain(o)

@@ -171,6 +171,9 @@ func (q *Queue[T]) First(key Key) *T {
 	return nil
 }
 
+// IsFirst reports whether e is the oldest entry, and PopFirst may remove it.
+func (q *Queue[T]) IsFirst(e *Entry[T]) bool { return q.entries.Front() == &e.node && q.index == nil }
+
 // PopFirst removes what First returned.
 func (q *Queue[T]) PopFirst() {
 	q.length--

@@ -17,7 +17,7 @@ import (
 const (
 	// chunk lets the receiver copy one piece of a long message out while the sender copies the next in.
 	chunk = 8 << 10
-	// slotsAhead is how early the sender starts to take a slot's line back from the receiver's cache.
+	// slotsAhead is how early each side starts to take a slot's line from the other's cache.
 	slotsAhead = 4
 	// heavyUse is how much a ring carries before all its pages are fetched at once, which is cheaper for both sides
 	// than a fault for each. Most rings of a big job never get there.

@@ -32,8 +32,10 @@ func watch(t testing.TB, ranks []rank, finished <-chan struct{}, patience time.D
 		case <-look.C:
 			// A goroutine may sleep in a receive for good while others of its rank work, so calls must have ceased too.
 			before := calls
-			calls = countCalls(ranks)
-			if all := waits(ranks); calls == before && len(all) > 0 && allWaited(all, patience) {
+			if calls = countCalls(ranks); calls != before {
+				continue // Listing the waits allocates, which a test may be counting.
+			}
+			if all := waits(ranks); len(all) > 0 && allWaited(all, patience) {
 				return stuck.Report(all)
 			}
 		}

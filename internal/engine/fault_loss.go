@@ -143,17 +143,17 @@ func (e *Engine) weigh(n event) {
 		}
 		// The one that has lost more goes, or else the one on the later machine.
 		if cmp.Or(e.machinesLost()-n.other, e.Node(me)-e.Node(n.rank), me-n.rank) > 0 {
-			e.abortSoon(e.outError("it lost touch with rank %d, which others can still reach: %v", n.rank, cause))
+			e.abortSoon(outError("it lost touch with rank %d, which others can still reach: %v", n.rank, cause))
 		} else {
 			e.publish(event{kind: eventExpelled, rank: n.rank})
 		}
 	}
 }
 
-// outError is what the calls of a rank that is out of the job return.
-func (e *Engine) outError(format string, args ...any) error {
-	return fault.New(&fault.RankError{Rank: e.Rank(), WorldRank: e.Rank(), Err: fault.ErrRankFailed},
-		"this rank is out of the job: "+format, args...)
+// outError is what the calls of a rank that is out of the job return. It is no ErrRankFailed, which programs acknowledge
+// and try again.
+func outError(format string, args ...any) error {
+	return fault.New(fault.ErrClosed, "this rank is out of the job: "+format, args...)
 }
 
 // expelSilent ends the suspicions that are due, and returns the time until the next is.

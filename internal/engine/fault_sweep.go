@@ -13,7 +13,7 @@ func (l *Lane) applyEvents() {
 	fresh := l.fetchEvents()
 	if l.broadcast != nil && l.broadcast.out {
 		l.drainPorts() // for a cause of its own, such as a lack of memory
-		l.engine.abortSoon(l.engine.outError("others lost touch with it, and take it for failed"))
+		l.engine.abortSoon(outError("others lost touch with it, and take it for failed"))
 	}
 	if len(fresh) == 0 || l.stopped {
 		return

@@ -181,16 +181,14 @@ func partition(ctx context.Context, args []string) error {
 	}
 	g := world
 	for err = g.Barrier(ctx); errors.Is(err, yonder.ErrRankFailed); err = g.Barrier(ctx) {
-		if g, err = g.Shrink(ctx); errors.Is(err, yonder.ErrRankFailed) {
-			fmt.Println("out:", err)
-			input.Scan()
-			return nil
-		} else if err != nil {
-			return err
+		if g, err = g.Shrink(ctx); err != nil {
+			break
 		}
 	}
 	if err != nil {
-		return err
+		fmt.Println("out:", err)
+		input.Scan()
+		return nil
 	}
 	clear(a.Local())
 	var leftOut []int

@@ -141,6 +141,51 @@ func (p *player) bulk(r *rand.Rand) {
 	}
 }
 
+// shift moves data within this rank's own part, so that source and destination overlap.
+func (p *player) shift(*rand.Rand) {
+	const words = 64
+	w, _ := p.windows([]int{8 * words}, func([]*engine.Window) {})
+	if w == nil {
+		return
+	}
+	defer freeAll(w)
+	part, mine := &w[0].Parts()[p.group.Rank()], w[0].Region().Bytes()
+	copy(mine, content(len(mine), p.stage))
+	for range 4 {
+		from, to, count := 8*p.random.IntN(8), 8*p.random.IntN(8), 2+p.random.IntN(words/2-6)
+		before, want := slices.Clone(mine), slices.Clone(mine)
+		var r engine.Request
+		indexes, stride := p.random.Perm(count), 8
+		switch p.random.IntN(4) {
+		case 0:
+			r, stride, indexes = part.PutStrided(to, mine[from:], everyOtherWord(count, 8, 16), 0), 16, nil
+		case 1:
+			r, stride, indexes = part.GetStrided(from, mine[to:], everyOtherWord(count, 8, 16), 0), 16, nil
+		case 2:
+			from, r = 0, part.Gather(mine[to:][:8*count], &engine.Indexing{Indexes: indexes, Size: 8})
+		default:
+			inverse := make([]int, count)
+			for i, index := range indexes {
+				inverse[index] = i
+			}
+			to, r = 0, part.Scatter(mine[from:][:8*count], &engine.Indexing{Indexes: inverse, Size: 8})
+		}
+		for i := range count {
+			source := i
+			if indexes != nil {
+				source = indexes[i]
+			}
+			copy(want[to+8*i:], before[from+stride*source:][:8])
+		}
+		if !p.check("shift", r.Finish(context.Background())) {
+			return
+		}
+		if !bytes.Equal(mine, want) {
+			p.errorf("stage %d: a transfer read what it had written", p.stage)
+		}
+	}
+}
+
 // vouch follows a put that is rejected with a signal, which must not arrive until the error has been reported.
 func (p *player) vouch(r *rand.Rand) {
 	ctx, l := context.Background(), p.group.Lane()

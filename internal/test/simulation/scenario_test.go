@@ -252,7 +252,7 @@ func (p *player) playEpoch(first int, last bool) (more bool) {
 	steps := []func(*rand.Rand){
 		p.passMessages, p.passMessages, p.collectAnyRank, p.collective, p.collective, p.collective, p.exchange, p.useWindow, p.split,
 		p.converse, p.burst, p.withdraw, p.misuse, p.iterate, p.accessWindow, p.accessWindow, p.accessRegion, p.notify, p.notify, p.signalLate,
-		p.reorder, p.reorder, p.bulk, p.vouch,
+		p.reorder, p.reorder, p.bulk, p.vouch, p.shift,
 		p.useMailboxes, p.useService,
 	}
 	if s.irregular {

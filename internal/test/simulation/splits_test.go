@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -44,7 +45,11 @@ func (s *scenario) planCut(r *rand.Rand) func() {
 // isOut reports whether an error says that this rank is out of the job, and may rightly be.
 func (p *player) isOut(err error) bool {
 	who, named := errors.AsType[*fault.RankError](err)
-	return named && who.WorldRank == p.id && p.scenario.split
+	return p.scenario.split && (named && who.WorldRank == p.id || wasExpelled(err))
+}
+
+func wasExpelled(err error) bool {
+	return errors.Is(err, fault.ErrClosed) && !errors.Is(err, fault.ErrRankFailed) && strings.Contains(err.Error(), "out of the job")
 }
 
 func newHosts(seed uint64, hosts, perHost int) *world {
@@ -74,7 +79,7 @@ func survivors(t *testing.T, w *world, blocks func(fromHost, toHost int) bool) (
 				break
 			}
 			if g, err = g.Shrink(ctx); err != nil {
-				if r.logf("%v", err); !errors.Is(err, fault.ErrRankFailed) {
+				if r.logf("%v", err); !errors.Is(err, fault.ErrRankFailed) && !wasExpelled(err) {
 					r.errorf("%v", err)
 				}
 				break
@@ -148,7 +153,7 @@ func TestARankThatIsLeftOutChangesNoMemory(t *testing.T) {
 				w.processes[1].frozenUntil = 10 * time.Second
 				w.after(10*time.Second-1, func() { window.Parts()[0].Put(0, []byte{1}, 0) })
 				r.sleep(20 * time.Second)
-				if err := window.Parts()[0].Put(0, []byte{1}, 0).Err(); !errors.Is(err, fault.ErrRankFailed) {
+				if err := window.Parts()[0].Put(0, []byte{1}, 0).Err(); !wasExpelled(err) {
 					r.errorf("it has not learnt that it is out: %v", err)
 				}
 				return

@@ -11,7 +11,7 @@ type audit struct{}
 func (*Lane) checkLocked()                          {}
 func (*Lane) checkRecycled(*op)                     {}
 func (*Lane) checkInvariants()                      {}
-func (*peer) beginAudit()                           {}
+func (p *peer) beginAudit()                         { p.audit = audit{} }
 func (*peer) auditArrival(transport.Header, []byte) {}
 func (*peer) auditDeparture(transport.Header)       {}
 func (*peer) auditKept(int)                         {}

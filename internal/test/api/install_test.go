@@ -51,7 +51,7 @@ func TestUseFromOutsideTheCheckout(t *testing.T) {
 	run(clone, git, "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--quiet", "--message", "test")
 	run(clone, "go", "install", "./cmd/yonder")
 
-	if err := os.CopyFS(app, os.DirFS(filepath.Join(clone, "examples/hello"))); err != nil {
+	if err := os.CopyFS(app, os.DirFS(filepath.Join(clone, "examples", "hello"))); err != nil {
 		t.Fatal(err)
 	}
 	run(app, "go", "mod", "init", "app")

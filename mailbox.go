@@ -32,7 +32,7 @@ func NewMailbox[T any](ctx context.Context, g *Group, handle func(from int, item
 }
 
 // Push copies an item for a rank, which may be this one. It is sent when its batch is full, or at Poll or Drain.
-// Only Drain makes sure that it is handled.
+// Only Drain makes sure that it is handled: without one, Job.Close returns ErrInvalid.
 //
 // A handler's Push never waits, and buffers what it must. Any other keeps memory bounded, so it may wait for room, handling
 // arrivals meanwhile. One that returns the context's error has not taken the item. A death is reported by Drain at the latest.

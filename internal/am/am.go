@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync/atomic"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
 	"github.com/yonder-hpc/yonder/internal/collective"
@@ -16,6 +17,9 @@ import (
 
 // A Group is what a group keeps for its mailboxes and services.
 type Group struct {
+	// Undrained, if set, counts the groups in which this rank has pushed and not drained.
+	Undrained *atomic.Int32
+
 	team   *collective.Team
 	office *office // nil until needed
 	// Members make these in one order, and so name them alike.

@@ -41,6 +41,7 @@ func (o *office) beginEpoch() error {
 		return err
 	}
 	o.reserved = true
+	o.markPushed(true)
 	o.beginWave(o.sent + 1)
 	return nil
 }
@@ -52,7 +53,19 @@ func (o *office) beginWave(sent uint64) {
 	o.waving, o.waveOver, o.wave = true, false, o.waves.Begin(o.draining)
 }
 
+func (o *office) markPushed(pushed bool) {
+	switch {
+	case o.undrained == nil || pushed == o.pushed:
+	case pushed:
+		o.undrained.Add(1)
+	default:
+		o.undrained.Add(-1)
+	}
+	o.pushed = pushed
+}
+
 func (o *office) endEpoch() {
+	o.markPushed(false)
 	if o.reserved {
 		o.team.Unreserve()
 	}

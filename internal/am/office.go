@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/fault"
@@ -31,6 +32,9 @@ type office struct {
 	// early has the next epoch's messages, and due those that were so in the last.
 	early, due []*engine.Message
 
+	pushed    bool // in this epoch
+	undrained *atomic.Int32
+
 	handling bool
 	failure  error // of a handler, here or elsewhere
 	// Once the office has closed, the call that saw it happen returns cause, and later ones closed.
@@ -57,7 +61,7 @@ func (g *Group) openOffice() {
 	g.offices++
 	g.office = &office{
 		team: g.team, group: group, space: group.Space(uint64(engine.NameID("mailboxes").With(g.offices))),
-		boxes: map[uint64]*box{}, outbox: newOutbox(group),
+		boxes: map[uint64]*box{}, outbox: newOutbox(group), undrained: g.Undrained,
 	}
 	g.office.waves = g.team.NewWave(g.office.sums[:], g.office.counts[:])
 	g.office.space.CountAs(countMail)
@@ -281,6 +285,7 @@ func (o *office) abandon(cause error) {
 }
 
 func (o *office) close(cause error) {
+	o.markPushed(false)
 	o.cause, o.closed = cause, fmt.Errorf("the group's mailboxes are %w: %w", fault.ErrClosed, cause)
 	o.dropUnsent()
 	if o.fetching {

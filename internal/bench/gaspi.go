@@ -74,14 +74,15 @@ func gaspiWriteNotify(p *gaspi.Proc, segment []uint64) trial {
 			if _, err := p.NotifyReset(0, 0); err != nil {
 				return err
 			}
-			if segment[0] != want {
-				return wrongData(0, segment[0], want)
-			}
-			if rank == 1 {
-				word[0] = want
+			got := segment[0]
+			if rank == 1 { // even if it is wrong, since nothing else would end the peer's wait
+				word[0] = got
 				if err := send(); err != nil {
 					return err
 				}
+			}
+			if got != want {
+				return wrongData(0, got, want)
 			}
 		}
 		return p.Wait(0, gaspi.Block)

@@ -134,11 +134,12 @@ func indexedGet(ctx context.Context, g *yonder.Group, _ Row) (trial, error) {
 func calls(computing bool) func(context.Context, *yonder.Group, Row) (trial, error) {
 	return func(ctx context.Context, g *yonder.Group, _ Row) (trial, error) {
 		var stop atomic.Bool
+		var step atomic.Uint64
 		s, err := yonder.NewService(ctx, g, func(_ context.Context, _ int, in uint64) (uint64, error) {
 			if in == 0 {
 				stop.Store(true)
 			}
-			return in + 1, nil
+			return in + step.Load(), nil
 		})
 		run := func(seed uint64, n int) (err error) {
 			word := seed + 1
@@ -146,7 +147,7 @@ func calls(computing bool) func(context.Context, *yonder.Group, Row) (trial, err
 				word, err = s.Call(ctx, target, word)
 			}
 			_, stopErr := s.Call(ctx, target, 0)
-			return errors.Join(err, stopErr, expectCounting([]uint64{word}, seed+1+uint64(n)))
+			return errors.Join(err, stopErr, expectCounting([]uint64{word}, (seed+1)*(1+uint64(n))))
 		}
 		if g.Rank() == target {
 			run = func(uint64, int) error {
@@ -156,7 +157,7 @@ func calls(computing bool) func(context.Context, *yonder.Group, Row) (trial, err
 				return nil
 			}
 		}
-		return trial{run: run, close: func() error { s.Free(); return nil }}, err
+		return trial{prepare: func(seed uint64) { step.Store(seed + 1) }, run: run, close: func() error { s.Free(); return nil }}, err
 	}
 }
 

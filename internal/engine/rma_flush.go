@@ -67,7 +67,13 @@ func (l *Lane) ackIfAsked(p *peer, h transport.Header) {
 func (l *Lane) FlushAll(ctx context.Context) error { return l.flushEach(ctx, true) }
 
 // FlushLive is FlushAll for the ranks that are not known to have failed.
-func (l *Lane) FlushLive(ctx context.Context) error { return l.flushEach(ctx, false) }
+func (l *Lane) FlushLive(ctx context.Context) error {
+	if l.unflushed.Load() == 0 {
+		cpu.Fence()
+		return nil
+	}
+	return l.flushEach(ctx, false)
+}
 
 func (l *Lane) flushEach(ctx context.Context, failedToo bool) error {
 	var storage [16]Sized

@@ -28,6 +28,7 @@ type Job struct {
 	far             network // nil if no pair needs one
 	advice          string
 	closed, crashed atomic.Bool
+	undrained       atomic.Int32
 	onCrash         atomic.Pointer[func()]
 	observation
 }
@@ -115,7 +116,11 @@ func (j *Job) leave(ctx context.Context, closeEngine func(context.Context) error
 	if j.closed.Swap(true) {
 		return fmt.Errorf("close: the job is already %w", fault.ErrClosed)
 	}
-	return errors.Join(j.reportAround(ctx, closeEngine), j.session.Close())
+	var lost error
+	if j.undrained.Load() > 0 && !j.Crashed() && len(j.engine.World().Failed()) == 0 {
+		lost = fault.New(fault.ErrInvalid, "close: this rank has pushed to a mailbox since its last Drain, so those items may be lost")
+	}
+	return errors.Join(lost, j.reportAround(ctx, closeEngine), j.session.Close())
 }
 
 // CloseIfOpen is for callers that ran a user's function, which may have closed the job itself.
@@ -144,7 +149,9 @@ func (j *Job) Crashed() bool { return j.crashed.Load() }
 // NewGroup wraps one of the engine's groups.
 func (j *Job) NewGroup(g *engine.Group) *Group {
 	team := collective.NewTeam(g)
-	return &Group{messages: g.Messages(), team: team, active: am.NewGroup(team), job: j}
+	active := am.NewGroup(team)
+	active.Undrained = &j.undrained
+	return &Group{messages: g.Messages(), team: team, active: active, job: j}
 }
 
 // Job returns the job that the group is in.

@@ -54,10 +54,11 @@ func (s *Set) Free() {
 	s.group.Lane().Recheck()
 }
 
+// A mutex has four fields at most, so that the compiler keeps it in registers.
 type mutex struct {
-	set                *Set
-	host               *engine.Remote
-	rank, index, start int
+	set         *Set
+	host        *engine.Remote
+	rank, start int
 }
 
 func (s *Set) find(host, index int) (mutex, error) {
@@ -68,7 +69,7 @@ func (s *Set) find(host, index int) (mutex, error) {
 	if uint(index) >= uint(part.Size()) || index*size >= part.Size() {
 		return mutex{}, fault.New(fault.ErrInvalid, "that rank has %d mutexes", part.Size()/size)
 	}
-	return mutex{s, part, host, index, index * size}, nil
+	return mutex{s, part, host, index * size}, nil
 }
 
 // me is this rank as the state word names it.

@@ -255,5 +255,5 @@ func (w *wait) Ready() bool {
 }
 
 func (w *wait) String() string {
-	return fmt.Sprintf("lock mutex %d of rank %d", w.index, w.set.group.Members()[w.rank])
+	return fmt.Sprintf("lock mutex %d of rank %d", w.start/layout.MutexSize(w.set.group.Size()), w.set.group.Members()[w.rank])
 }

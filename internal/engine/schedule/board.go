@@ -20,6 +20,8 @@ const (
 	// In a short allreduce or a barrier of more members than this, only one does.
 	flatMembers = 16
 	flatLength  = 1 << 10
+	// A pair swaps this much faster by messages, which answer in the cache line that they came in.
+	pairLength = 24
 )
 
 // ShareMemory says that the members on this member's machine can have a board, and reports whether that is of use.

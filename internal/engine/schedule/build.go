@@ -31,6 +31,9 @@ func (l *Layout) Build(p *Plan, s Spec) {
 		machines, runs = nil, nil
 	}
 	length := s.Count * s.Elem
+	if b.shares(world) && world.size == 2 && (s.Kind == Barrier || s.Kind == Allreduce) && length <= pairLength {
+		b.shareable, b.algorithm = false, Tree
+	}
 	dst, src := Span{Dst, 0, length}, Span{Src, 0, length}
 	if s.Kind == Reduce && world.me != s.Root {
 		dst.Buffer = nowhere

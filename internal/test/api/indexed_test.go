@@ -230,3 +230,16 @@ func TestIndexedBuffersMayOverlap(t *testing.T) {
 		return errors.Join(e.err(), world.Barrier(ctx))
 	})
 }
+
+func TestStartedStridedTransfers(t *testing.T) {
+	jobtest.Run(t, 2, func(ctx context.Context, world *yonder.Group) error {
+		a, err := yonder.Alloc[int](ctx, world, 6)
+		if err != nil {
+			return err
+		}
+		peer, got, everyOther := 1-world.Rank(), make([]int, 3), yonder.Dim{Count: 3, Local: 1, Remote: 2}
+		err = errors.Join(yonder.WaitAll(ctx, a.StartPutStrided(peer, 1, []int{7, 8, 9}, everyOther)), a.Sync(ctx))
+		err = errors.Join(err, yonder.WaitAll(ctx, a.StartGetStrided(peer, 1, got, everyOther)))
+		return errors.Join(err, same("the part", a.Local(), []int{0, 7, 0, 8, 0, 9}), same("what was got", got, []int{7, 8, 9}))
+	})
+}

@@ -418,3 +418,16 @@ func TestAHangNamesPushDrainAndCall(t *testing.T) {
 		}, transport)
 	})
 }
+
+func TestCloseReportsItemsThatWereNeverDrained(t *testing.T) {
+	yondertest.Run(t, 1, func(ctx context.Context, world *yonder.Group) error {
+		m, err := yonder.NewMailbox(ctx, world, ignoreItems[int])
+		if err != nil {
+			return err
+		}
+		var e expectations
+		e.is(nil, "push", m.Push(ctx, 0, 1))
+		e.is(yonder.ErrInvalid, "close", world.Job().Close(ctx))
+		return e.err()
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,10 +62,16 @@ func cycle(ctx context.Context, args []string) error {
 	if err := goleak.Find(goroutines); err != nil {
 		return err
 	}
-	if d, m, err := holdings(); err != nil || d > descriptors || m > mappings {
-		return errors.Join(err, fmt.Errorf("%d descriptors and %d mappings have become %d and %d", descriptors, mappings, d, m))
+	// The part of an array that was not freed stays mapped until the collector has run its cleanup.
+	for deadline := time.Now().Add(10 * time.Second); ; runtime.GC() {
+		d, m, err := holdings()
+		if err == nil && d <= descriptors && m <= mappings {
+			return nil
+		}
+		if err != nil || d > descriptors || time.Now().After(deadline) {
+			return errors.Join(err, fmt.Errorf("%d descriptors and %d mappings have become %d and %d", descriptors, mappings, d, m))
+		}
 	}
-	return nil
 }
 
 // dawdle is sometimes longer than a closing rank waits before it tells the others that it has left.

@@ -37,9 +37,9 @@ func TestReportComparesWithTheFastestPeersMedian(t *testing.T) {
 	}
 	table, err := os.ReadFile(filepath.Join(dir, "shm.md"))
 	want := `
-| pingpong/8B | 100 ns | 300 ns | 110 ns | 50.0 ns cache line | 0.00 | 1.09 | 1.09 |
-| pingpong/1MiB | 50.0 µs | 90.0 µs | 50.0 µs | 50.0 ns cache line | 0.00 | 1.00 | 1.00 |
-| get | 10.0 ns | 30.0 ns |  |  | 0.00 | 3.00 | 3.00 |
+| pingpong/8B | 100 ns | 300 ns | 110 ns | 50.0 ns cache line | 0.00 | 1.09 |
+| pingpong/1MiB | 50.0 µs | 90.0 µs | 50.0 µs | 50.0 ns cache line | 0.00 | 1.00 |
+| get | 10.0 ns | 30.0 ns |  |  | 0.00 | 3.00 |
 `
 	if err != nil || !strings.HasSuffix(string(table), want) {
 		t.Errorf("error %v, table:\n%s", err, table)
@@ -80,7 +80,7 @@ func TestPairedRatioSurvivesAChangeOfPace(t *testing.T) {
 	for _, times := range [][2]float64{{100, 120}, {300, 120}, {300, 360}} { // it changes between the turns of round two
 		rounds = append(rounds, []bench.Result{{Samples: map[string]bench.Sample{"ours": {Value: times[0]}, "peer": {Value: times[1]}}}})
 	}
-	if l := tally(shm, []bench.Contestant{{Name: "ours"}, {Name: "peer"}}, rounds).lines[0]; l.ratio() != 0.4 || l.paired != 1.2 {
-		t.Errorf("the ratio is %v, and paired %v", l.ratio(), l.paired)
+	if l := tally(shm, []bench.Contestant{{Name: "ours"}, {Name: "peer"}}, rounds).lines[0]; l.ratio != 1.2 {
+		t.Errorf("the ratio is %v", l.ratio)
 	}
 }

@@ -24,9 +24,9 @@ type standings struct {
 type line struct {
 	row     bench.Row
 	medians []float64 // by contestant; 0 if it did not enter
-	// paired is the median of each round's own ratio to the fastest peer. If the machine changes pace during a race, the
+	// ratio is the median of each round's own ratio to the fastest peer, or 0. If the machine changes pace during a race, the
 	// two medians may fall on either side of that, while turns within one round seldom do.
-	paired      float64
+	ratio       float64
 	allocations float64 // ours
 	limit       bench.Limit
 }
@@ -53,15 +53,12 @@ func tally(transport string, contestants []bench.Contestant, rounds [][]bench.Re
 		}
 		if best := fastest(l.medians[1:]); best != 0 {
 			peer := s.names[1+slices.Index(l.medians[1:], best)]
-			l.paired = over(func(r bench.Result) float64 { return r.Samples[peer].Value / r.Samples[s.names[0]].Value })
+			l.ratio = over(func(r bench.Result) float64 { return r.Samples[peer].Value / r.Samples[s.names[0]].Value })
 		}
 		s.lines = append(s.lines, l)
 	}
 	return s
 }
-
-// ratio returns the fastest peer's median over ours, or 0 if no peer entered.
-func (l line) ratio() float64 { return fastest(l.medians[1:]) / l.medians[0] }
 
 // fastest returns the least median of those that entered, or 0 if none did.
 func fastest(medians []float64) float64 {
@@ -77,7 +74,7 @@ func roundDown(ratio float64) string { return fmt.Sprintf("%.2f", math.Floor(rat
 
 // table returns the cells, headings first.
 func (s standings) table() [][]string {
-	table := [][]string{slices.Concat([]string{"row"}, s.names, []string{"machine's limit", "allocs/op", "paired", "ratio"})}
+	table := [][]string{slices.Concat([]string{"row"}, s.names, []string{"machine's limit", "allocs/op", "ratio"})}
 	for _, l := range s.lines {
 		cells := []string{l.row.Name}
 		for _, median := range l.medians {
@@ -87,14 +84,14 @@ func (s standings) table() [][]string {
 			}
 			cells = append(cells, cell)
 		}
-		allocations, outcome := "", make([]string, 2)
+		allocations, ratio := "", ""
 		if l.row.Metric == bench.Pace {
 			allocations = fmt.Sprintf("%.2f", l.allocations)
 		}
-		if ratio := l.ratio(); ratio != 0 {
-			outcome = []string{roundDown(l.paired), roundDown(ratio)}
+		if l.ratio != 0 {
+			ratio = roundDown(l.ratio)
 		}
-		table = append(table, slices.Concat(cells, []string{l.limit.String(), allocations}, outcome))
+		table = append(table, slices.Concat(cells, []string{l.limit.String(), allocations, ratio}))
 	}
 	return table
 }
@@ -126,7 +123,7 @@ func (s standings) growthTable() [][]string {
 
 func (s standings) writeText(w io.Writer) error {
 	text := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(text, "Over %s: medians of %d rounds. The ratio is the fastest peer's median over ours; paired takes it round by round.\n\n", s.transport, s.rounds)
+	fmt.Fprintf(text, "Over %s: medians of %d rounds. The ratio is the fastest peer's time over ours, taken round by round.\n\n", s.transport, s.rounds)
 	for _, table := range [][][]string{s.table(), s.growthTable()} {
 		for _, cells := range table {
 			fmt.Fprintln(text, strings.Join(cells, "\t"))

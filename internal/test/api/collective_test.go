@@ -105,10 +105,11 @@ func TestBitsDoNotDependOnEarlierCalls(t *testing.T) {
 
 func TestALateMismatchOfSendersIsNamed(t *testing.T) {
 	jobtest.Run(t, 2, func(ctx context.Context, g *yonder.Group) (err error) {
+		meet := func() error { return yonder.Allgather(ctx, g, []int{0, 0}, []int{0}) } // on the board, if there is one
 		for range 100 {
-			err = errors.Join(err, g.Barrier(ctx))
+			err = errors.Join(err, meet())
 		}
-		err = errors.Join(err, yonder.Broadcast(ctx, g, g.Rank(), []int{1}), g.Barrier(ctx), g.Barrier(ctx))
+		err = errors.Join(err, yonder.Broadcast(ctx, g, g.Rank(), []int{1}), meet(), meet())
 		if !errors.Is(err, yonder.ErrMismatch) || !strings.Contains(err.Error(), "collective 101") || !strings.Contains(err.Error(), "root 1") {
 			return fmt.Errorf("got %q", fmt.Sprint(err))
 		}

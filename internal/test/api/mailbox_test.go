@@ -425,6 +425,7 @@ func TestCloseReportsItemsThatWereNeverDrained(t *testing.T) {
 		if err != nil {
 			return err
 		}
+		yondertest.AllowLeftovers(world)
 		var e expectations
 		e.is(nil, "push", m.Push(ctx, 0, 1))
 		e.is(yonder.ErrInvalid, "close", world.Job().Close(ctx))

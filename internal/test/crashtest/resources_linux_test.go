@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -29,13 +30,13 @@ func TestCyclesLeakNothing(t *testing.T) {
 }
 
 // holdings counts descriptors and shared mappings. The Go runtime makes only private ones.
-func holdings() (descriptors, mappings int, err error) {
+func holdings() (descriptors int, mappings []string, err error) {
 	open, err := os.ReadDir("/proc/self/fd")
 	if err != nil {
-		return 0, 0, err
+		return 0, nil, err
 	}
 	maps, err := os.ReadFile("/proc/self/maps")
-	return len(open), strings.Count(string(maps), "-s "), err
+	return len(open), regexp.MustCompile(`.*-s .*`).FindAllString(string(maps), -1), err
 }
 
 func cycle(ctx context.Context, args []string) error {
@@ -56,7 +57,8 @@ func cycle(ctx context.Context, args []string) error {
 	for i := 0; i < cycles && err == nil; i++ {
 		err = once()
 	}
-	if err != nil {
+	// The arrays of the last job to close are kept for good, so that one has none.
+	if err := errors.Join(err, joined(ctx, func(*yonder.Group) error { return nil })); err != nil {
 		return err
 	}
 	if err := goleak.Find(goroutines); err != nil {
@@ -65,11 +67,11 @@ func cycle(ctx context.Context, args []string) error {
 	// The part of an array that was not freed stays mapped until the collector has run its cleanup.
 	for deadline := time.Now().Add(10 * time.Second); ; runtime.GC() {
 		d, m, err := holdings()
-		if err == nil && d <= descriptors && m <= mappings {
+		if err == nil && d <= descriptors && len(m) <= len(mappings) {
 			return nil
 		}
 		if err != nil || d > descriptors || time.Now().After(deadline) {
-			return errors.Join(err, fmt.Errorf("%d descriptors and %d mappings have become %d and %d", descriptors, mappings, d, m))
+			return errors.Join(err, fmt.Errorf("%d descriptors and %d mappings have become %d and %d: %q", descriptors, len(mappings), d, len(m), m))
 		}
 	}
 }

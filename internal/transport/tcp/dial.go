@@ -132,7 +132,8 @@ func (t *Transport) find(ctx context.Context, peer int) (*call, error) {
 		err = fmt.Errorf("%w, but not %v (this host has that address too)", err, address)
 	}
 	// One refusal among other failures may come from another host that has the same private address.
-	if !slices.ContainsFunc(causes, func(cause error) bool { return !errors.Is(cause, syscall.ECONNREFUSED) }) {
+	if !slices.ContainsFunc(causes, func(cause error) bool { return !errors.Is(cause, syscall.ECONNREFUSED) }) &&
+		!slices.ContainsFunc(try, func(address netip.AddrPort) bool { return !address.Addr().IsLoopback() && !portIsClosed(ctx, address) }) {
 		err = fmt.Errorf("%w: %w", err, transport.ErrEnded)
 	}
 	return nil, err

@@ -99,3 +99,17 @@ func TestCutOffInMidHandshake(t *testing.T) {
 	a.ignore("meta l4proto tcp")
 	wantText(t, a.ask("await"), "lost", "timed out")
 }
+
+func TestARejectingFirewallIsNoDeath(t *testing.T) {
+	t.Parallel()
+	// A reset is what a closed port sends.
+	for answer, ended := range map[string]bool{"reject": false, "reject with tcp reset": true} {
+		a, b := twoHosts(t)
+		introduce(a, b, "eth0")
+		b.do("sh cd /proc/sys/net; echo 0 >ipv4/icmp_ratelimit; echo 0 >ipv6/icmp/ratelimit; nft add rule inet t in meta l4proto tcp " + answer)
+		a.do("send")
+		if cause := a.ask("await"); !strings.Contains(cause, "refused") || strings.Contains(cause, transport.ErrEnded.Error()) != ended {
+			t.Errorf("after %q, the peer was lost because %s", answer, cause)
+		}
+	}
+}

@@ -1,6 +1,11 @@
 package tcp
 
 import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -46,4 +51,27 @@ func unacknowledged(fd int) int { return queued(fd, unix.SIOCOUTQ) - unsent(fd) 
 func queued(fd int, request uint) int {
 	n, _ := unix.IoctlGetUint32(fd, request) // A socket that cannot say has nothing to wait for.
 	return int(n)
+}
+
+// portIsClosed calls again where a call was refused. A host refuses with a reset, and a firewall that rejects does so
+// with an ICMP message, which only the socket's queue of errors shows.
+func portIsClosed(ctx context.Context, address netip.AddrPort) bool {
+	kept := -1
+	dialer := net.Dialer{Timeout: inquiryTime, Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_RECVERR, 1)
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IPV6, unix.IPV6_RECVERR, 1)
+			kept, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) // Dial closes its own when it fails.
+		})
+	}}
+	conn, err := dialer.DialContext(ctx, "tcp", address.String())
+	if err == nil {
+		_ = conn.Close()
+	}
+	if kept < 0 {
+		return false
+	}
+	defer func() { _ = unix.Close(kept) }()
+	_, _, _, _, queued := unix.Recvmsg(kept, make([]byte, 1), nil, unix.MSG_ERRQUEUE|unix.MSG_DONTWAIT)
+	return errors.Is(err, syscall.ECONNREFUSED) && errors.Is(queued, unix.EAGAIN)
 }

@@ -25,7 +25,7 @@ func (g *Group) runInline(c *Call, spins int) (taken int) {
 		return 0
 	}
 	lb, steps := c.Signature.label(), c.Plan.Steps
-	h := s.header(wire.Eager, g.nextCall, lb)
+	h, digest := s.header(wire.Eager, g.nextCall, lb), g.digestWith(lb)
 	for ; taken < len(steps); taken++ {
 		switch step := &steps[taken]; step.Action {
 		case schedule.Send:
@@ -39,7 +39,7 @@ func (g *Group) runInline(c *Call, spins int) (taken int) {
 			}
 		case schedule.Share:
 			// If it is left unfinished, the call goes on from there.
-			if c.advanceShared(g.board, step, signOf(g.nextCall, shortDigest(g.digestWith(lb)), lb), spins) != board.Done {
+			if c.advanceShared(g.board, step, signOf(g.nextCall, shortDigest(digest), lb), spins) != board.Done {
 				return taken
 			}
 		case schedule.Wait:
@@ -57,7 +57,7 @@ func (g *Group) runInline(c *Call, spins int) (taken int) {
 			return taken
 		}
 	}
-	g.recordInline(c, lb, g.digestWith(lb))
+	g.recordInline(c, lb, digest)
 	return finishedInline
 }
 

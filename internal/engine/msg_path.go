@@ -55,6 +55,9 @@ type contest struct {
 
 // next returns the path for a message, out of the first n, and where its cost belongs if it is to be timed.
 func (c *contest) next(size int, n path) (path, *float32) {
+	if c.usual == 0 && c.at >= leg {
+		c.at = max(c.at, rest) // The first round rests only until the pages are in.
+	}
 	if c.at >= rest+3*leg {
 		c.decide()
 	} else if c.at >= rest+leg && c.rival == c.holder {
@@ -94,7 +97,7 @@ func (c *contest) decide() {
 	if c.usual, c.retry[loser] = won, soonestRetry; won > 0 {
 		c.retry[loser] = int(min(max((lost/won-1)*retryPerLoss, soonestRetry), latestRetry))
 	}
-	c.rival, c.at, c.costs = c.holder, 0, [2]float32{}
+	c.rival, c.at, c.costs = c.holder, rest, [2]float32{} // Another rival may be due.
 }
 
 func (l *Lane) choosePath(m *Message) {

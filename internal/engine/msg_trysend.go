@@ -1,5 +1,10 @@
 package engine
 
+import (
+	"github.com/yonder-hpc/yonder/internal/engine/wire"
+	"github.com/yonder-hpc/yonder/internal/transport"
+)
+
 // A Backpressure is what keeps a message from leaving at once, in one frame.
 type Backpressure uint8
 
@@ -15,7 +20,10 @@ const (
 func (s *Space) TrySend(to int, tag, value uint64, data []byte) (h Backpressure) {
 	l := s.lane
 	l.lock()
-	if !s.sendInline(to, tag, value, data, 0) {
+	// This is sendInline less a call, which shows in the latency of an answer.
+	p := l.peers[s.group.members[to]]
+	if p == nil || !s.group.healthy() || s.freed || p.backlogs != nil ||
+		!p.sendEager(transport.Header{Meta: wire.Eager, A: s.id, B: tag, C: value}, data) {
 		if h = s.backpressure(to, len(data)); h == Clear && !s.startSend(to, tag, value, data, NoQueue).Finished() {
 			h = NoRoom
 		}

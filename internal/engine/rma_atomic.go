@@ -107,7 +107,7 @@ func (r *Remote) AddWord(offset int, delta uint64) (old uint64, ok bool) {
 	if offset < 0 || offset > len(r.mem)-8 || !aligned(r.mem[offset:], 8) || !g.try(r.life.id) {
 		return 0, false
 	}
-	if !r.direct() {
+	if !r.readable() {
 		g.leave()
 		return 0, false
 	}

@@ -72,6 +72,9 @@ func (r *Remote) enter() *hazard {
 // here, so it is left to frames, which get an error from the owner.
 func (r *Remote) direct() bool { return r.gate.Load() == 0 && r.live() }
 
+// readable is direct for an operation that ends with leaveAfterRead, which looks whether the owner has freed the region.
+func (r *Remote) readable() bool { return r.gate.Load() == 0 && !r.life.closed.Load() }
+
 // live reports, under a hazard pointer or the lock, whether a mapped region is still there.
 func (r *Remote) live() bool { return !r.life.closed.Load() && atomic.LoadUint32(&r.header.Live) != 0 }
 
@@ -108,7 +111,7 @@ func (r *Remote) GetWord(offset int, dst *[8]byte) bool {
 	if offset < 0 || offset > len(r.mem)-8 || !g.try(r.life.id) {
 		return false
 	}
-	if !r.direct() {
+	if !r.readable() {
 		g.leave()
 		return false
 	}

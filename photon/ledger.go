@@ -41,7 +41,7 @@ func (o *operation) signal() {
 func (l *ledger) sendAndUnlock(p *Photon) {
 	for l.inFlight < p.config.LedgerEntries && !l.backlog.Empty() {
 		o := l.backlog.Pop()
-		r := p.ids.StartSend(o.rank, o.buffer, o.remote.integer, []byte(o.remote.bytes), 0)
+		r := p.ids.StartSend(o.rank, o.buffer, o.remote.integer, []byte(o.remote.bytes), engine.Sparing)
 		if r.Finished() || r.Err() != nil {
 			o.end(r.Err())
 			continue

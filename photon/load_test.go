@@ -233,3 +233,22 @@ func TestStatsUsePhotonsNames(t *testing.T) {
 		equal(fmt.Sprint(got), "map[photon-get:[1 8] photon-id:[2 0] photon-probe:[2 0] photon-put:[1 8]]")
 	}, yonder.WithStats())
 }
+
+func TestUnprobedIDsLeaveCreditForMessages(t *testing.T) {
+	run(t, 2, photon.Config{}, func(r rank) {
+		const posts = 100
+		if r.Rank() == 0 {
+			for i := range posts {
+				check(r.signal(1, none, id(i), photon.NoLCE))
+			}
+			// Its receive comes only after the barrier, so without credit this would wait for ever.
+			check(yonder.Send(r.ctx, r.world, 1, 0, make([]int, 8)))
+		}
+		if r.barrier(); r.Rank() == 1 {
+			must(yonder.Recv(r.ctx, r.world, 0, 0, make([]int, 8)))
+			for i := range posts {
+				equal(r.remote(0), id(i))
+			}
+		}
+	}, scantCredit)
+}

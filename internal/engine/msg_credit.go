@@ -39,3 +39,11 @@ func (p *peer) repay(pool uint64, keep int) {
 	p.lane.sendUrgent(p, transport.Header{Meta: wire.Credit, A: pool, B: uint64(p.owed[pool] - keep)})
 	p.owed[pool] = keep
 }
+
+func (s *Space) lowOnCredit(to int) bool {
+	if uint(to) >= uint(len(s.group.members)) {
+		return false
+	}
+	p := s.lane.peers[s.group.members[to]]
+	return p != nil && p.credit[s.pool()] < s.lane.engine.cfg.Credit/4
+}

@@ -39,7 +39,9 @@ func (c *Config) eagerLimit(stream bool) int {
 // StartSend starts to send data, with a word that the receiver finds in Status.Value, to a rank of the space's group.
 func (s *Space) StartSend(to int, tag, value uint64, data []byte, mode Mode) (r Request) {
 	l := s.lane
-	l.lock()
+	if l.lock(); mode&Sparing != 0 && s.lowOnCredit(to) {
+		mode |= Synchronous
+	}
 	if !s.sendInline(to, tag, value, data, mode) {
 		r = s.startSend(to, tag, value, data, mode)
 	}

@@ -62,6 +62,8 @@ const (
 	Grow
 	// NoReply completes an atomic once it is sent, without its old value, and leaves it for Flush as a put is.
 	NoReply
+	// Sparing makes a send Synchronous while credit is low, so that a flood of them leaves some for other messages.
+	Sparing
 	// Started marks a transfer that the program must wait for itself, for Engine.Leftovers.
 	Started
 

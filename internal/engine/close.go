@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -37,6 +38,7 @@ func (e *Engine) Abort(cause error) {
 		l.unlock()
 	}
 	// Peers that see the transports close count on it that this rank has stopped writing to their memory.
+	cpu.AwaitUnpinned()
 	e.hazards.await(func(id uint64) bool { return id != 0 })
 	e.cfg.Memory.Sever() // for C, which takes no hazard pointer
 	_ = e.stop()

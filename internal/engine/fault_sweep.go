@@ -164,7 +164,7 @@ func (l *Lane) sweepTransfers(p *peer) {
 		switch err := o.space.unreachable(p.rank); {
 		case o.space.revoked():
 			// A withdrawal could get there before the events, and let the next message take this one's place.
-			if delete(p.rendezvous, o.id); p.reclaim(o) {
+			if p.endRendezvous(o); p.reclaim(o) {
 				l.fail(o, o.space.group.interruption())
 			} else {
 				l.complete(o)

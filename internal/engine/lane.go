@@ -3,9 +3,9 @@ package engine
 import (
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/list"
 	"github.com/yonder-hpc/yonder/internal/transport"
 )
@@ -13,7 +13,7 @@ import (
 // A Lane is an independent path to the same lane of every rank. What one rank starts towards another on a lane
 // takes effect there in order. Unless marked otherwise, its fields and all that hangs from them need its lock.
 type Lane struct {
-	mu        sync.Mutex
+	mu        cpu.Lock
 	contended atomic.Int32 // goroutines that want the lock, for which the poller steps aside
 	hasEvents atomic.Bool
 

@@ -3,7 +3,6 @@ package engine
 import (
 	"math"
 	"sync/atomic"
-	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/list"
@@ -53,10 +52,9 @@ type Message struct {
 	got, expected int
 	source        source
 	path          path
-	timed         *float32 // where its cost belongs, if it is being timed
-	began         time.Duration
-	token         *atomic.Uint32
-	small         [32]byte
+	timing
+	token *atomic.Uint32
+	small [32]byte
 }
 
 func (l *Lane) blankMessage() *Message {
@@ -274,12 +272,14 @@ func (l *Lane) onData(p *peer, h transport.Header, payload []byte) {
 		l.violation(p, "%d bytes for offset %d of a message that has %d of %d", len(payload), h.C, m.got, m.expected)
 		return
 	}
+	began := m.beginCopy()
 	switch {
 	case m.fused != nil:
 		m.receive.fill(m.got, payload)
 	case m.got < len(m.into):
 		land(m.into[m.got:], payload)
 	}
+	m.endCopy(began)
 	if m.got += len(payload); m.got == m.expected {
 		l.arrived(m)
 	}
@@ -290,7 +290,7 @@ func (l *Lane) arrived(m *Message) {
 	delete(m.from.inbound, m.id)
 	o, ln := m.receive, m.line
 	if m.timed != nil {
-		m.recordCost(l.engine.now())
+		m.recordCost()
 		m.timed = nil
 	}
 	if o == nil {

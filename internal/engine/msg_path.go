@@ -31,6 +31,8 @@ const (
 	upset                                   = 1.6
 	// toWin is how much of the holder's time a rival may take.
 	toWin = 0.92
+	// pastCacheHandicap stands for what the receiver cannot time: the sender's slower stores, and the memory's bandwidth.
+	pastCacheHandicap = 1.2
 )
 
 // paths is what a lane has learnt about the way to and from one peer.
@@ -114,8 +116,9 @@ func (l *Lane) choosePath(m *Message) {
 	if read == 2 && *c == (contest{}) {
 		c.holder, c.rival = directRead, directRead
 	}
-	if m.path, m.timed = c.next(m.expected, n); m.timed != nil {
-		m.began = l.engine.now()
+	var timed *float32
+	if m.path, timed = c.next(m.expected, n); timed != nil {
+		m.startTiming(timed)
 	}
 }
 
@@ -134,12 +137,50 @@ func (l *Lane) timeEager(m *Message, begin transport.Header) {
 		}
 		l.sendUrgent(p, h)
 	case timed != nil && pastCache == (begin.Meta&wire.PastCache != 0):
-		m.timed, m.began = timed, l.engine.now()
+		m.path = next
+		m.startTiming(timed)
 	}
 }
 
-func (m *Message) recordCost(now time.Duration) {
-	if cost := float32(now-m.began) / float32(m.expected); *m.timed == 0 || cost < *m.timed {
+// timing is a message's, while it is being timed.
+type timing struct {
+	timed          *float32 // where its cost belongs; nil if it is not being timed
+	began, copying time.Duration
+	answeredRTS    uint64 // the lane's, when it began
+}
+
+func (m *Message) startTiming(cost *float32) {
+	l := m.space.lane
+	m.timing = timing{timed: cost, began: l.engine.now(), answeredRTS: l.answeredRTS}
+}
+
+func (m *Message) beginCopy() time.Duration {
+	if m.timed == nil {
+		return 0
+	}
+	return m.space.lane.engine.now()
+}
+
+func (m *Message) endCopy(began time.Duration) {
+	if m.timed != nil {
+		m.copying += m.space.lane.engine.now() - began
+	}
+}
+
+func (m *Message) recordCost() {
+	l := m.space.lane
+	took := l.engine.now() - m.began
+	if l.sentRTS > m.answeredRTS {
+		// This rank is sending too, so no core is idle, and what counts is the work of both: for a stream, two copies.
+		if took = m.copying; m.path != directRead {
+			took *= 2
+		}
+	}
+	cost := float32(took) / float32(m.expected)
+	if m.path == streamedPastCache {
+		cost *= pastCacheHandicap
+	}
+	if *m.timed == 0 || cost < *m.timed {
 		*m.timed = cost
 	}
 }

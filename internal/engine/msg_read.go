@@ -71,7 +71,7 @@ func (l *Lane) stopFetching(m *Message) {
 // readCMA reads the next piece of a message from its sender's memory.
 func (l *Lane) readCMA(m *Message) {
 	p := m.from
-	n := min(m.expected-m.got, cmaPiece)
+	n, began := min(m.expected-m.got, cmaPiece), m.beginCopy()
 	if data := m.mapped(); data != nil {
 		kernel.Copy(m.into[m.got:m.got+n], data[m.got:])
 	} else if !p.cma.Read(m.loan, m.got, m.into[m.got:m.got+n]) {
@@ -80,6 +80,7 @@ func (l *Lane) readCMA(m *Message) {
 		l.sendCTS(m)
 		return
 	}
+	m.endCopy(began)
 	if m.got += n; m.got < m.expected {
 		return
 	}

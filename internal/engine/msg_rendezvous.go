@@ -35,7 +35,13 @@ func (l *Lane) sendRTS(p *peer, o *op) bool {
 		p.rendezvous = map[uint64]*op{}
 	}
 	p.rendezvous[o.id] = o
+	l.sentRTS++
 	return true
+}
+
+func (p *peer) endRendezvous(o *op) {
+	delete(p.rendezvous, o.id)
+	p.lane.answeredRTS++
 }
 
 // reclaim ends o's loan, if it has one, and reports whether the receiver had not taken it.
@@ -49,7 +55,7 @@ func (p *peer) reclaim(o *op) bool {
 // withdraw takes back a rendezvous message, and reports false if it was received first.
 func (l *Lane) withdraw(o *op) bool {
 	p := o.peer
-	delete(p.rendezvous, o.id)
+	p.endRendezvous(o)
 	if !p.reclaim(o) {
 		return false
 	}
@@ -68,7 +74,7 @@ func (l *Lane) onRendezvousReply(p *peer, h transport.Header) {
 		l.violation(p, "a request for %d bytes of a message of %d", h.B, o.size)
 		return
 	}
-	delete(p.rendezvous, h.A)
+	p.endRendezvous(o)
 	p.reclaim(o)
 	switch {
 	case h.Meta&wire.KindMask == wire.FIN:

@@ -15,6 +15,8 @@ type msgLane struct {
 	spaces    map[uint64]*Space
 	freeLines []*line
 	retired   retired
+	// How many rendezvous this lane has begun as the sender, and how many of those are over or streaming.
+	sentRTS, answeredRTS uint64
 }
 
 // msgPeer is a peer's. What a short message touches comes first.

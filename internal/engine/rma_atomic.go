@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/yonder-hpc/yonder/internal/base/cpu"
 	"github.com/yonder-hpc/yonder/internal/base/kernel"
 	"github.com/yonder-hpc/yonder/internal/engine/wire"
 	"github.com/yonder-hpc/yonder/internal/memory/layout"
@@ -103,17 +104,17 @@ func (r *Remote) Atomic(a AtomicOp, offset int, operand, compare uint64, mode Mo
 
 // AddWord tries Atomic with Add64 on a mapped region, as PutWord does for Put.
 func (r *Remote) AddWord(offset int, delta uint64) (old uint64, ok bool) {
-	g := r.hazards.first()
-	if offset < 0 || offset > len(r.mem)-8 || !aligned(r.mem[offset:], 8) || !g.try(r.life.id) {
+	if offset < 0 || offset > len(r.mem)-8 || !aligned(r.mem[offset:], 8) {
 		return 0, false
 	}
-	if !r.readable() {
-		g.leave()
+	if cpu.Pin(); !r.readable() {
+		cpu.Unpin()
 		return 0, false
 	}
 	old = atomic.AddUint64(layout.At[uint64](r.mem[offset:]), delta) - delta
 	watched := atomic.LoadUint32(&r.header.Watchers) != 0
-	if ok = r.leaveAfterRead(g); ok && watched {
+	ok = r.readCounts()
+	if cpu.Unpin(); ok && watched {
 		r.lane.WakeRank(r.world)
 	}
 	return old, ok

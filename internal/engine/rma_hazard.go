@@ -12,7 +12,9 @@ import (
 type lifetime struct {
 	closed atomic.Bool
 	id     uint64
-	mapped []mapping // undone when it ends; under the lane's lock
+	// Under the lane's lock: what is undone when it ends, and whether a Remote has this rank's own memory.
+	mapped []mapping
+	own    bool
 }
 
 type mapping struct {
@@ -85,7 +87,10 @@ func (l *Lane) endLifetime(life *lifetime) {
 		}
 	}
 	life.closed.Store(true)
-	l.unlock()
+	direct := life.own || len(life.mapped) > 0
+	if l.unlock(); direct {
+		cpu.AwaitUnpinned()
+	}
 	l.engine.hazards.await(func(id uint64) bool { return id == life.id })
 	l.lock()
 	defer l.unlock()

@@ -206,6 +206,7 @@ func (l *Lane) Attach(ctx context.Context, rank int, h Handle) *Remote {
 	r := l.Refer(rank, h)
 	if own := l.regions[h.Key]; own != nil && rank == l.engine.Rank() {
 		r.life, r.header, r.mem, r.size = own.life, own.header, own.bytes, len(own.bytes)
+		own.life.own = true
 	} else {
 		r.life, r.attached = l.newLifetime(), true
 		r.mapBlock(h.Place)

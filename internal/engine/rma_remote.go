@@ -72,55 +72,59 @@ func (r *Remote) enter() *hazard {
 // here, so it is left to frames, which get an error from the owner.
 func (r *Remote) direct() bool { return r.gate.Load() == 0 && r.live() }
 
-// readable is direct for an operation that ends with leaveAfterRead, which looks whether the owner has freed the region.
+// readable is direct for an operation that ends with readCounts, which looks whether the owner has freed the region.
 func (r *Remote) readable() bool { return r.gate.Load() == 0 && !r.life.closed.Load() }
 
 // live reports, under a hazard pointer or the lock, whether a mapped region is still there.
 func (r *Remote) live() bool { return !r.life.closed.Load() && atomic.LoadUint32(&r.header.Live) != 0 }
 
-// leaveAfterRead ends a direct operation, and reports whether what it read counts. An owner in another process does not
-// see the hazard pointer: it clears Live and then gives the memory back. The caller then asks by frames, for the error.
-func (r *Remote) leaveAfterRead(g *hazard) bool {
+// readCounts reports whether what was just read is the region's. An owner in another process does not see the hazard
+// pointer: it clears Live and then gives the memory back. The caller then asks by frames, for the error.
+func (r *Remote) readCounts() bool {
 	cpu.LoadFence()
-	live := atomic.LoadUint32(&r.header.Live) != 0
+	return atomic.LoadUint32(&r.header.Live) != 0
+}
+
+// leaveAfterRead ends a direct operation with readCounts.
+func (r *Remote) leaveAfterRead(g *hazard) bool {
+	counts := r.readCounts()
 	g.leave()
-	return live
+	return counts
 }
 
 func (r *Remote) holds(offset, n int) bool { return offset >= 0 && n <= r.size-offset }
 
 // PutWord tries Put for eight bytes on a mapped region, where the calls that Put makes would cost more than the copy.
-// It reports false if it did nothing.
+// It pins the goroutine in place of a hazard pointer, whose fence would keep scattered words from missing the cache
+// together. It reports false if it did nothing.
 func (r *Remote) PutWord(offset int, src *[8]byte) bool {
-	g := r.hazards.first()
-	if offset < 0 || offset > len(r.mem)-8 || !g.try(r.life.id) {
+	if offset < 0 || offset > len(r.mem)-8 {
 		return false
 	}
-	if !r.direct() {
-		g.leave()
-		return false
+	cpu.Pin()
+	done := r.direct()
+	if done {
+		*(*[8]byte)(r.mem[offset:]) = *src
 	}
-	*(*[8]byte)(r.mem[offset:]) = *src
-	g.leave()
-	return true
+	cpu.Unpin()
+	return done
 }
 
 // GetWord is the counterpart of PutWord.
 func (r *Remote) GetWord(offset int, dst *[8]byte) bool {
-	g := r.hazards.first()
-	if offset < 0 || offset > len(r.mem)-8 || !g.try(r.life.id) {
+	if offset < 0 || offset > len(r.mem)-8 {
 		return false
 	}
-	if !r.readable() {
-		g.leave()
-		return false
+	cpu.Pin()
+	done := r.readable()
+	if done {
+		word := [8]byte(r.mem[offset:])
+		if done = r.readCounts(); done {
+			*dst = word
+		}
 	}
-	word := [8]byte(r.mem[offset:])
-	if !r.leaveAfterRead(g) {
-		return false
-	}
-	*dst = word
-	return true
+	cpu.Unpin()
+	return done
 }
 
 // Put copies src to the region.
@@ -224,8 +228,8 @@ func (r *Remote) transfer(kind opKind, offset int, local []byte, how *Layout, mo
 			how.Shape.Copy(remote, local)
 		case opGet:
 			how.Shape.Copy(local, remote)
-			if cpu.LoadFence(); atomic.LoadUint32(&r.header.Live) == 0 {
-				moved = 0 // as in leaveAfterRead
+			if !r.readCounts() {
+				moved = 0
 			}
 		default:
 			moved = r.accumulateDirect(offset, remote, local, how, size)

@@ -72,7 +72,7 @@ func (w *Window) Connect(handles []Handle) {
 		*r = l.Refer(g.members[i], h)
 		r.life, r.rank = w.life, i
 		if i == g.rank {
-			r.header, r.mem = w.region.header, w.region.bytes
+			r.header, r.mem, w.life.own = w.region.header, w.region.bytes, true
 		} else if h.Place != (memory.Place{}) {
 			l.lock()
 			r.mapBlock(h.Place)

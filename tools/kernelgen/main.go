@@ -1,4 +1,4 @@
-// Kernelgen writes the AVX2 kernels of internal/base/kernel. Run it with go generate ./internal/base/kernel.
+// Kernelgen writes the AVX2 and AVX-512 kernels of internal/base/kernel. Run it with go generate ./internal/base/kernel.
 package main
 
 import (
@@ -96,14 +96,45 @@ const reducerSignature = "func(dst, left, right *byte, n int)"
 func reducer(name string, combine combiner) {
 	function(name, reducerSignature)
 	dst, left, right := pointer("dst"), pointer("left"), pointer("right")
-	loop("", dst, asm.VMOVDQU, func(at locator) op { return combine(emit(move, at(left)), at(right)) }, nil)
+	loop("", dst, zero(), asm.VMOVDQU, func(at locator) op { return combine(emit(move, at(left)), at(right)) }, nil)
 	finish()
 }
 
 func (p precision) summer() {
 	function("sum"+p.name, reducerSignature)
 	dst, left, right := pointer("dst"), pointer("left"), pointer("right")
-	p.storeSums(dst, func(at locator) op { return emit(p.add, at(right), emit(move, at(left))) })
+	offset, found := zero(), zeroVector()
+	p.wideSums(dst, left, right, offset, found)
+	p.storeSums(dst, offset, found, func(at locator) op { return emit(p.add, at(right), emit(move, at(left))) })
+}
+
+// wideSums does the whole turns of storeSums with vectors of twice the width, if the processor has them.
+func (p precision) wideSums(dst, left, right, offset reg.Register, found op) {
+	const wide = 2 * vectorBytes
+	asm.CMPB(operand.NewDataAddr(operand.Symbol{Name: "·hasWideVectors"}, 0), operand.U8(0))
+	asm.JE(operand.LabelRef("narrow"))
+	nans := asm.K()
+	asm.KXORW(nans, nans, nans)
+	turns("wide", offset, unroll*wide, func() {
+		var sums [unroll]op
+		for i := range sums {
+			sums[i] = asm.ZMM()
+			asm.VMOVUPD(indexed(left, offset, i*wide), sums[i])
+			p.add(indexed(right, offset, i*wide), sums[i], sums[i])
+		}
+		for i, sum := range sums {
+			asm.VMOVUPD(sum, indexed(dst, offset, i*wide))
+		}
+		for i := 0; i < unroll; i += 2 {
+			k := asm.K()
+			p.compare(operand.U8(3), sums[i], sums[i+1], k)
+			asm.KORW(k, nans, nans)
+		}
+	})
+	asm.KORTESTW(nans, nans)
+	asm.JZ(operand.LabelRef("narrow"))
+	asm.VPCMPEQD(found, found, found)
+	asm.Label("narrow")
 }
 
 // accumulator emits dst += scale*src. The scaler loads the scale, and returns what emits one multiplication.
@@ -111,22 +142,20 @@ func accumulator(name string, p precision, scaler func(scale operand.Mem) func(o
 	function(name, "func(dst, src *byte, n int, scale *[2]uint64)")
 	scaled := scaler(operand.Mem{Base: pointer("scale")})
 	dst, src := pointer("dst"), pointer("src")
-	p.storeSums(dst, func(at locator) op { return emit(p.add, at(dst), scaled(emit(move, at(src)))) })
+	p.storeSums(dst, zero(), zeroVector(), func(at locator) op { return emit(p.add, at(dst), scaled(emit(move, at(src)))) })
 }
 
 // storeSums sets every bit of each sum that is NaN. Those are rare, so the loop only notes whether there was any, two
 // vectors at a time, and a second pass mends them.
-func (p precision) storeSums(dst reg.Register, sum func(locator) op) {
-	found := asm.YMM()
-	xor(found, found, found)
-	loop("", dst, asm.VMOVDQU, sum, func(sums []op) {
+func (p precision) storeSums(dst, offset reg.Register, found op, sum func(locator) op) {
+	loop("", dst, offset, asm.VMOVDQU, sum, func(sums []op) {
 		for i := 0; i < len(sums); i += 2 {
 			or(p.unordered(sums[i], sums[min(i+1, len(sums)-1)]), found, found)
 		}
 	})
 	asm.VPTEST(found, found)
 	asm.JZ(operand.LabelRef("done"))
-	loop("mend_", dst, asm.VMOVDQU, func(at locator) op {
+	loop("mend_", dst, zero(), asm.VMOVDQU, func(at locator) op {
 		v := emit(move, at(dst))
 		return emit(or, p.unordered(v, v), v)
 	}, nil)
@@ -138,7 +167,7 @@ func (p precision) storeSums(dst reg.Register, sum func(locator) op) {
 func streamer() {
 	function("stream", "func(dst, src *byte, n int)")
 	dst, src := pointer("dst"), pointer("src")
-	loop("", dst, asm.VMOVNTDQ, func(at locator) op { return emit(move, at(src)) }, nil)
+	loop("", dst, zero(), asm.VMOVNTDQ, func(at locator) op { return emit(move, at(src)) }, nil)
 	asm.SFENCE()
 	finish()
 }
@@ -156,33 +185,52 @@ func function(name, signature string) {
 
 func pointer(param string) reg.Register { return asm.Load(asm.Param(param), asm.GP64()) }
 
-// loop stores a value to each vector of dst: several at a time while they last, then single ones. inspect, if not
-// nil, sees each turn's values.
-func loop(name string, dst reg.Register, store func(from, to op), value func(locator) op, inspect func([]op)) {
-	n, offset, next := asm.Load(asm.Param("n"), asm.GP64()), asm.GP64(), asm.GP64()
-	asm.XORQ(offset, offset)
-	at := func(base reg.Register, vector int) op {
-		return operand.Mem{Base: base, Index: offset, Scale: 1, Disp: vector * vectorBytes}
-	}
+func zero() reg.Register {
+	r := asm.GP64()
+	asm.XORQ(r, r)
+	return r
+}
+
+func zeroVector() op {
+	v := asm.YMM()
+	xor(v, v, v)
+	return v
+}
+
+func indexed(base, offset reg.Register, bytes int) op {
+	return operand.Mem{Base: base, Index: offset, Scale: 1, Disp: bytes}
+}
+
+// turns repeats body, and moves offset on by step, for as long as that many of the n bytes are left.
+func turns(label string, offset reg.Register, step int, body func()) {
+	n, next := asm.Load(asm.Param("n"), asm.GP64()), asm.GP64()
+	asm.JMP(operand.LabelRef(label + "Test"))
+	asm.Label(label)
+	body()
+	asm.MOVQ(next, offset)
+	asm.Label(label + "Test")
+	asm.LEAQ(operand.Mem{Base: offset, Disp: step}, next)
+	asm.CMPQ(next, n)
+	asm.JLE(operand.LabelRef(label))
+}
+
+// loop stores a value to each vector of dst from offset on: several at a time while they last, then single ones. inspect,
+// if not nil, sees each turn's values.
+func loop(name string, dst, offset reg.Register, store func(from, to op), value func(locator) op, inspect func([]op)) {
 	stage := func(label string, vectors int) {
-		asm.JMP(operand.LabelRef(label + "Test"))
-		asm.Label(label)
-		// All loads come first: one that follows a store to the same offset in another page may wait for it.
-		results := make([]op, vectors)
-		for i := range results {
-			results[i] = value(func(base reg.Register) op { return at(base, i) })
-		}
-		for i, result := range results {
-			store(result, at(dst, i))
-		}
-		if inspect != nil {
-			inspect(results)
-		}
-		asm.MOVQ(next, offset)
-		asm.Label(label + "Test")
-		asm.LEAQ(operand.Mem{Base: offset, Disp: vectors * vectorBytes}, next)
-		asm.CMPQ(next, n)
-		asm.JLE(operand.LabelRef(label))
+		turns(label, offset, vectors*vectorBytes, func() {
+			// All loads come first: one that follows a store to the same offset in another page may wait for it.
+			results := make([]op, vectors)
+			for i := range results {
+				results[i] = value(func(base reg.Register) op { return indexed(base, offset, i*vectorBytes) })
+			}
+			for i, result := range results {
+				store(result, indexed(dst, offset, i*vectorBytes))
+			}
+			if inspect != nil {
+				inspect(results)
+			}
+		})
 	}
 	stage(name+"several", unroll)
 	stage(name+"single", 1)

@@ -7,12 +7,19 @@ import (
 	"time"
 )
 
-// A Lock is a mutex for short turns that seldom meet. TryLock and Unlock are inlined, and take one locked instruction
-// between them. The price is that Unlock wakes nobody, so the first in line keeps looking.
+// A Lock is a mutex for turns that seldom meet. TryLock and Unlock take one locked instruction between them, where a
+// sync.Mutex takes two.
 type Lock struct {
-	held, wanted uint32
-	line         sync.Mutex
+	held   uint32
+	wanted uint32 // the state of the first in line, or zero
+	line   sync.Mutex
+	bell   chan struct{}
 }
+
+const (
+	looking = 1 + iota
+	sleeping
+)
 
 // TryLock also fails while another goroutine is in line, which would otherwise starve.
 func (l *Lock) TryLock() bool {
@@ -24,9 +31,9 @@ func (l *Lock) Lock() {
 	if l.TryLock() {
 		return
 	}
-	const spins, yields, nap = 64, 16, 50 * time.Microsecond
+	const spins, yields = 64, 16
 	l.line.Lock()
-	atomic.StoreUint32(&l.wanted, 1)
+	atomic.StoreUint32(&l.wanted, looking)
 	for tries := 0; !atomic.CompareAndSwapUint32(&l.held, 0, 1); tries++ {
 		switch {
 		case tries < spins:
@@ -34,8 +41,17 @@ func (l *Lock) Lock() {
 		case tries < spins+yields:
 			runtime.Gosched()
 			Yield()
+		case tries == spins+yields:
+			if l.bell == nil {
+				l.bell = make(chan struct{}, 1)
+			}
+			atomic.StoreUint32(&l.wanted, sleeping)
 		default:
-			time.Sleep(nap)
+			// Unlock has no fence, so one that crosses the store above may see no sleeper, and yet not be seen.
+			select {
+			case <-l.bell:
+			case <-time.After(time.Millisecond):
+			}
 		}
 	}
 	Publish32(&l.wanted, 0)
@@ -43,4 +59,15 @@ func (l *Lock) Lock() {
 }
 
 // Unlock may be called by any goroutine.
-func (l *Lock) Unlock() { Publish32(&l.held, 0) }
+func (l *Lock) Unlock() {
+	if Publish32(&l.held, 0); atomic.LoadUint32(&l.wanted) == sleeping {
+		l.ring()
+	}
+}
+
+func (l *Lock) ring() {
+	select {
+	case l.bell <- struct{}{}:
+	default:
+	}
+}

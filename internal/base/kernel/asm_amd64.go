@@ -2,7 +2,11 @@ package kernel
 
 import "golang.org/x/sys/cpu"
 
-var hasVectors = cpu.X86.HasAVX2
+var (
+	hasVectors = cpu.X86.HasAVX2
+	// hasWideVectors has the assembly add floats with AVX-512. Processors from before VBMI2 slow their clock for that.
+	hasWideVectors = cpu.X86.HasAVX512F && cpu.X86.HasAVX512VBMI2
+)
 
 // streamChunk copies without filling the cache. The slices have equal lengths and do not overlap.
 //

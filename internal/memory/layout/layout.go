@@ -4,7 +4,7 @@ package layout
 import "unsafe"
 
 // Version covers this package and the engine's frames. Ranks compare it at start-up.
-const Version = 3
+const Version = 4
 
 // A RegionHeader lies just before the bytes of every allocated region.
 type RegionHeader struct {
@@ -25,8 +25,9 @@ const (
 	StripeSize       = 64 << 10
 )
 
-// A Ring carries one rank's frames to another on one lane. Its slots follow at RingHeaderSize, then its data
-// area; their sizes follow from that of the file. Fields that different sides write lie two lines apart, since processors fetch lines in pairs.
+// A Ring carries one rank's frames to another on one lane. Its slots follow at RingHeaderSize, its data area
+// and its buffers; their sizes follow from that of the file. Fields that different sides write lie two lines apart, since
+// processors fetch lines in pairs.
 type Ring struct {
 	// Set by the sender before the receiver sees the ring.
 	SenderBell uint32 // rung for WantsRoom
@@ -71,14 +72,17 @@ const RingHeaderSize = int(unsafe.Sizeof(Ring{}))
 // LoanTaken is added to a loan's ticket by the receiver that has read it all. The sender reclaims by storing zero.
 const LoanTaken = 1 << 63
 
-// A Slot is one frame in one cache line. A payload longer than Inline lies in the data area, at the next multiple
-// of 64, or at the start if it would not fit there.
+// A Slot is one frame in one cache line. A payload longer than Inline lies in a buffer, or else in the data area:
+// at the next multiple of 64, or at the start if it would not fit there.
 type Slot struct {
 	Stamp  uint32 // written last: twice the frame's number, counted from 1, plus 1 from the pair's lower rank
-	Length uint32
+	Length uint32 // of the payload; from BufferShift up, its buffer's number plus 1, or 0
 	Header [4]uint64
 	Inline [24]byte
 }
+
+// BufferShift parts Slot.Length.
+const BufferShift = 24
 
 // A Box is a slot with a pair of lines to itself.
 type Box struct {

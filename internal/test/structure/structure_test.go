@@ -80,9 +80,11 @@ func TestIntendedInlining(t *testing.T) {
 	want := []string{
 		"Ended", "Request.Finish", "Request.Finished", "(*Lane).canPeek", "(*Lane).peekSpins", "(*Group).healthy",
 		"(*Space).idle", "(*Space).header", "(*peer).hasPeeker", "(*Lane).recyclePlain", "(*Remote).direct", "(*Remote).holds",
+		"(*Remote).readCounts", "(*Lock).TryLock", "(*Lock).Unlock",
 		"(*hazards).first", "(*hazard).try", "(*hazard).leave", "Known", "(*inRing).peek",
 	}
-	out := goCommand(t, "build", "-gcflags=-m", "./internal/engine", "./internal/engine/dtype", "./internal/transport/shm")
+	out := goCommand(t, "build", "-gcflags=-m", "./internal/engine", "./internal/engine/dtype", "./internal/transport/shm",
+		"./internal/base/cpu")
 	for _, m := range regexp.MustCompile(`can inline (\S+)`).FindAllStringSubmatch(out, -1) {
 		want = slices.DeleteFunc(want, func(name string) bool { return name == m[1] })
 	}

@@ -31,6 +31,7 @@ type link struct {
 	ring
 	stamp                uint32 // of the next frame
 	boxes                boxes
+	buffers              buffers
 	written, dataWritten uint64
 	awaited              uint32 // stamp, at the last wait for an answer
 	delay                int    // before the first look for one, in delayUnits
@@ -56,7 +57,14 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 	if k.written >= k.slotLimit && !k.makeRoom(0) {
 		return k.dead
 	}
-	if len(payload) > inlineSize {
+	length := uint32(len(payload))
+	switch {
+	case len(payload) <= inlineSize:
+	case len(payload) <= bufferSize && k.buffers.nOurs > 0 && h.Meta&pastCache != pastCache:
+		buffer := k.buffers.give()
+		copy(k.buffers.bytes(buffer), payload)
+		length |= uint32(buffer+1) << layout.BufferShift
+	default:
 		offset, next := k.place(k.dataWritten, len(payload))
 		if next > k.dataLimit && !k.makeRoom(next) {
 			return k.dead
@@ -82,7 +90,7 @@ func (k *link) Send(h transport.Header, payload []byte) bool {
 	if len(payload) <= inlineSize {
 		cpu.Copy(slot.Inline[:], payload)
 	}
-	slot.Length, slot.Header[0], slot.Header[1], slot.Header[2], slot.Header[3] = uint32(len(payload)), h.Meta, h.A, h.B, h.C
+	slot.Length, slot.Header[0], slot.Header[1], slot.Header[2], slot.Header[3] = length, h.Meta, h.A, h.B, h.C
 	cpu.Publish32(&slot.Stamp, k.stamp)
 	k.stamp += 2
 	// Without the fence the flag could be read before the frame is seen, and a receiver that parks between the two
@@ -163,8 +171,7 @@ func (k *link) open() {
 }
 
 func (k *link) offerRing(dataSize int) error {
-	slots := slotsFor(dataSize)
-	size := ringBytes(slots, dataSize)
+	size := ringBytes(dataSize)
 	file, err := memory.NewFile("yonder-ring", size)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNoRing, err)
@@ -174,13 +181,15 @@ func (k *link) offerRing(dataSize int) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNoRing, err)
 	}
-	r := viewRing(mapping, slots)
+	r := viewRing(mapping, dataSize)
 	r.header.SenderBell = k.port.index
 	if err := k.peer.conn.say(note{kind: noteRing, value: uint64(k.port.id)}, file); err != nil {
 		unmap(mapping)
 		return err
 	}
-	if k.ring = r; k.port.t.cfg.Rank < k.peer.rank {
+	lower := k.port.t.cfg.Rank < k.peer.rank
+	k.buffers.add(r.area, lower, true)
+	if k.ring = r; lower {
 		k.boxes.open(r.header, true)
 	}
 	return nil

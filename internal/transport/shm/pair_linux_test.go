@@ -41,7 +41,12 @@ func openSide(t *testing.T, end *Transport) *side {
 // pair returns two ranks with a ring each way. The lower has both boxes.
 func pair(t *testing.T) (lower, higher *side) {
 	t.Helper()
-	ends := connect(t, 2, Config{RingSize: MinRingSize})
+	return pairWith(t, MinRingSize)
+}
+
+func pairWith(t *testing.T, ringSize int) (lower, higher *side) {
+	t.Helper()
+	ends := connect(t, 2, Config{RingSize: ringSize})
 	lower, higher = openSide(t, ends[0]), openSide(t, ends[1])
 	lower.link, _ = lower.port.Link(1).(*link)
 	higher.link, _ = higher.port.Link(0).(*link)

@@ -47,8 +47,7 @@ func (k *link) Expect(meta, a, b uint64, spins int, warm *byte) (c uint64, paylo
 			return 0, nil, false
 		}
 	} else {
-		// A frame that was waiting probably has others behind it.
-		cpu.Prefetch(&r.slot(r.read + slotsAhead).Inline[0])
+		r.prefetch()
 	}
 	if slot.Header[0]&^transport.More != meta || slot.Header[1] != a || slot.Header[2] != b {
 		return 0, nil, false

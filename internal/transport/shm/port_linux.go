@@ -127,8 +127,8 @@ func (p *port) answerBell() {
 
 func (p *port) adopt(r *inRing) {
 	k, me, bit := p.link(r.rank), p.t.cfg.Rank, uint32(len(p.rings)%layout.BellBits)
-	k.in, r.boxes, r.stamp = r, &k.boxes, firstStamp(r.rank, me)
-	if r.rank < me {
+	k.in, r.boxes, r.buffers, r.stamp = r, &k.boxes, &k.buffers, firstStamp(r.rank, me)
+	if k.buffers.add(r.area, r.rank < me, false); r.rank < me {
 		k.boxes.open(r.header, false)
 	}
 	r.header.Bell, r.header.Bit = p.index, bit

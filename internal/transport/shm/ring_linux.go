@@ -15,6 +15,9 @@ const (
 	inlineSize = len(layout.Slot{}.Inline)
 	// framesPerPoll bounds one ring's share of a poll.
 	framesPerPoll = 32
+	// slotStride puts each slot on another page than the last. Were they in a row, the receiver's hardware would fetch
+	// ahead, and take from the sender the lines that it is about to write.
+	slotStride = 97
 )
 
 // ring is one side's view of a ring's memory. Its sizes are copies, which the other side cannot change.
@@ -22,24 +25,30 @@ type ring struct {
 	slots   []layout.Slot
 	header  *layout.Ring
 	data    []byte
+	area    []byte // of its buffers
 	mapping []byte
 }
 
 func slotsFor(data int) int { return max(data/1024, 16) }
 
-func ringBytes(slots, data int) int { return layout.RingHeaderSize + slots*layout.SlotSize + data }
+func ringBytes(data int) int {
+	return layout.RingHeaderSize + slotsFor(data)*layout.SlotSize + data + buffersFor(data)*bufferSize
+}
 
-func viewRing(mapping []byte, slots int) ring {
-	dataStart := ringBytes(slots, 0)
+func viewRing(mapping []byte, data int) ring {
+	dataStart := layout.RingHeaderSize + slotsFor(data)*layout.SlotSize
 	return ring{
 		slots:   kernel.Slice[layout.Slot](mapping[layout.RingHeaderSize:dataStart]),
 		header:  layout.At[layout.Ring](mapping),
-		data:    mapping[dataStart:],
+		data:    mapping[dataStart:][:data],
+		area:    mapping[dataStart+data:],
 		mapping: mapping,
 	}
 }
 
-func (r *ring) slot(number uint64) *layout.Slot { return &r.slots[number&uint64(len(r.slots)-1)] }
+func (r *ring) slot(number uint64) *layout.Slot {
+	return &r.slots[number*slotStride&uint64(len(r.slots)-1)]
+}
 
 // maxPayload leaves room for a frame that must skip the end of the area, however late the receiver reports.
 func (r *ring) maxPayload() int { return len(r.data) / 4 }
@@ -60,6 +69,8 @@ type inRing struct {
 	next           *layout.Slot // the slot of the next frame, unless that is in a box
 	stamp          uint32       // of the next frame
 	boxes          *boxes
+	buffers        *buffers
+	buffer         uint8 // of the next frame, plus 1, once its payload has been looked at
 	read, dataRead uint64
 	busy           bool // the last look found a frame
 	hot, broken    bool
@@ -76,12 +87,12 @@ func openRing(p *peer, file *memory.File) (*inRing, error) {
 		return nil, err
 	}
 	for data := MinRingSize; data <= MaxRingSize; data *= 2 {
-		if slots := slotsFor(data); uint64(ringBytes(slots, data)) == size {
+		if uint64(ringBytes(data)) == size {
 			mapping, err := file.Map(0, size)
 			if err != nil {
 				return nil, fmt.Errorf("mapping its ring: %w", err)
 			}
-			r := &inRing{ring: viewRing(mapping, slots), peer: p, rank: p.rank}
+			r := &inRing{ring: viewRing(mapping, data), peer: p, rank: p.rank}
 			r.next = r.slot(0)
 			return r, nil
 		}
@@ -97,12 +108,18 @@ func (r *inRing) peek() *layout.Slot {
 	return r.boxes.find(r.stamp)
 }
 
+// prefetch is for a frame that was waiting, which probably has others behind it.
+func (r *inRing) prefetch() { cpu.Prefetch(&r.slot(r.read + slotsAhead).Inline[0]) }
+
 func (r *inRing) ready() bool { return !r.broken && r.peek() != nil }
 
 // consume moves past a frame that peek returned.
 func (r *inRing) consume(slot *layout.Slot, dataRead uint64) {
 	r.stamp += 2
-	r.dataRead = dataRead
+	if r.dataRead = dataRead; r.buffer != 0 {
+		r.buffers.take(r.buffer - 1)
+		r.buffer = 0
+	}
 	if slot == r.next {
 		r.read++
 		r.next = r.slot(r.read)
@@ -118,7 +135,7 @@ func (r *inRing) deliver(p *port, slot *layout.Slot) (worked bool) {
 		payload, dataRead, ok := r.payload(slot)
 		if !ok {
 			r.broken = true
-			p.reject(r, fmt.Errorf("it wrote a frame longer than the %d bytes that its ring takes", r.maxPayload()))
+			p.reject(r, fmt.Errorf("it wrote a frame longer than the %d bytes that its ring takes, or in a buffer that is not its own", r.maxPayload()))
 			return true
 		}
 		h := transport.Header{Meta: slot.Header[0], A: slot.Header[1], B: slot.Header[2], C: slot.Header[3]}
@@ -134,9 +151,11 @@ func (r *inRing) deliver(p *port, slot *layout.Slot) (worked bool) {
 			r.busy = true
 			return true
 		}
-		if slot = r.peek(); slot == nil {
+		// Whoever waited for a stream may be about to say where the next goes, which would spare that a copy.
+		if slot = r.peek(); slot == nil || h.Meta&^slot.Header[0]&transport.Stream != 0 {
 			return true
 		}
+		r.prefetch()
 	}
 }
 
@@ -145,6 +164,13 @@ func (r *inRing) payload(slot *layout.Slot) (payload []byte, dataRead uint64, ok
 	length := int(atomic.LoadUint32(&slot.Length))
 	if length <= inlineSize {
 		return slot.Inline[:length], r.dataRead, true
+	}
+	if buffer := uint8(length >> layout.BufferShift); buffer != 0 {
+		if length &= 1<<layout.BufferShift - 1; length > bufferSize || !r.buffers.isTheirs(buffer-1) {
+			return nil, 0, false
+		}
+		r.buffer = buffer
+		return r.buffers.bytes(buffer - 1)[:length], r.dataRead, true
 	}
 	if length > r.maxPayload() {
 		return nil, 0, false

@@ -26,6 +26,19 @@ func TestAFrameWithABadLengthLosesItsSender(t *testing.T) {
 	}
 }
 
+func TestAPollEndsWithAStream(t *testing.T) {
+	lower, higher := pair(t)
+	for _, meta := range []uint64{1, 1, 1 | transport.Stream, 1 | transport.Stream, 1} {
+		lower.link.Send(transport.Header{Meta: meta}, nil)
+	}
+	for len(higher.arrived) < 4 {
+		higher.port.Poll()
+	}
+	if len(higher.arrived) > 4 {
+		t.Error("the frame after a stream came in the same poll as its end")
+	}
+}
+
 // In a ping-pong the slots are hardly used, and so keep stamps that come round again.
 func TestStampsWrapRound(t *testing.T) {
 	lower, higher := pair(t)

@@ -33,7 +33,7 @@ func (s *side) speak(say func(c *conn) error) {
 }
 
 func TestARingOfABadSizeLosesItsSender(t *testing.T) {
-	for _, size := range []int{0, layout.RingHeaderSize, ringBytes(slotsFor(MinRingSize), MinRingSize) - 1} {
+	for _, size := range []int{0, layout.RingHeaderSize, ringBytes(MinRingSize) - 1} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			lower, higher := pair(t)
 			higher.speak(func(c *conn) error { return c.say(note{kind: noteRing, value: 1}, newFile(t, size)) })

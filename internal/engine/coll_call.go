@@ -121,8 +121,11 @@ func (g *Group) Start(c *Call) {
 	l.unlock()
 }
 
+// beginSpins take about as long as it would to open a call and end it later.
+const beginSpins = 8
+
 // Begin is Start for a call with no user's operator. Cancelling the request cancels the call.
-// It looks for its peers for about as long as it would take to open the call and end it later.
+// It first looks for its peers for a moment.
 func (g *Group) Begin(c *Call) (r Request) {
 	l := g.lane
 	l.lock()
@@ -131,7 +134,7 @@ func (g *Group) Begin(c *Call) (r Request) {
 	}
 	spins := l.peekSpins()
 	if !c.Awaited {
-		spins = min(spins, 1)
+		spins = min(spins, beginSpins)
 	}
 	if first := g.runInline(c, spins); first != finishedInline {
 		c.group = g

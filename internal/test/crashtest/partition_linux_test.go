@@ -42,8 +42,15 @@ func (h host) proceed() {
 	must(h.T, err)
 }
 
+func (h host) shrinksWithout(ranks []int) {
+	h.Helper()
+	if got := h.await("shrunk", 1)[0]; got != fmt.Sprint(ranks) {
+		h.fatalf("it left out %s, want %v", got, ranks)
+	}
+}
+
 // startHosts joins the hosts by a bridge that outlives them, with no route to anywhere else.
-func startHosts(t *testing.T, transport, timeout string, outcasts []int) (hosts []host) {
+func startHosts(t *testing.T, transport, timeout, cut string, outcasts []int) (hosts []host) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	holder := exec.Command("cat")
@@ -53,7 +60,7 @@ func startHosts(t *testing.T, transport, timeout string, outcasts []int) (hosts 
 	hub := host{start(t, holder), hold}
 	hub.shell("ip link add hub type bridge; ip link set hub up")
 	for rank := range hostCount {
-		cmd := exec.CommandContext(ctx, self, "partition", strconv.FormatBool(slices.Contains(outcasts, rank)))
+		cmd := exec.CommandContext(ctx, self, "partition", strconv.FormatBool(slices.Contains(outcasts, rank)), cut)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 		cmd.Env = append(os.Environ(), fmt.Sprint("YONDER_RANK=", rank), fmt.Sprint("YONDER_SIZE=", hostCount),
 			"YONDER_ROOT=192.0.2.1:7000", "YONDER_SECRET=a secret for the partition tests", "YONDER_NETWORK_TIMEOUT="+timeout, "YONDER_TRANSPORT="+transport)
@@ -76,7 +83,7 @@ func TestPartition(t *testing.T) {
 		if transport == "shm" {
 			return
 		}
-		cuts := []string{"halves", "asleep", "pair", "awake"}
+		cuts := []string{"halves", "asleep", "pair", "awake", "no-quorum"}
 		for run := range repeats(transport, len(cuts)) {
 			t.Run(fmt.Sprint(run, "-", cuts[run%len(cuts)]), func(t *testing.T) {
 				t.Parallel() // It mostly waits for timeouts.
@@ -92,11 +99,12 @@ func planCut(cut string) (outcasts, from []int) {
 	switch cut {
 	case "pair":
 		return []int{max(ranks[0], ranks[1])}, []int{min(ranks[0], ranks[1])}
-	case "halves":
+	case "halves", "no-quorum":
 		if outcasts, from = ranks[:hostCount/2], ranks[hostCount/2:]; slices.Contains(outcasts, 0) {
 			outcasts, from = from, outcasts
 		}
 		slices.Sort(outcasts)
+		slices.Sort(from)
 		return outcasts, from
 	}
 	return ranks[:1], ranks[1:]
@@ -110,7 +118,7 @@ func partitionOnce(t *testing.T, transport, cut string) {
 	if cut == "pair" { // The two must hear each other's answers within a quarter of it, on a busy machine too.
 		timeout = "12s"
 	}
-	hosts := startHosts(t, transport, timeout, outcasts)
+	hosts := startHosts(t, transport, timeout, cut, outcasts)
 	for _, h := range hosts {
 		h.proceed()
 	}
@@ -136,13 +144,17 @@ func partitionOnce(t *testing.T, transport, cut string) {
 	}
 	began := time.Now()
 	for rank, h := range hosts {
-		if !slices.Contains(outcasts, rank) {
-			if got := h.await("shrunk", 1)[0]; got != fmt.Sprint(outcasts) {
-				h.fatalf("it left out %s, want %v", got, outcasts)
-			}
-		} else if cut != "asleep" {
+		switch {
+		case !slices.Contains(outcasts, rank):
+			h.shrinksWithout(outcasts)
+		case cut == "no-quorum":
+			h.shrinksWithout(from)
+		case cut != "asleep":
 			h.await("out:", 1)
 		}
+	}
+	if cut == "no-quorum" {
+		outcasts = nil
 	}
 	t.Logf("the others had shrunk %v after the cut", time.Since(began))
 	for _, rank := range outcasts {
@@ -164,7 +176,11 @@ func partitionOnce(t *testing.T, transport, cut string) {
 func partition(ctx context.Context, args []string) error {
 	input := bufio.NewScanner(os.Stdin)
 	input.Scan()
-	job, err := yonder.Init(ctx)
+	var options []yonder.Option
+	if args[1] == "no-quorum" {
+		options = append(options, yonder.WithoutQuorum())
+	}
+	job, err := yonder.Init(ctx, options...)
 	if err != nil {
 		return err
 	}

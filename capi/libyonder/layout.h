@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define YONDER_LAYOUT_VERSION 3
+#define YONDER_LAYOUT_VERSION 4
 #define YONDER_STRIPES 16
 #define YONDER_STRIPE_SIZE 65536
 

@@ -1,6 +1,9 @@
 package engine
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 func TestContestsFollowTheFastestPath(t *testing.T) {
 	for _, size := range []int{16 << 10, 4 << 20} {
@@ -20,6 +23,29 @@ func TestContestsFollowTheFastestPath(t *testing.T) {
 			if mean := spent / float32(messages); mean > 1.05 {
 				t.Errorf("messages of %d bytes on paths that cost %v cost %.2f on average", size, costs, mean)
 			}
+		}
+	}
+}
+
+func TestARankThatAlsoSendsCountsBothCopiesOfAStream(t *testing.T) {
+	for _, c := range []struct {
+		path  path
+		sends bool
+		want  float32
+	}{{streamed, false, 15}, {directRead, false, 15}, {streamed, true, 20}, {directRead, true, 10}} {
+		var now time.Duration
+		var cost float32
+		l := &Lane{engine: &Engine{cfg: Config{Clock: func() time.Duration { return now }}}}
+		m := &Message{space: &Space{lane: l}, path: c.path, expected: 1}
+		if m.startTiming(&cost); c.sends {
+			l.sentRTS, l.answeredRTS = 1, 1
+		}
+		now += 5
+		began := m.beginCopy()
+		now += 10
+		m.endCopy(began)
+		if m.recordCost(); cost != c.want {
+			t.Errorf("%+v: it cost %v", c, cost)
 		}
 	}
 }

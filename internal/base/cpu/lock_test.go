@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/yonder-hpc/yonder/internal/base/cpu"
 )
@@ -31,4 +32,26 @@ func TestLockExcludes(t *testing.T) {
 	if group.Wait(); count != goroutines*turns {
 		t.Errorf("counted %d of %d turns", count, goroutines*turns)
 	}
+}
+
+func TestLockWakesThoseThatSleep(t *testing.T) {
+	var (
+		lock    cpu.Lock
+		group   sync.WaitGroup
+		holders int
+	)
+	for range 4 {
+		group.Go(func() {
+			for range 5 {
+				lock.Lock()
+				if holders++; holders > 1 {
+					t.Error("two goroutines hold the lock")
+				}
+				time.Sleep(2 * time.Millisecond) // longer than a waiter looks
+				holders--
+				lock.Unlock()
+			}
+		})
+	}
+	group.Wait()
 }

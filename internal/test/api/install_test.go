@@ -21,7 +21,7 @@ func TestUseFromOutsideTheCheckout(t *testing.T) {
 	if exec.Command(git, "rev-parse", "HEAD").Run() != nil {
 		testenv.Missing(t, "this is not a git checkout")
 	}
-	env := append(os.Environ(), "GOBIN="+root, "GOWORK=off", "GOFLAGS=-trimpath")
+	env := append(os.Environ(), "GOBIN="+root, "GOWORK=off", "GOFLAGS=-trimpath "+os.Getenv("GOFLAGS"))
 	run := func(dir string, command ...string) string {
 		t.Helper()
 		c := exec.Command(command[0], command[1:]...)

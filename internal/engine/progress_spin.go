@@ -60,9 +60,12 @@ func newPace(cfg *Config) pace {
 // time to sleep, which it reports. It also returns if a Server relieves it.
 func (l *Lane) pollFor(ctx context.Context, o *op, limit *timeLimit) (tired bool) {
 	l.polling, o.waiter = true, &l.poller
-	if l.crowded {
+	switch {
+	case Ended(ctx):
+		l.poll()
+	case l.crowded:
 		l.spinIfItPays(o)
-	} else {
+	default:
 		l.spinFor(o, l.spin)
 	}
 	if o.phase != done {

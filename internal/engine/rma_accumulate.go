@@ -84,7 +84,7 @@ func (r *Remote) accumulateInStripe(offset int, src []byte, t kernel.Type, scale
 	if (layout.Address(dst)|uint64(len(src)))&uint64(t.Size()-1) != 0 || kernel.Overlap(dst, src) {
 		return false
 	}
-	g := r.enter()
+	g := r.enterFor(len(src))
 	if g == nil {
 		return false
 	}

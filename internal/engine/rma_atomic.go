@@ -81,7 +81,7 @@ func (r *Remote) Atomic(a AtomicOp, offset int, operand, compare uint64, mode Mo
 	if !r.holds(offset, width) {
 		return 0, r.outside(opAtomic, offset, width)
 	}
-	if g := r.enter(); g != nil {
+	if g := r.enterFor(width); g != nil {
 		word := r.mem[offset : offset+width]
 		if !aligned(word, width) {
 			g.leave()

@@ -37,12 +37,23 @@ type hazard struct {
 	_        [cpu.LineSize - 8]byte
 }
 
+// pinned stands for the hazard pointer of a goroutine that is pinned, for an operation on at most maxPinned bytes.
+var pinned hazard
+
+const maxPinned = 16 << 10
+
 // first is the slot to try first. It and try are apart from enter so that they are inlined.
 func (g *hazards) first() *hazard { return &g.slots[cpu.Stripe(hazardBits)] }
 
 func (g *hazard) try(id uint64) bool { return atomic.CompareAndSwapUint64(&g.lifetime, 0, id) }
 
-func (g *hazard) leave() { cpu.Publish64(&g.lifetime, 0) }
+func (g *hazard) leave() {
+	if g == &pinned {
+		cpu.Unpin()
+	} else {
+		cpu.Publish64(&g.lifetime, 0)
+	}
+}
 
 func (g *hazards) enter(id uint64) *hazard {
 	for {

@@ -68,6 +68,18 @@ func (r *Remote) enter() *hazard {
 	return g
 }
 
+// enterFor is enter for an operation on n bytes that never waits. A short one pins its goroutine in place of a hazard
+// pointer, whose fence would keep scattered accesses from missing the cache together.
+func (r *Remote) enterFor(n int) *hazard {
+	if n <= maxPinned && r.header != nil {
+		if cpu.Pin(); r.direct() {
+			return &pinned
+		}
+		cpu.Unpin()
+	}
+	return r.enter()
+}
+
 // direct reports, under a hazard pointer, whether the mapping may be used. A region that its owner has freed reads as zeros
 // here, so it is left to frames, which get an error from the owner.
 func (r *Remote) direct() bool { return r.gate.Load() == 0 && r.live() }
@@ -95,8 +107,7 @@ func (r *Remote) leaveAfterRead(g *hazard) bool {
 func (r *Remote) holds(offset, n int) bool { return offset >= 0 && n <= r.size-offset }
 
 // PutWord tries Put for eight bytes on a mapped region, where the calls that Put makes would cost more than the copy.
-// It pins the goroutine in place of a hazard pointer, whose fence would keep scattered words from missing the cache
-// together. It reports false if it did nothing.
+// It reports false if it did nothing.
 func (r *Remote) PutWord(offset int, src *[8]byte) bool {
 	if offset < 0 || offset > len(r.mem)-8 {
 		return false
@@ -132,7 +143,7 @@ func (r *Remote) Put(offset int, src []byte, mode Mode) Request {
 	if !r.holds(offset, len(src)) {
 		return r.outside(opPut, offset, len(src))
 	}
-	if g := r.enter(); g != nil {
+	if g := r.enterFor(len(src)); g != nil {
 		kernel.Copy(r.mem[offset:offset+len(src)], src)
 		g.leave()
 		return Request{}
@@ -151,7 +162,7 @@ func (r *Remote) Get(offset int, dst []byte, mode Mode) Request {
 	if !r.holds(offset, len(dst)) {
 		return r.outside(opGet, offset, len(dst))
 	}
-	if g := r.enter(); g != nil {
+	if g := r.enterFor(len(dst)); g != nil {
 		if kernel.Copy(dst, r.mem[offset:offset+len(dst)]); r.leaveAfterRead(g) {
 			return Request{}
 		}

@@ -127,12 +127,13 @@ func Unknown(environ []string) (names []string, err error) {
 		if !strings.HasPrefix(name, prefix) || text == "" || slices.ContainsFunc(foreign, func(p string) bool { return strings.HasPrefix(name, p) }) {
 			continue
 		}
+		if slices.ContainsFunc(table, func(e entry) bool { return e.name == name }) {
+			continue
+		}
 		away := func(e entry) int { return distance(strings.ToUpper(name), e.name) }
-		switch e := slices.MinFunc(table, func(a, b entry) int { return away(a) - away(b) }); {
-		case e.name == name:
-		case away(e) <= (len(e.name)-len(prefix)+1)/4 && e.doc != "":
+		if e := slices.MinFunc(table, func(a, b entry) int { return away(a) - away(b) }); away(e) <= (len(e.name)-len(prefix)+1)/4 && e.doc != "" {
 			err = errors.Join(err, fault.New(fault.ErrInvalid, "%s is not a setting: did you mean %s?", name, e.name))
-		default:
+		} else {
 			names = append(names, name)
 		}
 	}

@@ -37,6 +37,7 @@ func (g *Group) NewWindow() (*Window, error) {
 	}
 	g.windows++
 	w := &Window{group: g, life: l.newLifetime(), freeing: l.newAsyncBarrier(NameID("window").With(uint64(g.id)).With(g.windows), g)}
+	w.life.own = true
 	w.freeing.window = w
 	return w, nil
 }
@@ -72,7 +73,7 @@ func (w *Window) Connect(handles []Handle) {
 		*r = l.Refer(g.members[i], h)
 		r.life, r.rank = w.life, i
 		if i == g.rank {
-			r.header, r.mem, w.life.own = w.region.header, w.region.bytes, true
+			r.header, r.mem = w.region.header, w.region.bytes
 		} else if h.Place != (memory.Place{}) {
 			l.lock()
 			r.mapBlock(h.Place)

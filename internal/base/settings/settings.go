@@ -107,12 +107,16 @@ func (s Setting[T]) Fill(value *T) (err error) {
 	return err
 }
 
+func indexOf(name string) int {
+	return slices.IndexFunc(table, func(e entry) bool { return e.name == name })
+}
+
 // Check refuses the bad values among NAME=VALUE pairs, and the misspelt names.
 func Check(environ []string) error {
 	_, err := Unknown(environ)
 	for _, pair := range environ {
 		name, text, _ := strings.Cut(pair, "=")
-		if i := slices.IndexFunc(table, func(e entry) bool { return e.name == name }); i >= 0 {
+		if i := indexOf(name); i >= 0 {
 			err = errors.Join(err, table[i].check(text))
 		}
 	}
@@ -127,7 +131,7 @@ func Unknown(environ []string) (names []string, err error) {
 		if !strings.HasPrefix(name, prefix) || text == "" || slices.ContainsFunc(foreign, func(p string) bool { return strings.HasPrefix(name, p) }) {
 			continue
 		}
-		if slices.ContainsFunc(table, func(e entry) bool { return e.name == name }) {
+		if indexOf(name) >= 0 {
 			continue
 		}
 		away := func(e entry) int { return distance(strings.ToUpper(name), e.name) }

@@ -31,12 +31,12 @@ type ring struct {
 
 func slotsFor(data int) int { return max(data/1024, 16) }
 
-func ringBytes(data int) int {
-	return layout.RingHeaderSize + slotsFor(data)*layout.SlotSize + data + buffersFor(data)*bufferSize
-}
+func slotsEnd(data int) int { return layout.RingHeaderSize + slotsFor(data)*layout.SlotSize }
+
+func ringBytes(data int) int { return slotsEnd(data) + data + buffersFor(data)*bufferSize }
 
 func viewRing(mapping []byte, data int) ring {
-	dataStart := layout.RingHeaderSize + slotsFor(data)*layout.SlotSize
+	dataStart := slotsEnd(data)
 	return ring{
 		slots:   kernel.Slice[layout.Slot](mapping[layout.RingHeaderSize:dataStart]),
 		header:  layout.At[layout.Ring](mapping),
